@@ -1,0 +1,78 @@
+# Settings and helpers that every target shares.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+# Includes are spelled <tickgraph/...> in the tree too, through links to the source folders.
+set(TICKGRAPH_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${TICKGRAPH_INCLUDE_DIR}/tickgraph/schemas)
+foreach(folder base memory graph runtime tests)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${TICKGRAPH_INCLUDE_DIR}/tickgraph/${folder} SYMBOLIC)
+endforeach()
+include_directories(${TICKGRAPH_INCLUDE_DIR})
+
+add_compile_definitions(TICKGRAPH_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+if(TICKGRAPH_SANITIZE)
+  add_compile_options(-fsanitize=${TICKGRAPH_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${TICKGRAPH_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+if(TICKGRAPH_WITH_CUDA)
+  find_package(CUDAToolkit 12.8 QUIET)
+endif()
+
+function(tickgraph_add_subdirectories)
+  foreach(folder ${ARGN})
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endfunction()
+
+# Sets `variable` to the C++ sources in the given folders, not in those below them.
+function(tickgraph_sources variable)
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# tickgraph_library(NAME FOLDERS ... LINK ...) makes the internal static library tickgraph_NAME.
+function(tickgraph_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;LINK")
+  tickgraph_sources(sources ${arg_FOLDERS})
+  add_library(tickgraph_${name} STATIC ${sources})
+  target_link_libraries(tickgraph_${name} PUBLIC ${arg_LINK})
+endfunction()
+
+# Gives a shared object its own hidden libstdc++, so that it loads beside any other. A sanitizer needs
+# the shared one.
+function(tickgraph_private_libstdcxx target)
+  if(NOT TICKGRAPH_SANITIZE)
+    target_link_options(${target} PRIVATE -static-libstdc++)
+  endif()
+endfunction()
+
+# tickgraph_module(NAME SOURCES ... LINK ...) makes libtickgraph_NAME.so, as base/module.h describes.
+add_custom_target(tickgraph_modules)
+function(tickgraph_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  set(target tickgraph_${name}_module)
+  add_library(${target} MODULE ${arg_SOURCES})
+  target_link_libraries(${target} PRIVATE ${arg_LINK})
+  target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module.map)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME tickgraph_${name})
+  add_dependencies(tickgraph_modules ${target})
+  install(TARGETS ${target} LIBRARY DESTINATION lib)
+endfunction()

@@ -1,0 +1,1 @@
+tickgraph_test(base FOLDERS . LINK tickgraph_base)
