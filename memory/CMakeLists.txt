@@ -1,0 +1,1 @@
+tickgraph_library(memory FOLDERS . LINK tickgraph_base)
