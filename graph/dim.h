@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <tickgraph/memory/shape.h>
+
+namespace tickgraph {
+
+class SymbolTable;
+
+/// A size: a constant, or an expression over a SymbolTable's symbols.
+///
+/// A symbolic Dim also carries its value for the inputs being compiled for, its hint. A comparison
+/// answers from the hints and records a guard, so code written as if for plain integers yields a result
+/// that holds for every input that passes the guards. Arithmetic throws on overflow.
+class Dim {
+ public:
+  Dim(int64_t value = 0) : hint_(value) {}
+
+  bool is_constant() const { return table_ == nullptr; }
+  /// The value for the present inputs, with no guard: for heuristics and messages, never for results.
+  int64_t hint() const { return hint_; }
+  /// The value, guarded to stay the same. Each other value then costs a compilation.
+  int64_t pin() const;
+  /// Whether both are one expression, and so equal for all inputs. Records no guard.
+  bool same(const Dim& other) const { return hint_ == other.hint_ && node_ == other.node_; }
+  /// Equal for Dims that are the `same`.
+  size_t hash() const {
+    return static_cast<size_t>(hint_) * 0x9E3779B97F4A7C15U + static_cast<size_t>(node_);
+  }
+
+  friend Dim operator+(const Dim& a, const Dim& b);
+  friend Dim operator*(const Dim& a, const Dim& b);
+  /// Rounds toward minus infinity. Throws RunFailed on a zero divisor.
+  friend Dim operator/(const Dim& a, const Dim& b);
+  friend Dim operator-(const Dim& a) { return a * -1; }
+  friend Dim operator-(const Dim& a, const Dim& b) { return a + -b; }
+  friend Dim operator%(const Dim& a, const Dim& b) { return a - a / b * b; }
+  Dim& operator+=(const Dim& other) { return *this = *this + other; }
+  Dim& operator-=(const Dim& other) { return *this = *this - other; }
+  Dim& operator*=(const Dim& other) { return *this = *this * other; }
+
+  friend bool operator==(const Dim& a, const Dim& b);
+  friend bool operator<(const Dim& a, const Dim& b);
+  friend bool operator>(const Dim& a, const Dim& b) { return b < a; }
+  friend bool operator<=(const Dim& a, const Dim& b) { return !(b < a); }
+  friend bool operator>=(const Dim& a, const Dim& b) { return !(a < b); }
+
+  /// `a / b` if it divides for all inputs. Records no guard.
+  friend std::optional<Dim> exact_quotient(const Dim& a, const Dim& b);
+
+ private:
+  friend class SymbolTable;
+  friend class Sizes;
+
+  int64_t hint_ = 0;
+  SymbolTable* table_ = nullptr;
+  int32_t node_ = -1;
+};
+
+using Dims = std::vector<Dim>;
+
+inline std::string to_string(const Dim& dim) { return std::to_string(dim.hint()); }
+inline Dim ceil_div(const Dim& a, const Dim& b) { return -(-a / b); }
+Dim product(std::span<const Dim> dims);
+/// Whether the lists are the `same`, entry by entry. Records no guard.
+bool same(std::span<const Dim> a, std::span<const Dim> b);
+Dims to_dims(std::span<const int64_t> sizes);
+Shape hints(std::span<const Dim> dims);
+Shape pinned(std::span<const Dim> dims);
+
+/// Every expression's value for one set of symbol values.
+class Sizes {
+ public:
+  int64_t operator()(const Dim& dim) const { return dim.is_constant() ? dim.hint_ : values_[dim.node_]; }
+  std::vector<int64_t> operator()(std::span<const Dim> dims) const;
+
+ private:
+  friend class SymbolTable;
+  std::vector<int64_t> values_;
+};
+
+/// The symbols, expressions and guards of one compilation. Arithmetic on and comparison of its Dims
+/// change it, so once it is shared between threads those Dims may only be read through Sizes.
+class SymbolTable {
+ public:
+  SymbolTable();
+  SymbolTable(const SymbolTable&) = delete;
+  SymbolTable& operator=(const SymbolTable&) = delete;
+  ~SymbolTable();
+
+  Dim add_symbol(int64_t hint);
+  size_t symbol_count() const;
+  /// Guards every symbol so far to keep its hint.
+  void pin_all();
+  /// `symbols` are in order of creation. Nothing if a guard fails or the arithmetic overflows.
+  std::optional<Sizes> evaluate(std::span<const int64_t> symbols) const;
+
+ private:
+  friend class Dim;
+  friend Dim operator+(const Dim& a, const Dim& b);
+  friend Dim operator*(const Dim& a, const Dim& b);
+  friend Dim operator/(const Dim& a, const Dim& b);
+  friend bool operator==(const Dim& a, const Dim& b);
+  friend bool operator<(const Dim& a, const Dim& b);
+  friend std::optional<Dim> exact_quotient(const Dim& a, const Dim& b);
+
+  struct Algebra;
+  std::unique_ptr<Algebra> algebra_;
+};
+
+}  // namespace tickgraph

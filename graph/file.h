@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include <tickgraph/memory/buffer.h>
+
+namespace tickgraph {
+
+/// A file's bytes, mapped read-only. Throws Io, naming the file and the cause.
+Buffer map_file(const std::filesystem::path& path);
+
+/// Writes the parts beside `path`, flushes them and renames the result over it, so that a failure or a
+/// kill leaves the old file whole. Throws Io.
+void write_file_atomically(const std::filesystem::path& path,
+                           std::span<const std::span<const std::byte>> parts);
+
+}  // namespace tickgraph

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <tickgraph/graph/op.h>
+#include <tickgraph/graph/ops/scalar.h>
+
+namespace tickgraph::op {
+
+/// Applies a function to as many inputs as it takes, with NumPy broadcasting.
+struct Elementwise {
+  static constexpr OpTraits kTraits{.name = "Elementwise", .min_inputs = 1, .max_inputs = 3};
+  ScalarOp function = ScalarOp::Neg;
+
+  void fields(FieldVisitor& visit);
+  TensorTypes infer(Operands inputs, size_t outputs) const;
+  void evaluate(Evaluation& call) const;
+};
+
+/// (x, like?) Converts as memory/convert.h describes: to the type of `like` if given, else to `to`.
+struct Cast {
+  static constexpr OpTraits kTraits{.name = "Cast", .min_inputs = 1, .max_inputs = 2};
+  DataType to = DataType::Undefined;
+  bool saturate = true;
+
+  void fields(FieldVisitor& visit);
+  TensorTypes infer(Operands inputs, size_t outputs) const;
+  void evaluate(Evaluation& call) const;
+};
+
+}  // namespace tickgraph::op

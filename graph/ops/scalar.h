@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include <tickgraph/memory/data_type.h>
+
+namespace tickgraph {
+
+/// The functions of element-wise ops and of kernel expressions. Files store their names.
+///
+/// Operands have one type, Select's Bool condition aside. Integers wrap. Div truncates; Mod takes the
+/// divisor's sign and Rem the dividend's; the most negative integer over -1 wraps, and an integer divisor
+/// of 0 is an error. Min and Max pass NaN on. Round goes to even. Not, And, Or and Xor are logical on Bool
+/// and bitwise on integers. A shift by the type's width or more shifts everything out.
+// clang-format off
+enum class ScalarOp : uint8_t {
+  Neg, Abs, Sign, Floor, Ceil, Round, Sqrt, Exp, Expm1, Log, Log1p,
+  Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
+  Erf, Erfc, Sigmoid, Softplus, Not, IsNan, IsInf,
+  Add, Sub, Mul, Div, Mod, Rem, Pow, Atan2, Min, Max,
+  Equal, Less, LessEqual, And, Or, Xor, ShiftLeft, ShiftRight,
+  Select,
+};
+// clang-format on
+
+/// All that is known of one function, so that a new one needs an enumerator and a row.
+struct ScalarInfo {
+  ScalarOp op;
+  std::string_view name;
+  int arity = 1;
+  bool gives_bool = false;
+  /// The reference on floats, and on integers and Bool. Null where it does not apply.
+  double (*real)(double, double) = nullptr;
+  int64_t (*integer)(int64_t, int64_t) = nullptr;
+  /// The same as an expression of `$0`, `$1` and `$2` that is valid in CUDA C++ and OpenCL C. `$T` is the
+  /// operands' type and `$U` its unsigned twin. An integer divisor is never 0 here.
+  std::string_view real_source;
+  std::string_view integer_source;
+};
+
+std::span<const ScalarInfo> scalar_ops();
+inline const ScalarInfo& scalar_info(ScalarOp op) { return scalar_ops()[static_cast<size_t>(op)]; }
+inline std::string_view to_string(ScalarOp op) { return scalar_info(op).name; }
+inline bool divides(ScalarOp op) { return op == ScalarOp::Div || op == ScalarOp::Mod || op == ScalarOp::Rem; }
+
+}  // namespace tickgraph
