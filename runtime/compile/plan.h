@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include <tickgraph/memory/arena.h>
+#include <tickgraph/runtime/compile/program.h>
+
+namespace tickgraph {
+
+/// A run's buffers are slots: the arena, then the program's inputs, then its outputs.
+inline constexpr int32_t kArenaSlot = 0;
+
+/// Where something lies. A constant has no slot.
+struct Placement {
+  int32_t slot = kNone;
+  size_t byte_offset = 0;
+};
+
+/// A Program bound to one set of sizes. Temporaries that are not live together share arena bytes, so
+/// steps may be reordered or overlapped only where the bytes that they touch allow it.
+struct Plan {
+  std::shared_ptr<const Program> program;
+  Sizes sizes;
+  /// One for each buffer.
+  std::vector<Placement> placements;
+  size_t arena_bytes = 0;
+  /// The most bytes live at once, and the buffers that are live then.
+  size_t arena_lower_bound = 0;
+  std::vector<BufferId> live_at_peak;
+  std::vector<Shape> output_shapes;
+
+  size_t slot_count() const { return 1 + program->inputs.size() + program->outputs.size(); }
+  size_t bytes_of(BufferId buffer) const;
+  /// Where the view's first element lies: in its slot or, for a constant, in that constant.
+  Placement place(const View& view) const;
+};
+
+Plan bind_program(std::shared_ptr<const Program> program, Sizes sizes, size_t alignment);
+
+}  // namespace tickgraph

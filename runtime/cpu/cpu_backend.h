@@ -1,0 +1,10 @@
+#pragma once
+
+#include <tickgraph/runtime/backend.h>
+
+namespace tickgraph::cpu {
+
+DeviceInfo describe_device();
+std::unique_ptr<Backend> create_backend(const BackendOptions& options);
+
+}  // namespace tickgraph::cpu

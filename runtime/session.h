@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include <tickgraph/runtime/model.h>
+#include <tickgraph/runtime/node_state.h>
+
+namespace tickgraph {
+
+/// Shown each core node's values, on the host, once it has run. It may throw an Error to end the run.
+using NodeObserver =
+    std::function<void(NodeId node, std::span<const Value> inputs, std::span<const Value> outputs)>;
+
+struct RunOptions {
+  /// The values wanted, by name. Empty for the graph's outputs.
+  std::span<const std::string> outputs;
+  /// For each output, whether a result that is not bound should stay on the device. Empty for none.
+  std::span<const bool> keep_on_device;
+  /// 0 for none.
+  int64_t timeout_ns = 0;
+  StopSignal::Poll poll = nullptr;
+  void* poll_context = nullptr;
+  bool timed = false;
+  /// The most step events that a timed run keeps for a timeline.
+  size_t event_budget = 0;
+  /// With one, each node runs alone and unfused on the session's device, which is slow.
+  const NodeObserver* observer = nullptr;
+};
+
+/// What a run with certain inputs is made of, for `inspect`.
+struct PlanReport {
+  std::shared_ptr<const Plan> plan;
+  std::shared_ptr<const StepInfos> steps;
+};
+
+/// Everything that a run changes. It serves one run at a time; only `cancel` is for other threads.
+class Session {
+ public:
+  /// `stream` is a caller's own stream for the device's work.
+  Session(Model& model, const EngineOptions& options, Stream stream = nullptr);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  /// `inputs` has one entry for each of the graph's, on the host or the device; none leaves it to its
+  /// default. They are only read, and no result shares memory with them.
+  ///
+  /// `outputs` has one entry for each value wanted. An entry that holds a tensor is bound: the result goes
+  /// into its buffer, which must be of that type and large enough, and it takes the result's shape. Other
+  /// entries get results that own their memory. After an Error the session can run again.
+  void run(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options = {});
+  /// `run` in two halves. `start` returns once the last plan is queued, which on the CPU means that it has
+  /// run. All arguments must stay as they are until `finish`, which must follow if `start` returned.
+  void start(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options = {});
+  void finish();
+  /// Stops the run in progress, which then throws Cancelled. Without one it does nothing.
+  void cancel();
+
+  const Graph& graph() const;
+  const RunTrace& trace() const;
+  std::vector<NodeState> node_states() const { return derive_node_states(graph(), trace()); }
+  /// The plans that the last run used.
+  std::vector<PlanReport> plans();
+
+  Backend& backend();
+  Queue& queue();
+  /// `tensor` itself if it is on the host already.
+  Tensor to_host(const Tensor& tensor);
+  /// Gives the arena and all cached buffers back to the system.
+  void trim();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tickgraph
