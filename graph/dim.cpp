@@ -1,0 +1,294 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include <tickgraph/base/checked.h>
+#include <tickgraph/graph/dim.h>
+
+namespace tickgraph {
+namespace {
+
+/// A sorted product of atoms: symbols and quotients, by node.
+using Monomial = std::vector<int32_t>;
+/// The canonical form of an expression. No coefficient is zero.
+using Polynomial = std::map<Monomial, int64_t>;
+
+/// Past this many factors a product is pinned instead, so that no graph can make expressions explode.
+constexpr size_t kMaxProductSize = 256;
+
+void add_term(Polynomial& sum, const Monomial& atoms, int64_t coefficient) {
+  const auto term = sum.try_emplace(atoms, 0).first;
+  term->second = checked_add(term->second, coefficient);
+  if (term->second == 0) sum.erase(term);
+}
+
+size_t size_of(const Polynomial& sum) {
+  size_t size = 0;
+  for (const auto& term : sum) size += 1 + term.first.size();
+  return size;
+}
+
+int64_t floor_quotient(int64_t a, int64_t b) {
+  if (b == 0) fail(ErrorCode::RunFailed, "integer division by zero");
+  if (b == -1) return checked_mul(a, -1);
+  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
+}  // namespace
+
+struct SymbolTable::Algebra {
+  /// A node or a constant, in a form that can be ordered without recording guards.
+  using Key = std::pair<int32_t, int64_t>;
+  enum class Relation { Equal, Less };
+
+  struct Node {
+    int32_t symbol = -1;
+    std::optional<std::pair<Key, Key>> quotient;
+    std::vector<std::pair<Monomial, int64_t>> sum;
+  };
+  struct Guard {
+    Relation relation;
+    Key a;
+    Key b;
+    bool holds;
+    auto operator<=>(const Guard&) const = default;
+  };
+
+  static Key key(const Dim& dim) { return {dim.node_, dim.hint_}; }
+  static Algebra& of(const Dim& a, const Dim& b) { return *(a.is_constant() ? b : a).table_->algebra_; }
+
+  Dim dim_of(int32_t node, int64_t hint) const {
+    Dim dim(hint);
+    dim.table_ = table;
+    dim.node_ = node;
+    return dim;
+  }
+
+  int32_t add_node(Node node) {
+    nodes.push_back(std::move(node));
+    return static_cast<int32_t>(nodes.size() - 1);
+  }
+
+  Polynomial expand(const Dim& dim) const {
+    if (dim.is_constant()) return dim.hint_ == 0 ? Polynomial{} : Polynomial{{Monomial{}, dim.hint_}};
+    const Node& node = nodes[dim.node_];
+    return node.sum.empty() ? Polynomial{{Monomial{dim.node_}, 1}}
+                            : Polynomial(node.sum.begin(), node.sum.end());
+  }
+
+  Dim intern(const Polynomial& sum, int64_t hint) {
+    if (sum.empty()) return 0;
+    if (const auto& [atoms, coefficient] = *sum.begin(); sum.size() == 1) {
+      if (atoms.empty()) return coefficient;
+      if (atoms.size() == 1 && coefficient == 1) return dim_of(atoms.front(), hint);
+    }
+    const auto [entry, is_new] = sums.try_emplace(sum);
+    if (is_new) entry->second = add_node({.sum = {sum.begin(), sum.end()}});
+    return dim_of(entry->second, hint);
+  }
+
+  Dim quotient(const Dim& a, const Dim& b, int64_t hint) {
+    const auto [entry, is_new] = quotients.try_emplace({key(a), key(b)});
+    if (is_new) entry->second = add_node({.quotient = entry->first});
+    return dim_of(entry->second, hint);
+  }
+
+  bool guard(Relation relation, const Dim& a, const Dim& b, bool holds) {
+    guards.insert({relation, key(a), key(b), holds});
+    return holds;
+  }
+
+  static int64_t read(const Key& key, const std::vector<int64_t>& values) {
+    return key.first < 0 ? key.second : values[key.first];
+  }
+
+  static std::optional<int64_t> evaluate(const Node& node, std::span<const int64_t> symbol_values,
+                                         const std::vector<int64_t>& values) {
+    if (node.symbol >= 0) return symbol_values[node.symbol];
+    if (node.quotient) {
+      const int64_t a = read(node.quotient->first, values);
+      const int64_t b = read(node.quotient->second, values);
+      if (b == 0 || (b == -1 && a == INT64_MIN)) return std::nullopt;
+      return floor_quotient(a, b);
+    }
+    int64_t total = 0;
+    for (const auto& [atoms, coefficient] : node.sum) {
+      int64_t term = coefficient;
+      for (const int32_t atom : atoms) {
+        if (__builtin_mul_overflow(term, values[atom], &term)) return std::nullopt;
+      }
+      if (__builtin_add_overflow(total, term, &total)) return std::nullopt;
+    }
+    return total;
+  }
+
+  SymbolTable* table = nullptr;
+  /// Each refers only to earlier ones.
+  std::vector<Node> nodes;
+  Dims symbols;
+  std::map<Polynomial, int32_t> sums;
+  std::map<std::pair<Key, Key>, int32_t> quotients;
+  std::set<Guard> guards;
+};
+
+int64_t Dim::pin() const {
+  static_cast<void>(*this == Dim(hint_));
+  return hint_;
+}
+
+Dim operator+(const Dim& a, const Dim& b) {
+  const int64_t hint = checked_add(a.hint_, b.hint_);
+  if (a.is_constant() && b.is_constant()) return hint;
+  if (a.same(0) || b.same(0)) return a.same(0) ? b : a;
+  SymbolTable::Algebra& algebra = SymbolTable::Algebra::of(a, b);
+  Polynomial sum = algebra.expand(a);
+  for (const auto& [atoms, coefficient] : algebra.expand(b)) add_term(sum, atoms, coefficient);
+  return algebra.intern(sum, hint);
+}
+
+Dim operator*(const Dim& a, const Dim& b) {
+  const int64_t hint = checked_mul(a.hint_, b.hint_);
+  if ((a.is_constant() && b.is_constant()) || a.same(0) || b.same(0)) return hint;
+  if (a.same(1) || b.same(1)) return a.same(1) ? b : a;
+  SymbolTable::Algebra& algebra = SymbolTable::Algebra::of(a, b);
+  const Polynomial left = algebra.expand(a);
+  const Polynomial right = algebra.expand(b);
+  if (size_of(left) * size_of(right) > kMaxProductSize) return a.pin() * b.pin();
+  Polynomial result;
+  for (const auto& [left_atoms, left_coefficient] : left) {
+    for (const auto& [right_atoms, right_coefficient] : right) {
+      Monomial atoms;
+      std::ranges::merge(left_atoms, right_atoms, std::back_inserter(atoms));
+      add_term(result, atoms, checked_mul(left_coefficient, right_coefficient));
+    }
+  }
+  return algebra.intern(result, hint);
+}
+
+std::optional<Dim> exact_quotient(const Dim& a, const Dim& b) {
+  if (b.hint_ <= 0 || a.hint_ % b.hint_ != 0) return std::nullopt;
+  const int64_t hint = a.hint_ / b.hint_;
+  if (a.same(b) || a.same(0) || (a.is_constant() && b.is_constant())) return hint;
+  if (b.same(1)) return a;
+  SymbolTable::Algebra& algebra = SymbolTable::Algebra::of(a, b);
+
+  // Long division, with terms ordered by degree and then by their atoms.
+  const auto leading = [](const Polynomial& sum) {
+    return *std::ranges::max_element(
+        sum, {}, [](const auto& term) { return std::pair(term.first.size(), term.first); });
+  };
+  const Polynomial divisor = algebra.expand(b);
+  const auto [divisor_atoms, divisor_coefficient] = leading(divisor);
+  Polynomial rest = algebra.expand(a);
+  Polynomial result;
+  while (!rest.empty()) {
+    const auto [atoms, coefficient] = leading(rest);
+    const int64_t factor = floor_quotient(coefficient, divisor_coefficient);
+    if (checked_mul(factor, divisor_coefficient) != coefficient ||
+        !std::ranges::includes(atoms, divisor_atoms) || result.size() > kMaxProductSize) {
+      return std::nullopt;
+    }
+    Monomial factor_atoms;
+    std::ranges::set_difference(atoms, divisor_atoms, std::back_inserter(factor_atoms));
+    add_term(result, factor_atoms, factor);
+    for (const auto& [term_atoms, term_coefficient] : divisor) {
+      Monomial merged;
+      std::ranges::merge(term_atoms, factor_atoms, std::back_inserter(merged));
+      add_term(rest, merged, checked_mul(checked_mul(term_coefficient, factor), -1));
+    }
+  }
+  return algebra.intern(result, hint);
+}
+
+Dim operator/(const Dim& a, const Dim& b) {
+  if (b == 0) fail(ErrorCode::RunFailed, "integer division by zero");
+  const int64_t hint = floor_quotient(a.hint_, b.hint_);
+  if (a.is_constant() && b.is_constant()) return hint;
+  if (const std::optional<Dim> exact = exact_quotient(a, b)) return *exact;
+  SymbolTable::Algebra& algebra = SymbolTable::Algebra::of(a, b);
+  if (!b.is_constant() || b.hint_ < 0) return algebra.quotient(a, b, hint);
+
+  // The constant term's whole multiples of b are taken out, so that equal sizes get one spelling.
+  const Polynomial sum = algebra.expand(a);
+  const auto constant = sum.find({});
+  const int64_t whole = constant == sum.end() ? 0 : floor_quotient(constant->second, b.hint_);
+  const int64_t remainder = constant == sum.end() ? 0 : constant->second - checked_mul(whole, b.hint_);
+  const Dim rest = a - Dim(whole) * b;
+  if (const std::optional<Dim> exact = exact_quotient(rest - remainder, b)) return *exact + whole;
+  return algebra.quotient(rest, b, hint - whole) + whole;
+}
+
+bool operator==(const Dim& a, const Dim& b) {
+  const bool holds = a.hint_ == b.hint_;
+  if (a.node_ == b.node_) return holds;
+  return SymbolTable::Algebra::of(a, b).guard(SymbolTable::Algebra::Relation::Equal, a, b, holds);
+}
+
+bool operator<(const Dim& a, const Dim& b) {
+  const bool holds = a.hint_ < b.hint_;
+  if (a.node_ == b.node_) return holds;
+  return SymbolTable::Algebra::of(a, b).guard(SymbolTable::Algebra::Relation::Less, a, b, holds);
+}
+
+Dim product(std::span<const Dim> dims) {
+  Dim result = 1;
+  for (const Dim& dim : dims) result *= dim;
+  return result;
+}
+
+bool same(std::span<const Dim> a, std::span<const Dim> b) {
+  return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return x.same(y); });
+}
+
+Dims to_dims(std::span<const int64_t> sizes) { return {sizes.begin(), sizes.end()}; }
+
+Shape hints(std::span<const Dim> dims) {
+  Shape shape;
+  for (const Dim& dim : dims) shape.push_back(dim.hint());
+  return shape;
+}
+
+Shape pinned(std::span<const Dim> dims) {
+  for (const Dim& dim : dims) dim.pin();
+  return hints(dims);
+}
+
+std::vector<int64_t> Sizes::operator()(std::span<const Dim> dims) const {
+  std::vector<int64_t> values;
+  values.reserve(dims.size());
+  for (const Dim& dim : dims) values.push_back((*this)(dim));
+  return values;
+}
+
+SymbolTable::SymbolTable() : algebra_(std::make_unique<Algebra>(this)) {}
+SymbolTable::~SymbolTable() = default;
+
+Dim SymbolTable::add_symbol(int64_t hint) {
+  const int32_t node = algebra_->add_node({.symbol = static_cast<int32_t>(symbol_count())});
+  return algebra_->symbols.emplace_back(algebra_->dim_of(node, hint));
+}
+
+size_t SymbolTable::symbol_count() const { return algebra_->symbols.size(); }
+
+void SymbolTable::pin_all() {
+  for (const Dim& symbol : algebra_->symbols) symbol.pin();
+}
+
+std::optional<Sizes> SymbolTable::evaluate(std::span<const int64_t> symbols) const {
+  Sizes sizes;
+  std::vector<int64_t>& values = sizes.values_;
+  values.reserve(algebra_->nodes.size());
+  for (const Algebra::Node& node : algebra_->nodes) {
+    const std::optional<int64_t> value = Algebra::evaluate(node, symbols, values);
+    if (!value) return std::nullopt;
+    values.push_back(*value);
+  }
+  for (const Algebra::Guard& guard : algebra_->guards) {
+    const int64_t a = Algebra::read(guard.a, values);
+    const int64_t b = Algebra::read(guard.b, values);
+    if ((guard.relation == Algebra::Relation::Equal ? a == b : a < b) != guard.holds) return std::nullopt;
+  }
+  return sizes;
+}
+
+}  // namespace tickgraph
