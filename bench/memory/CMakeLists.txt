@@ -1,0 +1,2 @@
+add_executable(allocator_bench allocator_bench.cpp)
+target_link_libraries(allocator_bench PRIVATE tickgraph_memory Threads::Threads)

@@ -1,0 +1,1 @@
+tickgraph_test(memory FOLDERS . LINK tickgraph_memory)
