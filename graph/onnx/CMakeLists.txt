@@ -1,0 +1,10 @@
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+
+tickgraph_library(onnx FOLDERS . lowerings LINK tickgraph_graph)
+tickgraph_sources(proto_sources proto)
+tickgraph_module(onnx SOURCES ${proto_sources} LINK tickgraph_onnx ONNX::onnx ONNX::onnx_proto)
+
+# An import spends its time in protobuf and the allocator, so this code is built for a quick build.
+target_compile_options(tickgraph_onnx PRIVATE -O1)
+target_compile_options(tickgraph_onnx_module PRIVATE -O1)

@@ -1,0 +1,160 @@
+#include <tickgraph/graph/onnx/importer.h>
+#include <tickgraph/graph/onnx/payload.h>
+
+namespace tickgraph::onnx_import {
+namespace {
+
+const Attribute* find_named(const std::vector<Attribute>& attributes, std::string_view name) {
+  const auto found = std::ranges::find(attributes, name, &Attribute::name);
+  return found == attributes.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Call::Call(Importer& importer, const Scope& scope, const SourceNode& source, Terms inputs)
+    : importer_(importer), scope_(scope), source_(source), inputs_(std::move(inputs)) {}
+
+int64_t Call::opset() const {
+  if (scope_.function != nullptr) {
+    const auto own = scope_.function->opsets.find(source_.domain);
+    if (own != scope_.function->opsets.end()) return own->second;
+  }
+  const Opsets& opsets = importer_.model().opsets;
+  if (const auto found = opsets.find(source_.domain); found != opsets.end()) return found->second;
+  if (source_.domain.empty()) fail(ErrorCode::InvalidModel, "the model does not say which opset it uses");
+  return 1;
+}
+
+Term Call::input(size_t index) const {
+  if (!optional(index)) fail(ErrorCode::InvalidModel, "input ", index, " is missing");
+  return inputs_[index];
+}
+
+Term Call::list(std::string_view attribute, size_t input_index) const {
+  const std::vector<int64_t> values = integers(attribute);
+  return values.empty() ? optional(input_index) : ints(values);
+}
+
+const Attribute* Call::find(std::string_view name) const {
+  const Attribute* attribute = find_named(source_.attributes, name);
+  if (attribute == nullptr || attribute->reference.empty()) return attribute;
+  if (scope_.caller == nullptr)
+    fail(ErrorCode::InvalidModel, "attribute '", name, "' is a reference, outside a function");
+  const Attribute* given = scope_.caller->find(attribute->reference);
+  return given != nullptr ? given : find_named(scope_.function->defaults, attribute->reference);
+}
+
+ForeignAttributes Call::attributes() const {
+  ForeignAttributes result;
+  for (const Attribute& listed : source_.attributes) {
+    const Attribute* attribute = find(listed.name);
+    if (attribute != nullptr && !attribute->graph) result.emplace_back(listed.name, attribute->value);
+  }
+  return result;
+}
+
+template <class T>
+const T& Call::get(std::string_view name, std::string_view expected) const {
+  const Attribute* attribute = find(name);
+  if (attribute == nullptr) fail(ErrorCode::InvalidModel, "attribute '", name, "' is missing");
+  const T* value = attribute->graph ? nullptr : std::get_if<T>(&attribute->value);
+  if (value == nullptr) fail(ErrorCode::InvalidModel, "attribute '", name, "' must be ", expected);
+  return *value;
+}
+
+int64_t Call::integer(std::string_view name) const { return get<int64_t>(name, "an integer"); }
+int64_t Call::integer(std::string_view name, int64_t otherwise) const {
+  return has(name) ? integer(name) : otherwise;
+}
+
+int64_t Call::count(std::string_view name) const {
+  const int64_t value = integer(name);
+  if (value < 1 || value > kMaxElements) {
+    fail(ErrorCode::InvalidModel, "attribute '", name, "' is ", value, ", expected a positive size");
+  }
+  return value;
+}
+
+double Call::real(std::string_view name, double otherwise) const {
+  if (!has(name)) return otherwise;
+  const auto* whole = std::get_if<int64_t>(&find(name)->value);
+  return whole != nullptr ? static_cast<double>(*whole) : get<double>(name, "a number");
+}
+
+std::string Call::string(std::string_view name, std::string_view otherwise) const {
+  return has(name) ? get<std::string>(name, "a string") : std::string(otherwise);
+}
+
+std::vector<int64_t> Call::integers(std::string_view name) const {
+  return has(name) ? get<std::vector<int64_t>>(name, "a list of integers") : std::vector<int64_t>();
+}
+
+std::vector<double> Call::reals(std::string_view name) const {
+  return has(name) ? get<std::vector<double>>(name, "a list of floats") : std::vector<double>();
+}
+
+std::vector<std::string> Call::strings(std::string_view name) const {
+  return has(name) ? get<std::vector<std::string>>(name, "a list of strings") : std::vector<std::string>();
+}
+
+Tensor Call::tensor(std::string_view name) const {
+  if (const Attribute* attribute = find(name); attribute != nullptr && !attribute->graph) {
+    const ForeignAttribute* value = &attribute->value;
+    if (const auto* one = std::get_if<int64_t>(value)) return Tensor::scalar(*one);
+    if (const auto* one = std::get_if<double>(value)) return Tensor::scalar(static_cast<float>(*one));
+    if (const auto* one = std::get_if<std::string>(value)) return Tensor::scalar(*one);
+    if (const auto* all = std::get_if<std::vector<int64_t>>(value)) return Tensor::vector(*all);
+    if (const auto* all = std::get_if<std::vector<std::string>>(value)) return Tensor::vector(*all);
+    if (const auto* all = std::get_if<std::vector<double>>(value)) {
+      return Tensor::vector(std::vector<float>(all->begin(), all->end()));
+    }
+  }
+  return get<Tensor>(name, "a tensor");
+}
+
+DataType Call::data_type(std::string_view name, DataType otherwise) const {
+  const int64_t number = integer(name, 0);
+  return number == 0 ? otherwise : element_type(number);
+}
+
+size_t Call::position(std::string_view name, std::initializer_list<std::string_view> names) const {
+  const std::string value = string(name);
+  const auto* found = std::ranges::find(names, value);
+  if (found == names.end())
+    fail(ErrorCode::InvalidModel, "attribute '", name, "' is '", value, "', expected one of ", names);
+  return found - names.begin();
+}
+
+GraphBuilder& Call::builder() const { return importer_.builder(); }
+Term Call::constant(Tensor value) const { return {builder(), builder().constant(std::move(value))}; }
+DataType Call::type(Term term) const { return importer_.facts().type(term.id()); }
+bool Call::is_sequence(Term term) const { return importer_.facts().is_sequence(term.id()); }
+Tensor Call::value(Term term) const { return importer_.facts().constant(term.id()); }
+
+DataType Call::known_type(Term term) const {
+  const DataType result = type(term);
+  if (result == DataType::Undefined) {
+    fail(ErrorCode::Unsupported, "the model must declare the type of '", builder().info(term.id()).name, "'");
+  }
+  return result;
+}
+
+const SourceGraph& Call::graph(std::string_view attribute) const {
+  const Attribute* found = find(attribute);
+  if (found == nullptr || !found->graph)
+    fail(ErrorCode::InvalidModel, "attribute '", attribute, "' must be a graph");
+  return *found->graph;
+}
+
+Terms Call::inline_graph(std::string_view attribute, const Terms& arguments) const {
+  return importer_.lower_subgraph(graph(attribute), attribute, scope_, arguments);
+}
+
+void Call::report(ControlKind control, std::vector<Arm> arms) const {
+  if (scope_.caller != nullptr) return;
+  Origin& origin = builder().origin(builder().current_origin());
+  origin.control = control;
+  origin.arms = std::move(arms);
+}
+
+}  // namespace tickgraph::onnx_import

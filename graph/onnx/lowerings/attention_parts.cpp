@@ -1,0 +1,49 @@
+#include <cmath>
+
+#include <tickgraph/graph/onnx/lowerings/attention_parts.h>
+
+namespace tickgraph::onnx_import {
+
+Term split_heads(Term x, int64_t heads) {
+  return transpose(reshape(x, {shape(x, 0, 2), heads, extent(x, 2) / static_cast<double>(heads)}),
+                   {0, 2, 1, 3});
+}
+
+Term merge_heads(Term x) {
+  return reshape(transpose(x, {0, 2, 1, 3}), {dim(x, 0), dim(x, 2), dim(x, 1) * dim(x, 3)});
+}
+Term appended(Term past, Term fresh) { return past ? concat({past, fresh}, -2) : fresh; }
+
+Term head_product(Term a, Term b, bool grouped) {
+  if (!grouped) return matmul(a, b);
+  const Term rows = reshape(a, {dim(a, 0), dim(b, 1), dim(a, 1) / dim(b, 1) * dim(a, 2), dim(a, 3)});
+  return reshape(matmul(rows, b), {shape(a, 0, 3), dim(b, 3)});
+}
+
+Term attention_scores(Term queries, Term keys, double scale, bool grouped) {
+  const Term products = head_product(queries, transpose(keys, {0, 1, 3, 2}), grouped);
+  if (scale != 0) return times(products, scale);
+  return products * cast_like(1 / sqrt(cast(squeeze(dim(queries, 3), {0}), DataType::Float64)), queries);
+}
+
+Term soft_cap(Term scores, double cap) { return cap == 0 ? scores : tanh(scores / cap) * cap; }
+
+Term hide_future(Term scores, Term offset) {
+  return scores + select(less(plus(positions(scores, -2), offset), positions(scores, -1)),
+                         literal(-INFINITY, scores), 0);
+}
+
+Term softmax(Term scores) { return emit(op::Softmax{}, {scores}); }
+
+Term rotate(Term x, Term cos, Term sin, bool interleaved) {
+  const Term half = dim(cos, -1);
+  const Term whole = half * 2;
+  const Term first = interleaved ? slice(x, -1, {0}, whole, 2) : slice(x, -1, {0}, half);
+  const Term second = interleaved ? slice(x, -1, {1}, whole, 2) : slice(x, -1, half, whole);
+  Terms parts{first * cos - second * sin, first * sin + second * cos};
+  if (interleaved) parts = {reshape(stack(parts, -1), {shape(x, 0, -1), whole})};
+  parts.push_back(slice(x, -1, whole, {INT64_MAX}));
+  return concat(parts, -1);
+}
+
+}  // namespace tickgraph::onnx_import

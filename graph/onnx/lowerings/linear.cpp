@@ -1,0 +1,38 @@
+#include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/ops/matmul.h>
+
+namespace tickgraph::onnx_import {
+namespace {
+
+Term gemm(const Call& call) {
+  const Term a = call.flag("transA") ? transpose(call.input(0), {1, 0}) : call.input(0);
+  const Term b = call.flag("transB") ? transpose(call.input(1), {1, 0}) : call.input(1);
+  const Term product = times(matmul(a, b), call.real("alpha", 1));
+  const double beta = call.real("beta", 1);
+  return call.optional(2) && beta != 0 ? product + times(call.input(2), beta) : product;
+}
+
+Term fused_gemm(const Call& call) { return fused_activation(call, gemm(call)); }
+
+Term fused_matmul(const Call& call) {
+  const auto operand = [&](size_t index, std::string_view batch_flag, std::string_view flag) {
+    const Term x = call.flag(batch_flag) ? move_first_axis(call.input(index), -2) : call.input(index);
+    return call.flag(flag) ? swap_axes(x, -2, -1) : x;
+  };
+  const Term a = operand(0, "transBatchA", "transA");
+  return times(matmul(a, operand(1, "transBatchB", "transB")), call.real("alpha", 1));
+}
+
+constexpr Lowering kLowerings[] = {
+    {"Gemm", gemm},
+    {"MatMul", same_as<op::MatMul>},
+    {"com.microsoft:FusedGemm", fused_gemm},
+    {"com.microsoft:FusedMatMul", fused_matmul},
+    {"com.microsoft:TransposeMatMul", fused_matmul},
+};
+
+}  // namespace
+
+Lowerings linear_lowerings() { return kLowerings; }
+
+}  // namespace tickgraph::onnx_import

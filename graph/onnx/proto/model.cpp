@@ -1,0 +1,145 @@
+#include <tickgraph/graph/onnx/proto/reader.h>
+
+namespace tickgraph::onnx_import {
+namespace {
+
+template <class T>
+using Repeated = google::protobuf::RepeatedPtrField<T>;
+
+std::string read_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+Opsets read_opsets(const Repeated<onnx::OperatorSetIdProto>& imports) {
+  Opsets opsets;
+  for (const auto& entry : imports) {
+    int64_t& version = opsets[read_domain(entry.domain())];
+    version = std::max(version, entry.version());
+  }
+  return opsets;
+}
+
+/// Maps and nested sequences stay undeclared.
+DeclaredType read_type(const onnx::TypeProto& proto) {
+  DeclaredType declared;
+  const onnx::TypeProto* type = &proto;
+  declared.optional = type->has_optional_type();
+  if (declared.optional) type = &type->optional_type().elem_type();
+  declared.sequence = type->has_sequence_type();
+  if (declared.sequence) type = &type->sequence_type().elem_type();
+  if (!type->has_tensor_type()) return {};
+
+  declared.type = read_data_type(type->tensor_type().elem_type());
+  if (!type->tensor_type().has_shape()) return declared;
+  declared.shape.emplace();
+  for (const auto& dim : type->tensor_type().shape().dim()) {
+    const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
+    declared.shape->push_back({fixed ? dim.dim_value() : kDynamicSize, dim.dim_param()});
+  }
+  return declared;
+}
+
+std::vector<ValueInfo> read_values(const Repeated<onnx::ValueInfoProto>& protos) {
+  std::vector<ValueInfo> values;
+  for (const auto& proto : protos) {
+    with_context([&] { return text("value '", proto.name(), "'"); },
+                 [&] { values.push_back({proto.name(), read_type(proto.type())}); });
+  }
+  return values;
+}
+
+SourceGraph read_graph(onnx::GraphProto& proto, const Folder& folder);
+
+/// Goes by the field that is set, since old files state no type and some writers leave out a zero.
+Attribute read_attribute(onnx::AttributeProto& proto, const Folder& folder) {
+  using Proto = onnx::AttributeProto;
+  Attribute result{.name = proto.name(), .reference = proto.ref_attr_name()};
+  if (proto.has_g()) {
+    result.graph = std::make_shared<SourceGraph>(read_graph(*proto.mutable_g(), folder));
+  } else if (proto.has_t()) {
+    result.value = read_tensor(*proto.mutable_t(), folder);
+  } else if (proto.has_sparse_tensor()) {
+    result.value = read_sparse_tensor(*proto.mutable_sparse_tensor(), folder);
+  } else if (proto.type() == Proto::INTS || proto.ints_size() > 0) {
+    result.value = std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
+  } else if (proto.type() == Proto::FLOATS || proto.floats_size() > 0) {
+    result.value = std::vector<double>(proto.floats().begin(), proto.floats().end());
+  } else if (proto.type() == Proto::STRINGS || proto.strings_size() > 0) {
+    result.value = std::vector<std::string>(proto.strings().begin(), proto.strings().end());
+  } else if (proto.type() == Proto::INT) {
+    result.value = proto.i();
+  } else if (proto.type() == Proto::FLOAT || proto.has_f()) {
+    result.value = double{proto.f()};
+  } else if (proto.type() == Proto::STRING || proto.has_s()) {
+    result.value = proto.s();
+  } else {
+    result.value = proto.i();
+  }
+  return result;
+}
+
+std::vector<Attribute> read_attributes(Repeated<onnx::AttributeProto>& protos, const Folder& folder) {
+  std::vector<Attribute> attributes;
+  for (auto& proto : protos) attributes.push_back(read_attribute(proto, folder));
+  return attributes;
+}
+
+void read_nodes(Repeated<onnx::NodeProto>& protos, const Folder& folder, SourceGraph& graph) {
+  graph.nodes.reserve(protos.size());
+  for (onnx::NodeProto& proto : protos) {
+    graph.nodes.push_back({.index = graph.nodes.size(),
+                           .name = proto.name(),
+                           .domain = read_domain(proto.domain()),
+                           .op = proto.op_type(),
+                           .overload = proto.overload(),
+                           .inputs = {proto.input().begin(), proto.input().end()},
+                           .outputs = {proto.output().begin(), proto.output().end()},
+                           .attributes = read_attributes(*proto.mutable_attribute(), folder)});
+  }
+  sort_nodes(graph);
+}
+
+SourceGraph read_graph(onnx::GraphProto& proto, const Folder& folder) {
+  SourceGraph graph{.name = proto.name(),
+                    .inputs = read_values(proto.input()),
+                    .outputs = read_values(proto.output()),
+                    .declarations = read_values(proto.value_info())};
+  for (auto& tensor : *proto.mutable_initializer()) {
+    graph.initializers.emplace_back(tensor.name(), read_tensor(tensor, folder));
+  }
+  for (auto& tensor : *proto.mutable_sparse_initializer()) {
+    graph.initializers.emplace_back(tensor.values().name(), read_sparse_tensor(tensor, folder));
+  }
+  read_nodes(*proto.mutable_node(), folder, graph);
+  return graph;
+}
+
+}  // namespace
+
+SourceFunction read_function(onnx::FunctionProto& proto, const Folder& folder) {
+  SourceFunction function{.opsets = read_opsets(proto.opset_import()),
+                          .defaults = read_attributes(*proto.mutable_attribute_proto(), folder),
+                          .body = {.name = proto.name()}};
+  for (const std::string& name : proto.input()) function.body.inputs.push_back({name});
+  for (const std::string& name : proto.output()) function.body.outputs.push_back({name});
+  read_nodes(*proto.mutable_node(), folder, function.body);
+  return function;
+}
+
+SourceModel read_model(const Buffer& bytes, const Folder& folder) {
+  google::protobuf::Arena arena;
+  auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
+  parse_message(bytes, proto, "an ONNX model");
+  if (!proto.has_graph()) fail(ErrorCode::InvalidModel, "it is not an ONNX model: it holds no graph");
+  for (const auto& input : proto.graph().input()) {
+    if (input.type().has_map_type())
+      fail(ErrorCode::Unsupported, "input '", input.name(), "' is a map, which is not supported");
+  }
+
+  SourceModel model{read_opsets(proto.opset_import()), read_graph(*proto.mutable_graph(), folder)};
+  for (onnx::FunctionProto& function : *proto.mutable_functions()) {
+    model.functions[function_key(read_domain(function.domain()), function.name(), function.overload())] =
+        read_function(function, folder);
+  }
+  return model;
+}
+
+}  // namespace tickgraph::onnx_import

@@ -1,0 +1,126 @@
+#include <climits>
+#include <cstring>
+
+#include <google/protobuf/io/coded_stream.h>
+#include <onnx/onnx-data.pb.h>
+
+#include <tickgraph/graph/onnx/payload.h>
+#include <tickgraph/graph/onnx/proto/reader.h>
+#include <tickgraph/memory/convert.h>
+
+namespace tickgraph::onnx_import {
+namespace {
+
+/// Below this a payload is copied, since a short string keeps its bytes unaligned inside itself.
+constexpr size_t kSmallestAdoptedPayload = 4096;
+
+Buffer take_bytes(std::string& bytes) {
+  if (bytes.size() < kSmallestAdoptedPayload) {
+    Buffer copy = Buffer::on_heap(bytes.size());
+    std::memcpy(copy.data(), bytes.data(), bytes.size());
+    return copy;
+  }
+  const auto owner = std::make_shared<std::string>(std::move(bytes));
+  return {.owner = owner, .base = owner->data(), .size = owner->size()};
+}
+
+/// The low `width` bytes of each number.
+template <class Numbers>
+Buffer narrowed(const Numbers& numbers, size_t width) {
+  Buffer bytes = Buffer::on_heap(numbers.size() * width);
+  for (int i = 0; i < numbers.size(); ++i) std::memcpy(bytes.data() + i * width, &numbers[i], width);
+  return bytes;
+}
+
+/// The elements as `raw_data` would hold them, wherever they are.
+Buffer payload(onnx::TensorProto& proto, DataType type, const Shape& shape, const Folder& folder) {
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
+    std::map<std::string, std::string> entries;
+    for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
+    return read_external_data(folder, entries, packed_size(type, shape));
+  }
+  if (!proto.raw_data().empty()) return take_bytes(*proto.mutable_raw_data());
+  const size_t width = element_size(type);
+  switch (type) {
+    case DataType::Float32: return narrowed(proto.float_data(), width);
+    case DataType::Float64: return narrowed(proto.double_data(), width);
+    case DataType::Int64: return narrowed(proto.int64_data(), width);
+    case DataType::UInt32:
+    case DataType::UInt64: return narrowed(proto.uint64_data(), width);
+    default: return narrowed(proto.int32_data(), width);
+  }
+}
+
+Shape read_shape(const google::protobuf::RepeatedField<int64_t>& dims) {
+  if (std::ranges::any_of(dims, [](int64_t size) { return size < 0; })) {
+    fail(ErrorCode::InvalidModel, "its shape is ", dims);
+  }
+  return std::span(dims.data(), dims.size());
+}
+
+Sequence read_sequence(onnx::SequenceProto& proto) {
+  if (proto.sequence_values_size() + proto.map_values_size() + proto.optional_values_size() > 0) {
+    fail(ErrorCode::Unsupported, "a sequence may only hold tensors");
+  }
+  Sequence items;
+  for (onnx::TensorProto& item : *proto.mutable_tensor_values()) items.push_back(read_tensor(item, {}));
+  return items;
+}
+
+}  // namespace
+
+void parse_message(const Buffer& bytes, google::protobuf::MessageLite& message, std::string_view what) {
+  if (bytes.size > INT_MAX)
+    fail(ErrorCode::InvalidModel, "it has ", bytes.size, " bytes, but ", what, " is below 2 GiB");
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size));
+  // Each level of nesting is a graph, a node and an attribute.
+  stream.SetRecursionLimit(3 * kMaxNesting + 32);
+  if (!message.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage()) {
+    fail(ErrorCode::InvalidModel, "it is not ", what, ", or it is cut short, damaged or nested more than ",
+         kMaxNesting, " deep");
+  }
+}
+
+DataType read_data_type(int32_t number) { return number == 0 ? DataType::Undefined : element_type(number); }
+
+Tensor read_tensor(onnx::TensorProto& proto, const Folder& folder) {
+  const auto read = [&] {
+    const DataType type = element_type(proto.data_type());
+    const Shape shape = read_shape(proto.dims());
+    if (type != DataType::String) return unpack(type, shape, payload(proto, type, shape, folder));
+    if (proto.string_data_size() != shape.elements()) {
+      fail(ErrorCode::InvalidModel, "its shape is ", shape, ", but it has ", proto.string_data_size(),
+           " strings");
+    }
+    return Tensor::of<std::string>(shape, {proto.string_data().begin(), proto.string_data().end()});
+  };
+  return with_context([&] { return text("tensor '", proto.name(), "'"); }, read);
+}
+
+Tensor read_sparse_tensor(onnx::SparseTensorProto& proto, const Folder& folder) {
+  const Tensor values = read_tensor(*proto.mutable_values(), folder);
+  const Tensor indices = read_tensor(*proto.mutable_indices(), folder);
+  return with_context([&] { return text("sparse tensor '", proto.values().name(), "'"); },
+                      [&] { return densify(read_shape(proto.dims()), values, indices); });
+}
+
+std::pair<std::string, Value> read_value(const Buffer& bytes, const DeclaredType& declared) {
+  if (declared.optional) {
+    onnx::OptionalProto proto;
+    parse_message(bytes, proto, "an ONNX optional");
+    if (proto.has_tensor_value()) return {proto.name(), read_tensor(*proto.mutable_tensor_value(), {})};
+    if (proto.has_sequence_value()) return {proto.name(), read_sequence(*proto.mutable_sequence_value())};
+    return {proto.name(), Value()};
+  }
+  if (declared.sequence) {
+    onnx::SequenceProto proto;
+    parse_message(bytes, proto, "an ONNX sequence");
+    return {proto.name(), read_sequence(proto)};
+  }
+  onnx::TensorProto proto;
+  parse_message(bytes, proto, "an ONNX tensor");
+  return {proto.name(), read_tensor(proto, {})};
+}
+
+}  // namespace tickgraph::onnx_import

@@ -1,0 +1,52 @@
+#include <tickgraph/graph/ops/cumulative.h>
+#include <tickgraph/graph/ops/lanes.h>
+#include <tickgraph/graph/ops/shape_rules.h>
+#include <tickgraph/memory/convert.h>
+
+namespace tickgraph::op {
+namespace {
+
+/// Totals are kept as `Total`, which is unsigned for integers so that they wrap.
+template <class Total, class T>
+std::vector<T> accumulate(const Cumulative& op, const Lanes& lanes, std::vector<T> values) {
+  for (int64_t lane = 0; lane < lanes.count() && !values.empty(); ++lane) {
+    Total total = op.product ? 1 : 0;
+    for (int64_t i = 0; i < lanes.length(); ++i) {
+      T& value = values[lanes.at(lane, op.reverse ? lanes.length() - 1 - i : i)];
+      const Total next = op.product ? total * static_cast<Total>(value) : total + static_cast<Total>(value);
+      value = static_cast<T>(op.exclusive ? total : next);
+      total = next;
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
+void Cumulative::fields(FieldVisitor& visit) {
+  visit("product", product);
+  visit("exclusive", exclusive);
+  visit("reverse", reverse);
+}
+
+TensorTypes Cumulative::infer(Operands inputs, size_t /*outputs*/) const {
+  if (!is_float(inputs[0].type) && !is_integer(inputs[0].type)) {
+    fail(ErrorCode::RunFailed, "expected numbers, got ", inputs[0]);
+  }
+  if (!is_integer(inputs[1].type) || tickgraph::product(inputs[1].shape) != 1) {
+    fail(ErrorCode::RunFailed, "expected one integer as the axis, got ", inputs[1]);
+  }
+  return {{inputs[0].type, inputs[0].shape}};
+}
+
+void Cumulative::evaluate(Evaluation& call) const {
+  const Tensor& x = call.input(0);
+  const Lanes lanes(x.shape(), resolve_axis(read_integer(call.input(1), 0), x.rank()));
+  if (is_float(x.type())) {
+    write_reals(call.output(), accumulate<double>(*this, lanes, to_reals(x)));
+  } else {
+    write_integers(call.output(), accumulate<uint64_t>(*this, lanes, to_integers(x)));
+  }
+}
+
+}  // namespace tickgraph::op
