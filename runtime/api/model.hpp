@@ -1,0 +1,89 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include <tickgraph/runtime/api/custom_op.hpp>
+
+namespace tickgraph {
+inline namespace v1 {
+
+struct LoadOptions {
+  bool verify_checksums = true;
+  std::vector<CustomOp> custom_ops = {};
+};
+
+/// An input or output, as the model declares it.
+struct Port {
+  std::string name;
+  tg_type type = TG_UNDEFINED;
+  /// Nothing if even the rank is unknown. -1 is a dynamic size.
+  std::optional<Sizes> shape = {};
+  /// The names of the axes, or empty strings. They are hints.
+  std::vector<std::string> labels = {};
+  bool sequence = false;
+  bool optional = false;
+  bool has_default = false;
+};
+
+/// A verified graph, and the weights and plans that its sessions share. Thread-safe; copies are one model.
+class Model {
+ public:
+  /// Takes over a C handle.
+  explicit Model(tg_model* handle) : handle_(handle, tg_model_release) {}
+
+  /// Reads a `.tg`, ONNX or SameDiff file.
+  static Model load(const std::string& path, const LoadOptions& options = {}) {
+    return load_with(tg_model_load, options, path.c_str());
+  }
+  static Model from_bytes(const void* bytes, size_t length, const LoadOptions& options = {}) {
+    return load_with(tg_model_load_bytes, options, bytes, length);
+  }
+  /// Writes a `.tg` file, atomically.
+  void save(const std::string& path) const { check(tg_model_save(handle(), path.c_str())); }
+
+  std::string name() const { return info().name; }
+  size_t node_count() const { return info().node_count; }
+  std::vector<Port> inputs() const { return ports(tg_model_input, info().input_count); }
+  std::vector<Port> outputs() const { return ports(tg_model_output, info().output_count); }
+  tg_model* handle() const noexcept { return handle_.get(); }
+
+ private:
+  template <class Load, class... Source>
+  static Model load_with(Load load, const LoadOptions& options, Source... source) {
+    std::vector<tg_op*> ops;
+    ops.reserve(options.custom_ops.size());
+    for (const CustomOp& op : options.custom_ops) ops.push_back(op.handle());
+    auto raw = TG_INIT(tg_load_options);
+    raw.custom_ops = ops.data();
+    raw.custom_op_count = ops.size();
+    raw.skip_checksums = !options.verify_checksums;
+    tg_model* model = nullptr;
+    check(load(source..., &raw, &model));
+    return Model(model);
+  }
+
+  tg_model_info info() const {
+    auto info = TG_INIT(tg_model_info);
+    check(tg_model_describe(handle(), &info));
+    return info;
+  }
+
+  std::vector<Port> ports(tg_status (*describe)(tg_model*, size_t, tg_port*), size_t count) const {
+    std::vector<Port> ports(count);
+    for (size_t i = 0; i < count; ++i) {
+      auto raw = TG_INIT(tg_port);
+      check(describe(handle(), i, &raw));
+      ports[i] = {raw.name, raw.type, {}, {}, raw.sequence, raw.optional, raw.has_default};
+      if (raw.rank < 0) continue;
+      ports[i].shape.emplace(raw.shape, raw.shape + raw.rank);
+      ports[i].labels.assign(raw.labels, raw.labels + raw.rank);
+    }
+    return ports;
+  }
+
+  std::shared_ptr<tg_model> handle_;
+};
+
+}  // namespace v1
+}  // namespace tickgraph
