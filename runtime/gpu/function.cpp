@@ -1,0 +1,310 @@
+#include <algorithm>
+#include <utility>
+
+#include <tickgraph/runtime/gpu/function.h>
+#include <tickgraph/runtime/gpu/kernel_cache.h>
+
+namespace tickgraph::gpu {
+namespace {
+
+constexpr int kWarp = 32;
+
+std::string variable(ExprId id) { return text('v', id); }
+
+class FunctionPrinter {
+ public:
+  FunctionPrinter(const Kernel& kernel, const FunctionOptions& options)
+      : kernel_(kernel),
+        options_(options),
+        lanes_(options.mapping.lanes),
+        index_(options.mapping.wide ? "long" : "int"),
+        varies_(kernel.varies_in_row()) {
+    for (const Expr& expr : kernel.exprs) {
+      int pass = 0;
+      for (const ExprId arg : expr.args) pass = std::max(pass, arg == kNone ? 0 : passes_[arg]);
+      passes_.push_back(expr.kind == ExprKind::Reduce ? pass + 1 : pass);
+    }
+    for (const Dim& extent : kernel.extents) extents_.push_back(dim(extent));
+  }
+
+  Function print() && {
+    const std::string body = row_loop(row());
+    std::string parameters = "(tg_context* c";
+    for (size_t i = 0; i < result_.buffers.size(); ++i) {
+      const BufferId buffer = result_.buffers[i];
+      parameters +=
+          text(", ", pointer(buffer, "char"), space(buffer) == Space::Global ? "" : " TG_RESTRICT", " p", i);
+    }
+    for (size_t i = 0; i < result_.dims.size(); ++i) parameters += text(", ", index_, " d", i);
+    const std::string definition = text(parameters, ") {\n", body, "}\n");
+    result_.name = text('f', content_hash(definition));
+    result_.source = text("TG_FUNCTION void ", result_.name, definition);
+    return std::move(result_);
+  }
+
+ private:
+  Space space(BufferId buffer) const { return options_.space ? options_.space(buffer) : Space::Exclusive; }
+
+  std::string pointer(BufferId buffer, std::string_view type) const {
+    const bool written = std::ranges::count(kernel_.stores, buffer, &Store::buffer) > 0;
+    return text(space(buffer) == Space::Shared ? "TG_LOCAL " : "TG_GLOBAL ", written ? "" : "const ", type,
+                '*');
+  }
+
+  std::string dim(const Dim& value) {
+    if (value.is_constant()) return text(value.hint(), options_.mapping.wide ? "L" : "");
+    auto found = std::ranges::find_if(result_.dims, [&](const Dim& other) { return other.same(value); });
+    if (found == result_.dims.end()) found = result_.dims.insert(found, value);
+    return text('d', found - result_.dims.begin());
+  }
+
+  std::string product(size_t first, size_t last) const {
+    std::string result = "(1";
+    for (size_t axis = first; axis < last; ++axis) result += text(" * ", extents_[axis]);
+    return result + ')';
+  }
+
+  std::string affine(const Affine& at) {
+    std::string result = dim(at.offset);
+    for (size_t axis = 0; axis < at.strides.size(); ++axis) {
+      if (!at.strides[axis].same(0) && !kernel_.extents[axis].same(1))
+        result += text(" + x", axis, " * ", dim(at.strides[axis]));
+    }
+    return result;
+  }
+
+  std::string element(BufferId buffer, DataType type, const Affine& at, ExprId offset) {
+    auto found = std::ranges::find(result_.buffers, buffer);
+    if (found == result_.buffers.end()) found = result_.buffers.insert(found, buffer);
+    return text("((", pointer(buffer, storage_type(type)), ")p", found - result_.buffers.begin(), ")[",
+                affine(at), offset == kNone ? "" : text(" + (", index_, ')', variable(offset)), ']');
+  }
+
+  std::string apply(ExprId id) {
+    const Expr& expr = kernel_.exprs[id];
+    std::vector<std::string> operands;
+    for (const ExprId arg : expr.args) {
+      if (arg != kNone) operands.push_back(variable(arg));
+    }
+    const Expr& last = kernel_.exprs[expr.args[operands.size() - 1]];
+    if (!divides(expr.function) || is_float(last.type) ||
+        (last.kind == ExprKind::Constant && last.integer != 0))
+      return apply_source(expr.function, last.type, operands);
+    const std::string divisor = std::exchange(operands[1], text("((", value_type(last.type), ")1)"));
+    const std::string by_one = apply_source(expr.function, last.type, operands);
+    operands[1] = divisor;
+    return text(divisor, " != 0 ? ", apply_source(expr.function, last.type, operands), " : (tg_fail(c, ", id,
+                ", 0, 0), ", by_one, ')');
+  }
+
+  std::string value(ExprId id) {
+    const Expr& expr = kernel_.exprs[id];
+    const auto [first, second, third] = expr.args;
+    switch (expr.kind) {
+      case ExprKind::Constant: return constant_source(expr);
+      case ExprKind::Index: return affine(expr.at);
+      case ExprKind::Load: {
+        const std::string loaded = element(expr.buffer, expr.type, expr.at, first);
+        return second == kNone ? loaded : text(variable(second), " ? ", loaded, " : 0");
+      }
+      case ExprKind::Apply: return apply(id);
+      case ExprKind::Cast: return cast_source(kernel_.exprs[first].type, expr.type, variable(first));
+      case ExprKind::Check:
+        return text("tg_check(c, ", id, ", ", variable(first), ", ", variable(second), ')');
+      case ExprKind::Reduce: return identity_source(expr.function, expr.type);
+    }
+    return {};
+  }
+
+  std::string define(ExprId id) {
+    return text(value_type(kernel_.exprs[id].type), ' ', variable(id), " = ", value(id), ";\n");
+  }
+
+  /// Defines what `roots` need of the values that vary along a row.
+  std::string define_varying(const std::vector<ExprId>& roots) {
+    std::vector<bool> needed(kernel_.exprs.size());
+    for (const ExprId root : roots) {
+      if (root != kNone) needed[root] = true;
+    }
+    std::vector<ExprId> order;
+    for (auto id = static_cast<ExprId>(needed.size()); id-- > 0;) {
+      if (!needed[id] || !varies_[id]) continue;
+      order.push_back(id);
+      for (const ExprId arg : kernel_.exprs[id].args) {
+        if (arg != kNone) needed[arg] = true;
+      }
+    }
+    std::string source;
+    for (const ExprId id : std::views::reverse(order)) source += define(id);
+    return source;
+  }
+
+  /// Runs `body` at this lane's points of the row. Axes are loops of their own where that spares divisions.
+  std::string along_row(const std::string& body) const {
+    const size_t rank = extents_.size();
+    const auto fills_lanes = [&](size_t first) {
+      int64_t points = 1;
+      for (size_t axis = first; axis < rank; ++axis)
+        points *= kernel_.extents[axis].is_constant() ? kernel_.extents[axis].hint() : 1;
+      return points % lanes_ == 0;
+    };
+    size_t split = rank - 1;
+    while (split > kernel_.outer_rank() && !fills_lanes(split)) --split;
+
+    std::string source;
+    for (size_t axis = kernel_.outer_rank(); axis < split; ++axis)
+      source +=
+          text("for (", index_, " x", axis, " = 0; x", axis, " < ", extents_[axis], "; ++x", axis, ")\n");
+    const std::string length = product(split, rank);
+    return text(
+        source, "{\n#pragma unroll 8\nfor (", index_, " j0 = 0; j0 < ", length, "; j0 += ", lanes_, ") {\n",
+        index_, " j = j0 + lane;\n", fills_lanes(split) ? "" : text("if (j < ", length, ") "), "{\n",
+        coordinates_source("j", std::span(extents_).subspan(split), split, index_), body, "}\n}\n}\n");
+  }
+
+  std::string combine(ExprId id, const std::string& other) const {
+    const Expr& expr = kernel_.exprs[id];
+    const std::string operands[] = {variable(id), "other"};
+    return text("{ ", value_type(expr.type), " other = ", other, "; ", variable(id), " = ",
+                apply_source(expr.function, expr.type, operands), "; }\n");
+  }
+
+  std::string shuffle(ExprId id, int lanes) const {
+    return text("#pragma unroll\nfor (int gap = ", lanes / 2, "; gap > 0; gap /= 2) ",
+                combine(id, text("__shfl_xor_sync(~0u, ", variable(id), ", gap)")));
+  }
+
+  /// Leaves the whole row's result with every lane.
+  std::string across_lanes(ExprId id) const {
+    if (lanes_ == 1) return {};
+    const std::string own = variable(id);
+    const std::string scratch = text("((TG_LOCAL ", value_type(kernel_.exprs[id].type), "*)c->scratch)");
+    if (options_.dialect == Dialect::OpenCl) {
+      return text(scratch, "[TG_THREAD] = ", own, ";\nTG_SYNC();\nfor (int gap = ", lanes_ / 2,
+                  "; gap > 0; gap /= 2) {\nif (lane < gap) {\n", combine(id, scratch + "[TG_THREAD + gap]"),
+                  scratch, "[TG_THREAD] = ", own, ";\n}\nTG_SYNC();\n}\n", own, " = ", scratch,
+                  "[TG_THREAD - lane];\nTG_SYNC();\n");
+    }
+    if (lanes_ <= kWarp) return shuffle(id, lanes_);
+    const int warps = lanes_ / kWarp;
+    return text(shuffle(id, kWarp), "if (TG_THREAD % 32 == 0) ", scratch, "[TG_THREAD / 32] = ", own,
+                ";\nTG_SYNC();\n", own, " = ", scratch, "[(TG_THREAD - lane) / 32 + lane % ", warps,
+                "];\nTG_SYNC();\n", shuffle(id, warps));
+  }
+
+  /// The reductions that end `pass` share one walk along the row.
+  std::string reductions(int pass) {
+    std::string before;
+    std::string inside;
+    std::string after;
+    std::vector<ExprId> operands;
+    for (ExprId id = 0; id < std::ssize(passes_); ++id) {
+      if (passes_[id] != pass || kernel_.exprs[id].kind != ExprKind::Reduce) continue;
+      operands.push_back(kernel_.exprs[id].args[0]);
+      before += define(id);
+      inside += combine(id, variable(operands.back()));
+      after += across_lanes(id);
+    }
+    return operands.empty() ? "" : text(before, along_row(define_varying(operands) + inside), after);
+  }
+
+  std::string store(size_t index) {
+    const Store& store = kernel_.stores[index];
+    const DataType type = kernel_.exprs[store.value].type;
+    const std::string stored = variable(store.value);
+    if (options_.mail_words.empty() || options_.mail_words[index] == kNone) {
+      const bool once = options_.replicated && space(store.buffer) != Space::Shared;
+      return text(once ? "if (TG_GROUP == 0) " : "", element(store.buffer, type, store.at, store.offset),
+                  " = ", stored, ";\n");
+    }
+    std::string point = "row";
+    if (kernel_.moves_in_row(store.at)) {
+      for (size_t axis = kernel_.outer_rank(); axis < extents_.size(); ++axis)
+        point = text('(', point, ") * ", extents_[axis], " + x", axis);
+    }
+    return text("tg_post(c, ", options_.mail_words[index], " + ", point, ", ",
+                type == DataType::Float32 ? "TG_BITS(" : "(uint)(", stored, "));\n");
+  }
+
+  std::string stores() {
+    std::string per_row;
+    std::string per_point;
+    std::vector<ExprId> roots;
+    for (size_t i = 0; i < kernel_.stores.size(); ++i) {
+      const bool moves = kernel_.moves_in_row(kernel_.stores[i].at);
+      (moves ? per_point : per_row) += store(i);
+      if (moves) roots.insert(roots.end(), {kernel_.stores[i].value, kernel_.stores[i].offset});
+    }
+    if (lanes_ > 1) per_row = text("if (live && lane == 0) {\n", per_row, "}\n");
+    if (roots.empty()) return per_row;
+    return text(per_row, lanes_ > 1 ? "if (live) {\n" : "{\n", along_row(define_varying(roots) + per_point),
+                "}\n");
+  }
+
+  /// All the work of the row numbered `row`.
+  std::string row() {
+    std::string source =
+        coordinates_source("row", std::span(extents_).first(kernel_.outer_rank()), 0, index_);
+    const int last_pass = passes_.empty() ? 0 : std::ranges::max(passes_);
+    for (int pass = 0; pass <= last_pass; ++pass) {
+      source += reductions(pass);
+      for (ExprId id = 0; id < std::ssize(passes_); ++id) {
+        if (passes_[id] == pass && !varies_[id] && kernel_.exprs[id].kind != ExprKind::Reduce)
+          source += define(id);
+      }
+    }
+    return source + stores();
+  }
+
+  std::string row_loop(const std::string& row) const {
+    const Mapping& mapping = options_.mapping;
+    const int64_t step = mapping.rows_per_group();
+    std::string source =
+        text("const ", index_, " rows = ", product(0, kernel_.outer_rank()),
+             ";\nconst int lane = TG_THREAD % ", lanes_, ";\n#pragma unroll 1\nfor (", index_, " base = (",
+             index_, ")c->group * ", step, "; base < rows; base += (", index_, ")c->groups * ", step, ") {\n",
+             index_, " row = base + TG_THREAD / ", lanes_, ";\n");
+    if (mapping.batch > 1) {
+      const std::string next = text("row += ", mapping.threads, ") {\n", row, "}\n");
+      return text(source, "if (base + ", step, " <= rows) {\n#pragma unroll\nfor (int i = 0; i < ",
+                  mapping.batch, "; ++i, ", next, "} else {\n#pragma unroll 1\nfor (; row < rows; ", next,
+                  "}\n}\n");
+    }
+    if (lanes_ == 1) return text(source, "if (row < rows) {\n", row, "}\n}\n");
+    // Lanes past the last row repeat it without storing, since their neighbours wait for them.
+    if (options_.dialect == Dialect::Cuda && lanes_ <= kWarp)
+      source += text("if (base + (TG_THREAD & ~31) / ", lanes_, " >= rows) break;\n");
+    return text(source, "const bool live = row < rows;\nif (!live) row = rows - 1;\n", row, "}\n");
+  }
+
+  const Kernel& kernel_;
+  const FunctionOptions& options_;
+  const int lanes_;
+  const std::string_view index_;
+  const std::vector<bool> varies_;
+  /// For each expression, how many walks along the row must end before it is known.
+  std::vector<int> passes_;
+  std::vector<std::string> extents_;
+  Function result_;
+};
+
+}  // namespace
+
+std::string coordinates_source(const std::string& flat, std::span<const std::string> extents,
+                               size_t first_axis, std::string_view index_type) {
+  std::string source;
+  std::string rest = text("(u", index_type, ')', flat);
+  for (size_t axis = extents.size(); axis-- > 0;) {
+    const std::string extent = text("(u", index_type, ')', extents[axis]);
+    source += text("const ", index_type, " x", first_axis + axis, " = ", rest,
+                   axis == 0 ? "" : " % " + extent, ";\n");
+    rest += " / " + extent;
+  }
+  return source;
+}
+
+Function print_function(const Kernel& kernel, const FunctionOptions& options) {
+  return FunctionPrinter(kernel, options).print();
+}
+
+}  // namespace tickgraph::gpu

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <tickgraph/runtime/gpu/dialect.h>
+#include <tickgraph/runtime/gpu/mapping.h>
+
+namespace tickgraph::gpu {
+
+/// Where a function finds a buffer.
+enum class Space {
+  /// Device memory that nothing else touches while the whole kernel runs.
+  Exclusive,
+  /// Device memory that other steps of the same kernel may write.
+  Global,
+  /// The group's own on-chip copy.
+  Shared,
+};
+
+struct FunctionOptions {
+  Dialect dialect = Dialect::Cuda;
+  Mapping mapping;
+  /// Exclusive for all, if empty.
+  std::function<Space(BufferId)> space;
+  /// Every group computes every row, so only the first writes to device memory.
+  bool replicated = false;
+  /// For each store, the first word of the mail that takes its values instead, or kNone. Empty for none.
+  std::vector<int64_t> mail_words;
+};
+
+/// A device function `name(tg_context*, char* for each buffer, an index for each dim)`. The groups that its
+/// context names run a kernel together, and all threads of a group must call it.
+struct Function {
+  /// A hash of the rest, so equal names mean equal functions.
+  std::string name;
+  std::string source;
+  std::vector<BufferId> buffers;
+  /// Those of the kernel's Dims that are not constant.
+  Dims dims;
+};
+
+Function print_function(const Kernel& kernel, const FunctionOptions& options);
+
+/// Statements that split `flat` into the coordinates `x<axis>` of `extents`, which begin at `first_axis`.
+std::string coordinates_source(const std::string& flat, std::span<const std::string> extents,
+                               size_t first_axis, std::string_view index_type);
+
+}  // namespace tickgraph::gpu

@@ -1,0 +1,73 @@
+#include <algorithm>
+
+#include <tickgraph/runtime/gpu/ordinary_kernel.h>
+
+namespace tickgraph::gpu {
+namespace {
+
+constexpr int kUsualThreads = 256;
+constexpr int64_t kThreadsPerProcessor = 1024;
+constexpr int64_t kMaxGroups = 1 << 16;
+
+Mapping choose_mapping(const Kernel& kernel, const Target& target, bool wide) {
+  const int64_t capacity = target.processors * kThreadsPerProcessor;
+  const int64_t rows = hinted_rows(kernel);
+  Mapping mapping{.lanes = choose_lanes(kernel, target.max_threads, capacity), .wide = wide};
+  // Small groups spread a small kernel over more processors.
+  const int wanted = rows * mapping.lanes < target.processors * int64_t{kUsualThreads} ? 128 : kUsualThreads;
+  mapping.threads = std::max(mapping.lanes, std::min(wanted, target.max_threads));
+  if (kernel.inner_rank == 0 && rows >= 4 * capacity) mapping.batch = 4;
+  return mapping;
+}
+
+}  // namespace
+
+int64_t OrdinaryKernel::groups(const Kernel& kernel, const Sizes& sizes) const {
+  int64_t rows = 1;
+  for (size_t axis = 0; axis < kernel.outer_rank(); ++axis) rows *= sizes(kernel.extents[axis]);
+  return std::clamp<int64_t>((rows - 1) / mapping.rows_per_group() + 1, 1, kMaxGroups);
+}
+
+std::string OrdinaryKernel::description() const {
+  return mapping.lanes == 1 ? "generated" : text("generated, ", mapping.lanes, " threads a row");
+}
+
+std::string buffer_parameter(Dialect dialect, const std::string& name) {
+  return dialect == Dialect::Cuda ? text("char* ", name, ", ")
+                                  : text("__global char* ", name, ", ulong ", name, "_offset, ");
+}
+
+std::string buffer_address(Dialect dialect, const std::string& name) {
+  return dialect == Dialect::Cuda ? name : text('(', name, " + ", name, "_offset)");
+}
+
+std::string context_source(Dialect dialect, int threads) {
+  return text("TG_SHARED ulong scratch[", dialect == Dialect::Cuda ? 32 : threads,
+              "];\ntg_context c;\nc.group = TG_GROUP;\nc.groups = TG_GROUPS;\nc.failed = 0;\n"
+              "c.status = status;\nc.scratch = scratch;\n");
+}
+
+OrdinaryKernel generate_kernel(const Kernel& kernel, const Target& target, bool wide) {
+  const Mapping mapping = choose_mapping(kernel, target, wide);
+  Function function = print_function(kernel, {.dialect = target.dialect, .mapping = mapping});
+  const bool cuda = target.dialect == Dialect::Cuda;
+  std::string parameters;
+  std::string arguments;
+  for (size_t i = 0; i < function.buffers.size(); ++i) {
+    parameters += buffer_parameter(target.dialect, text('b', i));
+    arguments += text(", ", buffer_address(target.dialect, text('b', i)));
+  }
+  for (size_t i = 0; i < function.dims.size(); ++i) {
+    parameters += text("long d", i, ", ");
+    arguments += text(", d", i);
+  }
+  std::string name = text("tg_", function.name);
+  std::string source = text(function.source, "TG_KERNEL(", mapping.threads, ") void ", name, '(', parameters,
+                            "TG_GLOBAL ulong* status, int step", cuda ? ", ulong* stamps" : "", ") {\n",
+                            context_source(target.dialect, mapping.threads), "c.step = step;\n",
+                            cuda ? "tg_begin(stamps);\n" : "", function.name, "(&c", arguments, ");\n",
+                            cuda ? "tg_end(stamps, step);\n" : "", "}\n");
+  return {std::move(name), std::move(source), std::move(function.buffers), std::move(function.dims), mapping};
+}
+
+}  // namespace tickgraph::gpu

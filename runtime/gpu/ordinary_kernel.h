@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <tickgraph/runtime/gpu/function.h>
+
+namespace tickgraph::gpu {
+
+/// An entry point that runs one Kernel step, at any sizes. Its source follows the dialect's prelude, and
+/// kernels of one name have one source, which a unit must hold only once. Its arguments are:
+///
+/// - for each of `buffers`, its address on CUDA, or on OpenCL a memory object and a ulong offset in bytes;
+/// - for each of `dims`, a long;
+/// - the status words of status.h, and the step's number as an int;
+/// - on CUDA, the stamp words, or null.
+struct OrdinaryKernel {
+  std::string name;
+  std::string source;
+  std::vector<BufferId> buffers;
+  Dims dims;
+  Mapping mapping;
+
+  /// How many groups of `mapping.threads` to launch. Fewer would be slower, but right too.
+  int64_t groups(const Kernel& kernel, const Sizes& sizes) const;
+  /// In a few words, for a profile.
+  std::string description() const;
+};
+
+/// `wide` must be set to run at sizes that `needs_wide_indices`.
+OrdinaryKernel generate_kernel(const Kernel& kernel, const Target& target, bool wide = false);
+
+/// The parameters through which an entry point receives the buffer `name`, and the address that they make.
+std::string buffer_parameter(Dialect dialect, const std::string& name);
+std::string buffer_address(Dialect dialect, const std::string& name);
+/// Declares the `tg_context c` of an entry point that has a parameter `status`.
+std::string context_source(Dialect dialect, int threads);
+
+}  // namespace tickgraph::gpu

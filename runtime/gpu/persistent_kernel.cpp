@@ -1,0 +1,399 @@
+#include <algorithm>
+#include <set>
+
+#include <tickgraph/runtime/gpu/hazards.h>
+#include <tickgraph/runtime/gpu/kernel_cache.h>
+#include <tickgraph/runtime/gpu/ordinary_kernel.h>
+#include <tickgraph/runtime/gpu/persistent_kernel.h>
+#include <tickgraph/runtime/gpu/status.h>
+
+namespace tickgraph::gpu {
+namespace {
+
+/// The stop flag lies in the host's memory, and takes microseconds to read.
+constexpr int kTripsPerStopCheck = 128;
+/// Many seconds: a group that waits this long has lost the others.
+constexpr int kMostPolls = 1 << 27;
+
+/// A store whose values are in the mail.
+struct Posted {
+  const Kernel* kernel = nullptr;
+  const Store* store = nullptr;
+  int64_t first_word = 0;
+};
+
+/// What has happened since the last barrier of each kind.
+struct Pending {
+  Touches since_sync;
+  Touches reads_since_exchange;
+  Touches writes_since_fence;
+};
+
+void append(Touches& to, const Touches& from) { to.insert(to.end(), from.begin(), from.end()); }
+
+void merge(Pending& to, const Pending& from) {
+  const auto add = [](Touches& into, const Touches& more) {
+    for (const Touch& touch : more) {
+      if (std::ranges::find(into, touch) == into.end()) into.push_back(touch);
+    }
+  };
+  add(to.since_sync, from.since_sync);
+  add(to.reads_since_exchange, from.reads_since_exchange);
+  add(to.writes_since_fence, from.writes_since_fence);
+}
+
+class PersistentPrinter {
+ public:
+  PersistentPrinter(const Plan& plan, std::span<const StepId> steps, const Target& target)
+      : program_(*plan.program),
+        steps_(steps),
+        dialect_(target.dialect),
+        sizes_(plan.sizes),
+        lives_(buffer_lives(program_)),
+        layout_(lay_out_region(program_, steps, lives_, sizes_, target)),
+        hazards_(program_, layout_, lives_),
+        mail_end_(layout_.groups) {}
+
+  PersistentKernel print() && {
+    copy_shared_buffers(false);
+    for (const StepId step : steps_) print_step(step);
+    if (!posted_.empty()) exchange(false);
+    copy_shared_buffers(true);
+    lap(kNone);
+    if (layout_.groups > 1) body_ += "if (leader) mail[0] = c.epoch - 1;\n";
+
+    std::string parameters;
+    for (size_t i = 0; i < buffers_.size(); ++i) parameters += buffer_parameter(dialect_, text('b', i));
+    const std::string definition =
+        text('(', parameters, "TG_GLOBAL ulong* status, TG_GLOBAL volatile ulong* mail, ",
+             "TG_GLOBAL const volatile int* stop", cuda() ? ", ulong* stamps" : "", ") {\n", opening(), body_,
+             "}\n");
+    const std::string name = text("tg_persistent_", content_hash(definition));
+    return {.name = name,
+            .source = text(functions_, "TG_RESIDENT_KERNEL(", layout_.threads, ") void ", name, definition),
+            .buffers = std::move(buffers_),
+            .groups = layout_.groups,
+            .threads = layout_.threads,
+            .shared_bytes = layout_.shared_bytes,
+            .persistent_ns = layout_.persistent_ns,
+            .separate_ns = layout_.separate_ns,
+            .pinned = sizes_.pinned()};
+  }
+
+ private:
+  bool cuda() const { return dialect_ == Dialect::Cuda; }
+  bool on_chip(BufferId buffer) const { return layout_.shared.contains(buffer); }
+
+  std::string opening() const {
+    // A failure of its own steps is another group's, which this one must stay for to learn of.
+    return text(
+        cuda() ? "extern __shared__ ulong words[];\nint timed_step = -1;\nulong lap_start = 0;\n"
+               : text("__local ulong words[", layout_.shared_bytes / 8 + 1, "];\n"),
+        "TG_LOCAL char* const chip = (TG_LOCAL char*)words;\n", context_source(dialect_, layout_.threads),
+        "const bool leader = TG_THREAD == 0 && TG_GROUP == 0;\nuint ticks = 0;\n",
+        layout_.groups > 1 ? text("c.epoch = (uint)mail[0];\n", next_exchange()) : "",
+        "const int failed = (int)*(TG_GLOBAL volatile ulong*)(status + TG_FAILED_STEP) - 1;\n",
+        "if (failed >= 0 && (failed < ", layout_.first, " || failed > ", layout_.last, ")) return;\n");
+  }
+
+  static std::string next_exchange() {
+    return text("++c.epoch;\nc.mail = mail + ", kMailHeaderWords, " + (c.epoch & 1) * ", kMailboxWords,
+                ";\n");
+  }
+
+  std::string device_address(BufferId buffer) {
+    auto found = std::ranges::find(buffers_, buffer);
+    if (found == buffers_.end()) found = buffers_.insert(found, buffer);
+    return buffer_address(dialect_, text('b', found - buffers_.begin()));
+  }
+
+  std::string address(BufferId buffer) {
+    return on_chip(buffer) ? text("(chip + ", layout_.shared.at(buffer).offset, ')') : device_address(buffer);
+  }
+
+  std::string elements(BufferId buffer, DataType type) {
+    return text("((", on_chip(buffer) ? "TG_LOCAL " : "TG_GLOBAL ", storage_type(type), "*)", address(buffer),
+                ')');
+  }
+
+  std::string element(const View& view) {
+    return text(elements(view.buffer, program_.type_of(view)), '[', sizes_(view.offset), ']');
+  }
+
+  void lap(StepId next) {
+    if (cuda())
+      body_ += text("if (stamps && leader) lap_start = tg_lap(stamps, timed_step, lap_start);\ntimed_step = ",
+                    next, ";\n");
+  }
+
+  void sync() {
+    body_ += "TG_SYNC();\n";
+    pending_.since_sync.clear();
+  }
+
+  /// Moves the mail's word `w<round>` to its place on the chip, in the threads that hold one of this store's.
+  void deliver(const Posted& posted, int64_t round) {
+    const auto& [kernel, store, first] = posted;
+    const int64_t count = stored_values(*kernel, *store);
+    const int64_t start = round * layout_.threads;
+    if (first >= start + layout_.threads || first + count <= start) return;
+    std::vector<std::string> extents;
+    std::string place = text(store->at.offset);
+    const size_t rank = kernel->moves_in_row(store->at) ? kernel->extents.size() : kernel->outer_rank();
+    for (size_t axis = 0; axis < rank; ++axis) {
+      extents.push_back(text(kernel->extents[axis]));
+      if (!store->at.strides.empty()) place += text(" + x", axis, " * ", store->at.strides[axis]);
+    }
+    const DataType type = kernel->exprs[store->value].type;
+    body_ += text("{\nconst int i = TG_THREAD + ", start - first, ";\nif (i >= 0 && i < ", count, ") {\n",
+                  coordinates_source("i", extents, 0, "int"), elements(store->buffer, type), '[', place,
+                  "] = ", type == DataType::Float32 ? "TG_FLOAT" : "", "((uint)w", round, ");\n}\n}\n");
+  }
+
+  /// Each group posts a token that says whether it failed, and waits for all tokens and all posted values.
+  /// No group gets two exchanges ahead of another, so two boxes are enough.
+  void exchange(bool fenced) {
+    body_ += failure_unshared_ ? "{\nconst int halt = TG_ANY(c.failed, scratch);\n"
+                               : "{\nconst int halt = 0;\nTG_SYNC();\n";
+    body_ += text("if (TG_THREAD == 0) {\n", fenced ? "TG_FENCE();\n" : "",
+                  "tg_post(&c, TG_GROUP, halt != 0);\n}\n");
+    const int64_t rounds = (mail_end_ - 1) / layout_.threads + 1;
+    std::string reads;
+    std::string stale = "false";
+    for (int64_t round = 0; round < rounds; ++round) {
+      const std::string word = text("TG_THREAD + ", round * layout_.threads);
+      body_ += text("ulong w", round, " = (ulong)c.epoch << 32;\n");
+      reads += text("if (", word, " < ", mail_end_, ") w", round, " = c.mail[", word, "];\n");
+      stale += text(" | ((uint)(w", round, " >> 32) != c.epoch)");
+    }
+    body_ += text("for (int polls = 0;; ++polls) {\n", reads, "if (!(", stale,
+                  ")) break;\nif (polls == ", kMostPolls, ") TG_GIVE_UP();\n}\n");
+    for (int64_t round = 0; round < rounds; ++round) {
+      for (const Posted& posted : posted_) deliver(posted, round);
+    }
+    const std::string holds_token = text("TG_THREAD < ", layout_.groups);
+    if (fenced) body_ += text("if (", holds_token, ") TG_FENCE();\n");
+    body_ += failure_unshared_ ? text("if (TG_ANY(", holds_token, " && (uint)w0 != 0, scratch)) return;\n")
+                               : "TG_SYNC();\n";
+    body_ += text(next_exchange(), "}\n");
+
+    pending_ = {.writes_since_fence = fenced ? Touches() : std::move(pending_.writes_since_fence)};
+    posted_.clear();
+    in_mail_.clear();
+    mail_end_ = layout_.groups;
+    failure_unshared_ = false;
+  }
+
+  /// Prints the barrier, if any, that must stand before these accesses.
+  void wait_for(const Touches& touches, bool must_exchange) {
+    const bool fenced = hazards_.between_groups(pending_.writes_since_fence, touches);
+    if (must_exchange || fenced || hazards_.within_group(in_mail_, touches) ||
+        hazards_.between_groups(pending_.reads_since_exchange, touches)) {
+      exchange(fenced);
+    } else if (hazards_.within_group(pending_.since_sync, touches)) {
+      sync();
+    }
+  }
+
+  /// Mail and failures are settled before control flow, so that every path holds whole exchanges.
+  void settle(const Touches& touches = {}) { wait_for(touches, !posted_.empty() || failure_unshared_); }
+
+  void record(const Touches& touches) {
+    append(pending_.since_sync, touches);
+    for (const Touch& touch : touches) {
+      if (!touch.on_chip())
+        (touch.writes ? pending_.writes_since_fence : pending_.reads_since_exchange).push_back(touch);
+    }
+  }
+
+  void copy_shared_buffers(bool saving) {
+    Touches touches;
+    std::string source;
+    for (const auto& [buffer, copy] : layout_.shared) {
+      if (!(saving ? copy.saved : copy.loaded)) continue;
+      touches.push_back(hazards_.of_element(buffer, !saving));
+      touches.push_back({buffer, 0, INT64_MAX, saving, saving});
+      const DataType type = program_.buffers[buffer].type;
+      const std::string near = text(elements(buffer, type), "[i]");
+      const std::string far = text("((TG_GLOBAL ", storage_type(type), "*)", device_address(buffer), ")[i]");
+      source +=
+          text("for (int i = TG_THREAD; i < ", copy.bytes / element_size(type), "; i += ", layout_.threads,
+               ") ", saving ? far : near, " = ", saving ? near : far, ";\n");
+    }
+    wait_for(touches, false);
+    body_ += text(saving ? "if (TG_GROUP == 0) {\n" : "{\n", source, "}\n");
+    record(touches);
+  }
+
+  void print_kernel(StepId id, const StepLayout& step) {
+    const Kernel& kernel = step.kernel;
+    const auto mailed = [&](const Store& store) { return step.dealt_out && on_chip(store.buffer); };
+    int64_t values = 0;
+    for (const Store& store : kernel.stores) values += mailed(store) ? stored_values(kernel, store) : 0;
+    const bool can_fail = std::get<Kernel>(program_.steps[id].work).can_fail();
+    Touches touches = hazards_.of_step(id);
+    wait_for(touches, mail_end_ + values > layout_.groups + kMailValues || (failure_unshared_ && can_fail));
+
+    FunctionOptions options{dialect_, step.mapping, [this](BufferId buffer) { return space(buffer); },
+                            !step.dealt_out && layout_.groups > 1};
+    for (const Store& store : kernel.stores) {
+      options.mail_words.push_back(mailed(store) ? mail_end_ : kNone);
+      if (!mailed(store)) continue;
+      posted_.push_back({&kernel, &store, mail_end_});
+      in_mail_.push_back(hazards_.of_store(step, store));
+      mail_end_ += stored_values(kernel, store);
+    }
+    const Function function = print_function(kernel, options);
+    if (printed_.insert(function.name).second) functions_ += function.source;
+    lap(id);
+    body_ += text("c.step = ", id, ";\nc.group = ", step.dealt_out ? "TG_GROUP" : "0",
+                  ";\nc.groups = ", step.dealt_out ? layout_.groups : 1, ";\n", function.name, "(&c");
+    for (const BufferId buffer : function.buffers) body_ += text(", ", address(buffer));
+    body_ += ");\n";
+    record(touches);
+    if (can_fail && step.dealt_out) failure_unshared_ = true;
+    if (can_fail && !step.dealt_out) leave_if_failed();
+  }
+
+  Space space(BufferId buffer) const {
+    const BufferRole role = program_.buffers[buffer].role;
+    if (role == BufferRole::Constant || role == BufferRole::Input) return Space::Exclusive;
+    return on_chip(buffer) ? Space::Shared : Space::Global;
+  }
+
+  void leave_if_failed() {
+    body_ += "if (TG_ANY(c.failed, scratch)) return;\n";
+    pending_.since_sync.clear();
+  }
+
+  std::string read(const View& view) {
+    const Touches touches{hazards_.of_element(view.buffer, false)};
+    settle(touches);
+    record(touches);
+    return element(view);
+  }
+
+  void print_block(BlockId block) {
+    body_ += text("if (leader) TG_ADD(status + ", entries_word(block), ", 1);\n");
+    for (const StepId step : program_.blocks[block].steps) print_step(step);
+  }
+
+  void print_branch(StepId id, const BranchStep& branch) {
+    const std::string selector = read(branch.selector);
+    body_ += text("const int arm", id, " = (int)", selector, ";\nif (leader) status[", last_arm_word(branch),
+                  "] = arm", id, ";\n");
+    const Pending before = pending_;
+    Pending after;
+    for (size_t arm = 0; arm < branch.arms.size(); ++arm) {
+      pending_ = before;
+      body_ += text(arm > 0 ? "else " : "",
+                    arm + 1 < branch.arms.size() ? text("if (arm", id, " == ", arm, ") ") : "", "{\n");
+      print_block(branch.arms[arm]);
+      settle();
+      body_ += "}\n";
+      merge(after, pending_);
+    }
+    pending_ = std::move(after);
+  }
+
+  void print_stop_check(StepId id) {
+    const Pending before = pending_;
+    body_ += text("if (++ticks % ", kTripsPerStopCheck, " == 0) {\nc.step = ", id,
+                  ";\nif (leader && *stop) tg_fail(&c, ", kStopped, ", 0, 0);\n");
+    if (layout_.groups > 1) {
+      failure_unshared_ = true;
+      exchange(false);
+    } else {
+      leave_if_failed();
+    }
+    body_ += "}\n";
+    pending_ = before;
+  }
+
+  /// A trip starts with nothing pending that conflicts with any step of the loop.
+  void print_loop(StepId id, const LoopStep& loop) {
+    const std::string trip = text("trip", id);
+    std::string goes_on = "true";
+    if (loop.limit) {
+      const std::string limit = read(loop.limit);
+      body_ += text("const long limit", id, " = ", limit, ";\n");
+      goes_on = text(trip, " < limit", id);
+    }
+    const Touches all = hazards_.of_step(id);
+    settle(all);
+    body_ += text("#pragma unroll 1\nfor (long ", trip, " = 0;; ++", trip, ") {\nif (",
+                  on_chip(loop.trip.buffer) ? "TG_THREAD == 0" : "leader", ") ", element(loop.trip), " = ",
+                  trip, ";\n");
+    record({hazards_.of_element(loop.trip.buffer, true)});
+    if (loop.condition) goes_on += text(" && ", read(loop.condition));
+    body_ += text("if (!(", goes_on, ")) break;\n");
+    const Pending at_exit = pending_;
+    print_stop_check(id);
+    print_block(loop.body);
+    settle(all);
+    body_ += "}\n";
+    merge(pending_, at_exit);
+  }
+
+  void print_step(StepId id) {
+    const Work& work = program_.steps[id].work;
+    if (const auto* branch = std::get_if<BranchStep>(&work)) {
+      print_branch(id, *branch);
+    } else if (const auto* loop = std::get_if<LoopStep>(&work)) {
+      print_loop(id, *loop);
+    } else if (std::holds_alternative<FailStep>(work)) {
+      settle();
+      body_ += text("if (leader) tg_report(status, ", id, ", 0, 0, 0);\nreturn;\n");
+    } else {
+      print_kernel(id, layout_.kernels.at(id));
+    }
+  }
+
+  const Program& program_;
+  const std::span<const StepId> steps_;
+  const Dialect dialect_;
+  PinnedSizes sizes_;
+  const std::vector<Lifetime> lives_;
+  const RegionLayout layout_;
+  const Hazards hazards_;
+
+  std::vector<BufferId> buffers_;
+  std::set<std::string> printed_;
+  std::string functions_;
+  std::string body_;
+
+  Pending pending_;
+  std::vector<Posted> posted_;
+  Touches in_mail_;
+  /// The tokens come first.
+  int64_t mail_end_;
+  /// Whether one group may have failed without the others knowing.
+  bool failure_unshared_ = false;
+};
+
+}  // namespace
+
+bool PersistentKernel::serves(const Sizes& sizes) const {
+  return std::ranges::all_of(pinned, [&](const auto& pin) { return sizes(pin.first) == pin.second; });
+}
+
+std::string PersistentKernel::description() const {
+  return text("persistent, ", groups, groups == 1 ? " group" : " groups");
+}
+
+bool can_persist(const Plan& plan, StepId step, double limit_ns) {
+  const Program& program = *plan.program;
+  const auto nested = std::span(program.steps).subspan(step, last_nested_step(program, step) - step + 1);
+  return std::ranges::all_of(nested, [&](const Step& each) {
+    if (const auto* kernel = std::get_if<Kernel>(&each.work))
+      return serial_ns(*kernel, plan.sizes) <= limit_ns && !needs_wide_indices(program, *kernel, plan.sizes);
+    return std::holds_alternative<FailStep>(each.work) || !blocks_of(each.work).empty();
+  });
+}
+
+PersistentKernel generate_persistent_kernel(const Plan& plan, std::span<const StepId> steps,
+                                            const Target& target) {
+  return PersistentPrinter(plan, steps, target).print();
+}
+
+}  // namespace tickgraph::gpu

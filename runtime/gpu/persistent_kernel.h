@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <tickgraph/runtime/compile/plan.h>
+#include <tickgraph/runtime/gpu/region_layout.h>
+
+namespace tickgraph::gpu {
+
+/// The mail through which groups exchange results: the number of the next exchange, then two boxes that
+/// take turns. Kernels that share it must not overlap. It starts as zeros, and again after a failure.
+inline constexpr size_t kMailboxWords = kMaxResidentGroups + kMailValues;
+inline constexpr size_t kMailHeaderWords = 16;
+inline constexpr size_t kMailWords = kMailHeaderWords + 2 * kMailboxWords;
+
+/// An entry point that runs consecutive steps of one block, branches and loops included, at one set of
+/// sizes. It adds to the counts of the status words, and does nothing if another step has failed. All its
+/// groups must be resident at once. Its source follows the dialect's prelude, and its arguments are:
+///
+/// - `buffers`, as for an OrdinaryKernel;
+/// - the status words, the mail (unused by one group), and an int that the host sets to stop its loops;
+/// - on CUDA, the stamp words, or null.
+struct PersistentKernel {
+  std::string name;
+  std::string source;
+  std::vector<BufferId> buffers;
+  int groups = 1;
+  int threads = 1;
+  /// On CUDA, the dynamic shared memory to launch it with.
+  size_t shared_bytes = 0;
+  /// See RegionLayout.
+  double persistent_ns = 0;
+  double separate_ns = 0;
+  std::vector<std::pair<Dim, int64_t>> pinned;
+
+  /// Whether it serves another plan of the same program.
+  bool serves(const Sizes& sizes) const;
+  std::string description() const;
+};
+
+/// Whether the step and all in it are generated kernels with 32-bit indices, or control flow, and no kernel
+/// has a `serial_ns` above `limit_ns`.
+bool can_persist(const Plan& plan, StepId step, double limit_ns);
+
+PersistentKernel generate_persistent_kernel(const Plan& plan, std::span<const StepId> steps,
+                                            const Target& target);
+
+}  // namespace tickgraph::gpu

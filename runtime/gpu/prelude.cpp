@@ -1,0 +1,179 @@
+#include <tickgraph/base/text.h>
+#include <tickgraph/runtime/gpu/dialect.h>
+#include <tickgraph/runtime/gpu/status.h>
+
+namespace tickgraph::gpu {
+namespace {
+
+constexpr std::string_view kCuda = R"(
+typedef signed char tg_int8;
+typedef unsigned char uchar;
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+#define TG_FUNCTION static __device__ __forceinline__
+#define TG_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads)
+#define TG_RESIDENT_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 1)
+#define TG_GLOBAL
+#define TG_LOCAL
+#define TG_SHARED __shared__
+#define TG_RESTRICT __restrict__
+#define TG_THREAD ((int)threadIdx.x)
+#define TG_GROUP ((int)blockIdx.x)
+#define TG_GROUPS ((int)gridDim.x)
+#define TG_SYNC() __syncthreads()
+#define TG_FENCE() __threadfence()
+#define TG_CLAIM(word, value) (atomicCAS((uint*)(word), 0u, (uint)(value)) == 0)
+#define TG_ADD(word, value) atomicAdd((unsigned long long*)(word), (unsigned long long)(value))
+#define TG_FLOAT(bits) __uint_as_float(bits)
+#define TG_BITS(value) __float_as_uint(value)
+#define TG_GIVE_UP() __trap()
+#define TG_ANY(flag, scratch) __syncthreads_or(flag)
+TG_FUNCTION float tg_from_float16(ushort bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+TG_FUNCTION ushort tg_to_float16(float value) {
+  ushort bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+TG_FUNCTION ulong tg_now() {
+  ulong now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+TG_FUNCTION void tg_record(ulong* stamps, int step, ulong start, ulong end) {
+  TG_ADD(stamps + TG_STEP_WORDS + step, end - start);
+  const ulong budget = __ldg(stamps + TG_EVENT_BUDGET);
+  if (budget == 0) return;
+  const ulong event = TG_ADD(stamps + TG_EVENT_COUNT, 1);
+  if (event >= budget) return;
+  ulong* words = stamps + stamps[TG_FIRST_EVENT] + 3 * event;
+  words[0] = step;
+  words[1] = start;
+  words[2] = end;
+}
+// A kernel's time runs from the start of its first group to the end of its last.
+TG_FUNCTION void tg_begin(ulong* stamps) {
+  if (stamps && TG_THREAD == 0 && TG_GROUP == 0) stamps[TG_START] = tg_now();
+}
+static __device__ __noinline__ void tg_end_group(ulong* stamps, int step) {
+  TG_SYNC();
+  if (TG_THREAD != 0) return;
+  const ulong end = tg_now();
+  if (TG_GROUPS > 1) {
+    if (TG_GROUP == 0) TG_FENCE();
+    if (atomicInc((uint*)(stamps + TG_GROUPS_DONE), TG_GROUPS - 1) != TG_GROUPS - 1) return;
+  }
+  const ulong start = *(volatile ulong*)(stamps + TG_START);
+  tg_record(stamps, step, min(start, end), end);
+}
+TG_FUNCTION void tg_end(ulong* stamps, int step) {
+  if (stamps) tg_end_group(stamps, step);
+}
+// In a persistent kernel, a step's time runs until the next step starts.
+static __device__ __noinline__ ulong tg_lap(ulong* stamps, int step, ulong start) {
+  const ulong now = tg_now();
+  if (step >= 0) tg_record(stamps, step, start, now);
+  return now;
+}
+)";
+
+constexpr std::string_view kOpenCl = R"(
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+typedef char tg_int8;
+#define TG_FUNCTION static inline __attribute__((always_inline))
+#define TG_KERNEL(threads) __kernel __attribute__((reqd_work_group_size(threads, 1, 1)))
+#define TG_RESIDENT_KERNEL(threads) TG_KERNEL(threads)
+#define TG_GLOBAL __global
+#define TG_LOCAL __local
+#define TG_SHARED __local
+#define TG_RESTRICT restrict
+#define TG_THREAD ((int)get_local_id(0))
+#define TG_GROUP ((int)get_group_id(0))
+#define TG_GROUPS ((int)get_num_groups(0))
+#define TG_SYNC() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define TG_FENCE() mem_fence(CLK_GLOBAL_MEM_FENCE)
+#define TG_CLAIM(word, value) (atomic_cmpxchg((volatile __global uint*)(word), 0u, (uint)(value)) == 0)
+#define TG_ADD(word, value) (*(word) += (value))
+#define TG_FLOAT(bits) as_float((uint)(bits))
+#define TG_BITS(value) as_uint(value)
+#define TG_GIVE_UP() break
+#define TG_ANY(flag, scratch) tg_any(flag, (__local int*)(scratch))
+TG_FUNCTION int tg_any(int flag, __local int* shared) {
+  if (TG_THREAD == 0) *shared = 0;
+  TG_SYNC();
+  if (flag) *shared = 1;
+  TG_SYNC();
+  flag = *shared;
+  TG_SYNC();
+  return flag;
+}
+TG_FUNCTION float tg_from_float16(ushort bits) { return vload_half(0, (const __private half*)&bits); }
+TG_FUNCTION ushort tg_to_float16(float value) {
+  ushort bits;
+  vstore_half_rte(value, 0, (__private half*)&bits);
+  return bits;
+}
+)";
+
+constexpr std::string_view kCommon = R"(
+// What a device function knows of the groups that run it.
+typedef struct {
+  int group;
+  int groups;
+  int step;
+  int failed;
+  uint epoch;
+  TG_GLOBAL ulong* status;
+  TG_GLOBAL volatile ulong* mail;
+  TG_LOCAL ulong* scratch;
+} tg_context;
+TG_FUNCTION float tg_from_bfloat16(ushort bits) { return TG_FLOAT((uint)bits << 16); }
+TG_FUNCTION ushort tg_to_bfloat16(float value) {
+  const uint bits = TG_BITS(value);
+  return value != value ? 0x7FC0 : (ushort)((bits + 0x7FFFu + (bits >> 16 & 1u)) >> 16);
+}
+TG_FUNCTION void tg_report(TG_GLOBAL ulong* status, int step, int expr, long index, long size) {
+  if (!TG_CLAIM(status + TG_FAILED_STEP, step + 1)) return;
+  status[TG_FAILED_EXPR] = (long)expr;
+  status[TG_BAD_INDEX] = index;
+  status[TG_AXIS_SIZE] = size;
+}
+TG_FUNCTION void tg_fail(tg_context* c, int expr, long index, long size) {
+  if (!c->failed) tg_report(c->status, c->step, expr, index, size);
+  c->failed = 1;
+}
+TG_FUNCTION long tg_check(tg_context* c, int expr, long index, long size) {
+  if (index >= -size && index < size) return index < 0 ? index + size : index;
+  tg_fail(c, expr, index, size);
+  return 0;
+}
+// A word of mail carries its exchange's number, so that it needs no fence and no flag.
+TG_FUNCTION void tg_post(tg_context* c, int word, uint bits) { c->mail[word] = (ulong)c->epoch << 32 | bits; }
+)";
+
+}  // namespace
+
+std::string prelude(Dialect dialect) {
+  const std::pair<std::string_view, size_t> words[] = {{"FAILED_STEP", kFailedStep},
+                                                       {"FAILED_EXPR", kFailedExpr},
+                                                       {"BAD_INDEX", kBadIndex},
+                                                       {"AXIS_SIZE", kAxisSize},
+                                                       {"TICKS", kTicks},
+                                                       {"START", kStart},
+                                                       {"GROUPS_DONE", kGroupsDone},
+                                                       {"EVENT_COUNT", kEventCount},
+                                                       {"EVENT_BUDGET", kEventBudget},
+                                                       {"FIRST_EVENT", kFirstEvent},
+                                                       {"STEP_WORDS", kStepWords}};
+  std::string source;
+  for (const auto& [name, word] : words) source += text("#define TG_", name, ' ', word, '\n');
+  return text(source, dialect == Dialect::Cuda ? kCuda : kOpenCl, kCommon);
+}
+
+}  // namespace tickgraph::gpu

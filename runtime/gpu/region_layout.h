@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include <tickgraph/memory/arena.h>
+#include <tickgraph/runtime/gpu/dialect.h>
+#include <tickgraph/runtime/gpu/mapping.h>
+
+/// How a run of steps is laid out in one persistent kernel.
+///
+/// Every group keeps its own on-chip copy of the small values, and runs the small steps and all control flow
+/// by itself, so those cost no more than a barrier within the group. Only a large step is dealt out between
+/// the groups, which then mail each other their results.
+namespace tickgraph::gpu {
+
+/// The most results in one exchange, and the most groups.
+inline constexpr int64_t kMailValues = 8192;
+inline constexpr int kMaxResidentGroups = 256;
+
+struct StepLayout {
+  /// With constant Dims.
+  Kernel kernel;
+  Mapping mapping;
+  bool dealt_out = false;
+};
+
+struct SharedBuffer {
+  size_t offset = 0;
+  size_t bytes = 0;
+  /// Whether it starts from, and ends in, the buffer in device memory.
+  bool loaded = false;
+  bool saved = false;
+};
+
+struct RegionLayout {
+  /// The first step, and the last nested in any.
+  StepId first = kNone;
+  StepId last = kNone;
+  int groups = 1;
+  int threads = 1;
+  std::map<StepId, StepLayout> kernels;
+  std::map<BufferId, SharedBuffer> shared;
+  size_t shared_bytes = 0;
+  /// Estimates, with a nominal number of trips for each loop: in this form, and as a kernel for each step.
+  double persistent_ns = 0;
+  double separate_ns = 0;
+};
+
+/// Gives Dims their values for one plan, and remembers those that were not constant.
+class PinnedSizes {
+ public:
+  explicit PinnedSizes(const Sizes& sizes) : sizes_(sizes) {}
+  int64_t operator()(const Dim& dim);
+  const std::vector<std::pair<Dim, int64_t>>& pinned() const { return pinned_; }
+
+ private:
+  const Sizes& sizes_;
+  std::vector<std::pair<Dim, int64_t>> pinned_;
+};
+
+/// The step itself, or the last one nested in it.
+StepId last_nested_step(const Program& program, StepId step);
+/// For each buffer, the steps over which the arena keeps its content.
+std::vector<Lifetime> buffer_lives(const Program& program);
+/// How many values a store writes. The kernel's Dims must be constant.
+int64_t stored_values(const Kernel& kernel, const Store& store);
+/// A rough time on one processor.
+double serial_ns(const Kernel& kernel, const Sizes& sizes);
+
+/// `steps` follow each other in one block. `lives` are the program's `buffer_lives`.
+RegionLayout lay_out_region(const Program& program, std::span<const StepId> steps,
+                            std::span<const Lifetime> lives, PinnedSizes& sizes, const Target& target);
+
+}  // namespace tickgraph::gpu
