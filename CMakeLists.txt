@@ -18,3 +18,5 @@ if(TICKGRAPH_BUILD_TESTS)
   enable_testing()
   tickgraph_add_subdirectories(tests examples bench)
 endif()
+
+include(cmake/install.cmake)

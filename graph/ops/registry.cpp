@@ -1,5 +1,6 @@
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
+#include <tickgraph/graph/ops/custom.h>
 #include <tickgraph/graph/ops/elementwise.h>
 #include <tickgraph/graph/ops/indexing.h>
 #include <tickgraph/graph/ops/layout.h>
@@ -18,7 +19,7 @@ std::span<const Op> registered_ops() {
   // clang-format off
   static const std::vector<Op> ops{
       Constant{}, Identity{}, ShapeOf{}, Range{}, Assert{},
-      Branch{}, Loop{},
+      Branch{}, Loop{}, Custom{},
       Elementwise{}, Cast{},
       Gather{}, GatherElements{}, GatherND{}, ScatterElements{}, ScatterND{},
       Reshape{}, Squeeze{}, Unsqueeze{}, Transpose{}, Expand{}, Tile{}, Slice{}, Concat{}, Split{}, Pad{},

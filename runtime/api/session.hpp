@@ -31,7 +31,7 @@ struct RunOptions {
   bool keep_on_device = false;
   /// Overrides the session's `profile`.
   std::optional<bool> profile = {};
-  /// Asked now and then on the thread that runs; true cancels the run. It must not throw.
+  /// Asked now and then on the thread that runs or waits; true cancels the run. It must not throw.
   std::function<bool()> interrupted = {};
 };
 
@@ -187,6 +187,16 @@ class Session {
     auto statistics = TG_INIT(tg_memory_statistics);
     check(tg_session_memory(handle(), &statistics));
     return statistics;
+  }
+  /// The largest group first.
+  std::vector<tg_memory_usage> memory_usage(tg_grouping grouping) const {
+    using Groups = std::vector<tg_memory_usage>;
+    Groups groups;
+    const auto keep = [](void* list, const tg_memory_usage* usage) {
+      static_cast<Groups*>(list)->push_back(*usage);
+    };
+    check(tg_session_memory_usage(handle(), grouping, keep, &groups));
+    return groups;
   }
   /// Gives the arena and all cached buffers back to the system.
   void trim() { check(tg_session_trim(handle())); }

@@ -319,7 +319,7 @@ typedef struct tg_run_options {
   size_t output_count;
   /** The run ends with TG_TIMEOUT after this long. */
   int64_t timeout_ns;
-  /** Asked now and then on the thread that runs; true cancels the run. */
+  /** Asked now and then on the thread that runs or waits; true cancels the run. */
   bool (*interrupted)(void* context);
   void* interrupted_context;
   tg_profiling profiling;
@@ -387,8 +387,34 @@ TG_API tg_status tg_session_node_state(tg_session* session, size_t id, tg_node_s
 typedef struct tg_memory_statistics {
   size_t size;
   uint64_t live_bytes;
+  uint64_t cached_bytes;
+  /** Since the last trim. */
   uint64_t peak_bytes;
+  /** 0 for none. */
+  uint64_t limit;
+  /** Requests that the cache served, those that it could not, and buffers that it dropped. */
+  uint64_t hits;
+  uint64_t misses;
+  uint64_t evictions;
 } tg_memory_statistics;
+
+typedef int32_t tg_grouping;
+enum { TG_BY_SHAPE = 0, TG_BY_HOLDER = 1 };
+
+/** The buffers of one shape, or the live ones of one holder. */
+typedef struct tg_memory_usage {
+  size_t size;
+  uint64_t bytes;
+  uint64_t live_buffers;
+  /** By shape: what the buffers were asked for by, how many wait in the cache, and how often they served. */
+  tg_type type;
+  uint64_t length;
+  uint64_t cached_buffers;
+  uint64_t uses;
+  /** By holder: a word such as `arena` or `weights`, which is never freed, and a node's id or -1. */
+  const char* role;
+  int64_t node;
+} tg_memory_usage;
 
 /** An uninitialised tensor from the session's allocator, on its device and under its limit. */
 TG_API tg_status tg_session_allocate(tg_session* session, tg_type type, const int64_t* shape, size_t rank,
@@ -399,6 +425,10 @@ TG_API tg_status tg_session_copy(tg_session* session, tg_value* from, tg_value* 
 /** The stream that the session's work goes to. Null on the CPU. */
 TG_API tg_status tg_session_stream(tg_session* session, void** stream);
 TG_API tg_status tg_session_memory(tg_session* session, tg_memory_statistics* statistics);
+/** Shows `visit` each group, the largest first. */
+TG_API tg_status tg_session_memory_usage(tg_session* session, tg_grouping grouping,
+                                         void (*visit)(void* context, const tg_memory_usage* usage),
+                                         void* context);
 /** Gives the arena and all cached buffers back to the system. */
 TG_API tg_status tg_session_trim(tg_session* session);
 

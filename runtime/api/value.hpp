@@ -163,6 +163,8 @@ class Value {
 
   explicit operator bool() const noexcept { return handle() != nullptr; }
   tg_value* handle() const noexcept { return handle_.get(); }
+  /// Gives up the C handle, which the caller must release.
+  [[nodiscard]] tg_value* release() noexcept { return handle_.release(); }
   tg_value_kind kind() const {
     tg_value_kind kind = TG_VALUE_NONE;
     check(tg_value_describe(handle(), &kind, nullptr));

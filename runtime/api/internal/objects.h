@@ -5,10 +5,6 @@
 #include <tickgraph/runtime/api/internal/handles.h>
 #include <tickgraph/runtime/model.h>
 
-namespace tickgraph::op {
-struct CustomDefinition;
-}
-
 /// Tags 1 to 7 are those of the objects here, of sessions and of builders.
 namespace tickgraph::api {
 
@@ -30,11 +26,18 @@ struct ModelObject {
   int64_t load_ns = 0;
 };
 
+class OpDefinition;
+
 struct OpObject {
   using Handle = tg_op;
   static constexpr HandleKind kKind{3, "op"};
 
-  std::shared_ptr<const op::CustomDefinition> definition;
+  std::shared_ptr<const OpDefinition> definition;
+
+  const std::string& domain() const;
+  const std::string& name() const;
+  /// The core op for one node.
+  Op instantiate(const ForeignAttributes& attributes) const;
 };
 
 /// These check what a caller gave, and throw InvalidArgument.
@@ -43,8 +46,13 @@ Shape to_shape(const int64_t* sizes, size_t rank);
 /// A view of the caller's memory.
 Tensor to_tensor(const tg_tensor& tensor);
 const Tensor& expect_tensor(const Value& value);
+Buffer copy_of(const void* bytes, size_t length);
 ForeignAttributes to_attributes(std::span<const tg_attribute> attributes);
 
+/// Whether any of its tensors lies in a device's memory.
+bool is_on_device(const Value& value);
+/// A copy that another thread may use, which shares the elements but no list of them.
+Value detached(const Value& value);
 /// `device` matters only if the tensor is not on the host.
 tg_tensor describe(const Tensor& tensor, const Device& device = {});
 

@@ -1,0 +1,20 @@
+# The package files of an installed tickgraph. Include it last, so that its final step sees every binary.
+include(CMakePackageConfigHelpers)
+
+install(EXPORT tickgraph NAMESPACE tickgraph:: FILE tickgraphConfig.cmake DESTINATION lib/cmake/tickgraph)
+write_basic_package_version_file(tickgraphConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/tickgraphConfigVersion.cmake DESTINATION lib/cmake/tickgraph)
+
+configure_file(cmake/tickgraph.pc.in tickgraph.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/tickgraph.pc DESTINATION lib/pkgconfig)
+install(FILES LICENSE DESTINATION share/doc/tickgraph)
+
+find_program(TICKGRAPH_PATCHELF patchelf REQUIRED)
+cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_folder)
+cmake_path(GET compiler_folder PARENT_PATH toolchain)
+install(CODE "
+  set(patchelf [[${TICKGRAPH_PATCHELF}]])
+  set(CMAKE_STRIP [[${CMAKE_STRIP}]])
+  set(toolchain [[${toolchain}]])
+  set(cuda_folder [[${CUDAToolkit_LIBRARY_DIR}]])
+  include([[${PROJECT_SOURCE_DIR}/cmake/carry_libraries.cmake]])")

@@ -1,0 +1,16 @@
+# libtickgraph.so: the C interface, with the whole core inside it.
+tickgraph_sources(sources . internal)
+add_library(tickgraph SHARED ${sources})
+add_library(tickgraph::tickgraph ALIAS tickgraph)
+target_link_libraries(tickgraph PRIVATE tickgraph_runtime $<TARGET_NAME_IF_EXISTS:tickgraph_profile>)
+target_link_options(tickgraph PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_include_directories(tickgraph INTERFACE $<INSTALL_INTERFACE:include>)
+target_compile_features(tickgraph INTERFACE cxx_std_17)
+tickgraph_private_libstdcxx(tickgraph)
+if(NOT TICKGRAPH_SANITIZE)
+  target_link_options(tickgraph PRIVATE LINKER:--no-undefined)
+endif()
+
+file(GLOB headers CONFIGURE_DEPENDS *.h *.hpp)
+install(FILES ${headers} DESTINATION include/tickgraph/runtime/api)
+install(TARGETS tickgraph EXPORT tickgraph LIBRARY DESTINATION lib)

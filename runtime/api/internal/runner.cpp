@@ -1,0 +1,109 @@
+#include <tickgraph/base/log.h>
+#include <tickgraph/runtime/api/internal/runner.h>
+
+namespace tickgraph::api {
+
+Runner::Runner(SessionObject& owner)
+    : owner_(owner), bindings_(owner.session, owner.options.backend.device) {}
+
+Runner::~Runner() {
+  if (!started_) return;
+  try {
+    callers_poll_ = nullptr;
+    cancel();
+    wait(nullptr);
+  } catch (const std::exception& error) {
+    log(LogLevel::Debug, "a session was released during a run: ", error.what());
+  }
+}
+
+template <class Part>
+void Runner::attempt(const Part& part) {
+  try {
+    part();
+  } catch (...) {
+    bindings_.abandon();
+    tell_hook(false);
+    throw;
+  }
+}
+
+void Runner::run(std::span<const tg_input> inputs, const tg_run_options& asked, tg_value** results) {
+  attempt([&] {
+    begin(inputs, asked);
+    owner_.session.run(bindings_.inputs(), bindings_.outputs(), options_);
+    tell_hook(true);
+  });
+  bindings_.succeed(results);
+}
+
+void Runner::start(std::span<const tg_input> inputs, const tg_run_options& asked) {
+  attempt([&] {
+    begin(inputs, asked);
+    launch();
+  });
+  started_ = true;
+}
+
+void Runner::wait(tg_value** results) {
+  if (!std::exchange(started_, false)) fail(ErrorCode::InvalidArgument, "no run was started");
+  attempt([&] {
+    worker_ ? wait_for_worker() : owner_.session.finish();
+    tell_hook(true);
+  });
+  bindings_.succeed(results);
+}
+
+void Runner::cancel() {
+  cancelled_.store(true, std::memory_order_relaxed);
+  owner_.session.cancel();
+}
+
+const std::vector<NodeState>& Runner::node_states() {
+  if (!states_) states_ = owner_.session.node_states();
+  return *states_;
+}
+
+void Runner::begin(std::span<const tg_input> inputs, const tg_run_options& asked) {
+  if (asked.timeout_ns < 0) fail(ErrorCode::InvalidArgument, "the timeout is negative");
+  constexpr int64_t kLongest = INT64_MAX / 2;  // So that the deadline does not overflow.
+  const auto profiling = to_enum<int32_t>(asked.profiling, TG_PROFILING_OFF, "profiling");
+  options_ = {.timeout_ns = std::min(asked.timeout_ns, kLongest),
+              .poll = asked.interrupted,
+              .poll_context = asked.interrupted_context,
+              .timed = profiling == TG_PROFILING_AS_SESSION ? owner_.profile : profiling == TG_PROFILING_ON};
+  bindings_.begin(inputs, asked, options_);
+  states_.reset();
+  if (!owner_.hook) return;
+  owner_.hook->before_run(options_);
+  hook_waits_ = true;
+}
+
+void Runner::tell_hook(bool succeeded) {
+  if (std::exchange(hook_waits_, false)) owner_.hook->after_run(owner_.session, succeeded);
+}
+
+void Runner::wait_for_worker() {
+  while (callers_poll_ != nullptr && !worker_->ends_within(std::chrono::milliseconds(2))) {
+    if (!callers_poll_(callers_context_)) continue;
+    cancel();
+    break;
+  }
+  worker_->wait();
+}
+
+void Runner::launch() {
+  if (owner_.options.backend.device.kind != DeviceKind::Cpu)
+    return owner_.session.start(bindings_.inputs(), bindings_.outputs(), options_);
+
+  cancelled_.store(false, std::memory_order_relaxed);
+  callers_poll_ = std::exchange(options_.poll, [](void* context) {
+    return static_cast<Runner*>(context)->cancelled_.load(std::memory_order_relaxed);
+  });
+  callers_context_ = std::exchange(options_.poll_context, this);
+  if (!worker_)
+    worker_.emplace([this] { owner_.session.run(bindings_.inputs(), bindings_.outputs(), options_); });
+  worker_->start();
+}
+
+}  // namespace tickgraph::api

@@ -1,0 +1,104 @@
+#include <tickgraph/base/clock.h>
+#include <tickgraph/runtime/api/internal/objects.h>
+
+namespace tickgraph::api {
+namespace {
+
+LoadOptions to_load_options(const tg_load_options& given) {
+  std::vector<OpObject> ops;
+  for (tg_op* op : array(given.custom_ops, given.custom_op_count, "custom_ops"))
+    ops.push_back(*pin<OpObject>(op));
+  const auto find = [ops](const std::string& domain, const std::string& name,
+                          const ForeignAttributes& attributes) -> std::optional<Op> {
+    for (const OpObject& op : ops) {
+      if (op.domain() == domain && op.name() == name) return op.instantiate(attributes);
+    }
+    return std::nullopt;
+  };
+  return {.verify_checksums = !given.skip_checksums, .custom_op = find};
+}
+
+template <class Source>
+tg_model* load(const Source& source, const tg_load_options* options) {
+  const int64_t start_ns = steady_ns();
+  auto model = std::make_shared<Model>(load_graph(source, to_load_options(read_struct(options))));
+  return create<ModelObject>(std::move(model), steady_ns() - start_ns);
+}
+
+tg_port to_port(const std::string& name, const DeclaredType& declared) {
+  tg_port port{.name = name.c_str(),
+               .type = static_cast<tg_type>(declared.type),
+               .rank = -1,
+               .sequence = declared.sequence,
+               .optional = declared.optional};
+  if (!declared.shape || declared.shape->size() > TG_MAX_RANK) return port;
+  port.rank = 0;
+  for (const DeclaredDim& dim : *declared.shape) {
+    port.shape[port.rank] = dim.size;
+    port.labels[port.rank++] = dim.label.c_str();
+  }
+  return port;
+}
+
+}  // namespace
+}  // namespace tickgraph::api
+
+using namespace tickgraph;
+using namespace tickgraph::api;
+
+tg_status tg_model_load(const char* path, const tg_load_options* options, tg_model** model) {
+  return guarded([&] {
+    tg_model*& result = cleared(model, "model");
+    result = load(std::filesystem::path(required(path, "path")), options);
+  });
+}
+
+tg_status tg_model_load_bytes(const void* bytes, size_t length, const tg_load_options* options,
+                              tg_model** model) {
+  return guarded([&] {
+    tg_model*& result = cleared(model, "model");
+    result = load(copy_of(bytes, length), options);
+  });
+}
+
+tg_status tg_model_save(tg_model* model, const char* path) {
+  return guarded([&] { save_graph(pin<ModelObject>(model)->model->graph(), required(path, "path")); });
+}
+
+tg_status tg_model_describe(tg_model* model, tg_model_info* info) {
+  return guarded([&] {
+    const auto object = pin<ModelObject>(model);
+    const Graph& graph = object->model->graph();
+    write_struct(info, "info",
+                 {.name = graph.name.c_str(),
+                  .input_count = graph.inputs.size(),
+                  .output_count = graph.outputs.size(),
+                  .node_count = graph.origins.size()});
+  });
+}
+
+tg_status tg_model_input(tg_model* model, size_t index, tg_port* port) {
+  return guarded([&] {
+    const auto object = pin<ModelObject>(model);
+    const Graph& graph = object->model->graph();
+    check_index(index, graph.inputs.size(), "input");
+    const GraphInput& input = graph.inputs[index];
+    tg_port found = to_port(input.name, graph.values[input.value].declared);
+    found.has_default = input.default_value.defined();
+    write_struct(port, "port", found);
+  });
+}
+
+tg_status tg_model_output(tg_model* model, size_t index, tg_port* port) {
+  return guarded([&] {
+    const auto object = pin<ModelObject>(model);
+    const Graph& graph = object->model->graph();
+    check_index(index, graph.outputs.size(), "output");
+    const GraphOutput& output = graph.outputs[index];
+    write_struct(port, "port", to_port(output.name, graph.values[output.value].declared));
+  });
+}
+
+tg_status tg_model_release(tg_model* model) {
+  return guarded([&] { release<ModelObject>(model); });
+}
