@@ -39,6 +39,7 @@ dependencies:
   - onnx=1.22
   - pytest
   - onnxruntime-cpp=1.24.2=*cpu
+  - onnxruntime=1.24.2=*cpu
   # Lint
   - clang=22
   - clang-tools=22

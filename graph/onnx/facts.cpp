@@ -1,7 +1,9 @@
 #include <tickgraph/graph/onnx/facts.h>
 #include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/bit_cast.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/random.h>
 
 namespace tickgraph::onnx_import {
 namespace {
@@ -83,9 +85,12 @@ DataType Facts::output_type(const Node& node, size_t output) const {
   }
   if (node.op.is<op::Branch>()) return type_of(graph_.regions[node.regions.back()].results, output);
   if (node.op.is<op::Loop>()) return type_of(graph_.regions[node.regions.back()].results, output + 1);
-  if (output > 0 && is_one_of(name, {"Pool", "TopK", "Unique"})) return DataType::Int64;
+  if (output > 0 && is_one_of(name, {"Pool", "TopK", "Unique", "StringSplit"})) return DataType::Int64;
   if (keeps_type(name)) return type_of(node.inputs, 0);
   if (name == "SequenceInsert") return type_of(node.inputs, 1);
+  if (const auto* bits = node.op.as<op::BitCast>()) return bits->to;
+  if (const auto* random = node.op.as<op::Random>()) return random->type;
+  if (is_one_of(name, {"StringConcat", "StringSplit", "StringCase"})) return DataType::String;
   if (name == "QuantizedMatMul") return DataType::Int32;
   if (is_one_of(name, {"ShapeOf", "ArgReduce", "NonZero", "NonMaxSuppression", "SequenceLength", "Lookup"})) {
     return DataType::Int64;

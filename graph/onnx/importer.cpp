@@ -173,7 +173,7 @@ Terms Importer::lower_call(const Call& call, const Scope& scope) {
     if (local != model_.functions.end()) return inline_function(local->second, call, scope);
   }
   const std::string name = qualified_name(node.domain, node.op);
-  if (const Lowering* lowering = find_lowering(name)) return (*lowering)(call);
+  if (const auto own = all_lowerings().find(name); own != all_lowerings().end()) return (*own->second)(call);
   if (const auto function = standard_functions_(call)) return inline_function(*function, call, scope);
   if (auto custom =
           options_.custom_op ? options_.custom_op(node.domain, node.op, call.attributes()) : std::nullopt) {

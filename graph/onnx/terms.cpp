@@ -62,6 +62,10 @@ Terms either(Term condition, const std::function<Terms()>& if_true, const std::f
   return to_terms(builder, builder.add(op::Branch{}, {condition.id()}, outputs, {no, yes}));
 }
 
+Term checked(Term x, Term condition, std::string message) {
+  return emit(op::Identity{}, {x, emit(op::Assert{std::move(message)}, {condition})});
+}
+
 Term elementwise(ScalarOp function, Term x) { return emit(op::Elementwise{function}, {x}); }
 Term elementwise(ScalarOp function, Number a, Number b) {
   return emit(op::Elementwise{function}, {a.like(b.term), b.like(a.term)});

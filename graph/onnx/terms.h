@@ -65,6 +65,8 @@ Term emit(Op op, const Terms& inputs);
 Terms emit(Op op, const Terms& inputs, size_t outputs);
 /// Only the chosen side runs.
 Terms either(Term condition, const std::function<Terms()>& if_true, const std::function<Terms()>& if_false);
+/// x, once a run has checked that the condition holds throughout.
+Term checked(Term x, Term condition, std::string message);
 
 Term elementwise(ScalarOp function, Term x);
 Term elementwise(ScalarOp function, Number a, Number b);

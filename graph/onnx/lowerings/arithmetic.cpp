@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/ops/bit_cast.h>
 #include <tickgraph/graph/ops/elementwise.h>
 
 namespace tickgraph::onnx_import {
@@ -96,7 +97,9 @@ Term to_power_of_two(const Call& call, Term x) {
 }
 
 Term convert(const Call& call, DataType to, Term like) {
-  const Term x = to == DataType::Float8E8M0 ? to_power_of_two(call, call.input(0)) : call.input(0);
+  Term x = to == DataType::Float8E8M0 ? to_power_of_two(call, call.input(0)) : call.input(0);
+  // ONNX has floats wrap into the integers that are narrower than a byte.
+  if (is_integer(to) && type_info(to).bits < 8) x = cast(x, DataType::Int32);
   return emit(op::Cast{like ? DataType::Undefined : to, call.flag("saturate", true)}, {x, like});
 }
 
@@ -107,6 +110,8 @@ Term cast_to(const Call& call) {
 Term cast_to_like(const Call& call) { return convert(call, call.type(call.input(1)), call.input(1)); }
 
 using enum ScalarOp;
+Term bit_cast(const Call& call) { return emit(op::BitCast{call.data_type("to")}, call.inputs()); }
+
 constexpr Lowering kLowerings[] = {
     {"Abs", unary<Abs>},
     {"Acos", unary<Acos>},
@@ -117,6 +122,7 @@ constexpr Lowering kLowerings[] = {
     {"Asinh", unary<Asinh>},
     {"Atan", unary<Atan>},
     {"Atanh", unary<Atanh>},
+    {"BitCast", bit_cast},
     {"BitShift", shift},
     {"BitwiseAnd", binary<And>},
     {"BitwiseNot", unary<Not>},

@@ -28,9 +28,12 @@ Term attention_scores(Term queries, Term keys, double scale, bool grouped) {
 
 Term soft_cap(Term scores, double cap) { return cap == 0 ? scores : tanh(scores / cap) * cap; }
 
+Term hide_unless(Term visible, Term scores) {
+  return scores + select(visible, 0, literal(-INFINITY, scores));
+}
+
 Term hide_future(Term scores, Term offset) {
-  return scores + select(less(plus(positions(scores, -2), offset), positions(scores, -1)),
-                         literal(-INFINITY, scores), 0);
+  return hide_unless(less_equal(positions(scores, -1), plus(positions(scores, -2), offset)), scores);
 }
 
 Term softmax(Term scores) { return emit(op::Softmax{}, {scores}); }

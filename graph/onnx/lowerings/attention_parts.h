@@ -17,7 +17,9 @@ Term head_product(Term a, Term b, bool grouped);
 Term attention_scores(Term queries, Term keys, double scale, bool grouped);
 /// Keeps scores within the cap, unless that is 0.
 Term soft_cap(Term scores, double cap);
-/// Minus infinity for each key that lies after its query. The first query is at `offset` among the keys.
+/// Adds minus infinity to the other scores.
+Term hide_unless(Term visible, Term scores);
+/// Hides each key that lies after its query. The first query is at `offset` among the keys.
 Term hide_future(Term scores, Term offset);
 Term softmax(Term scores);
 

@@ -1,5 +1,6 @@
 #include <tickgraph/graph/onnx/lowerings/attention_parts.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/ops/indexing.h>
 #include <tickgraph/graph/ops/layout.h>
 
 namespace tickgraph::onnx_import {
@@ -59,8 +60,107 @@ Terms attention(const Call& call) {
   return attend_projected(call, projected, call.optional(3), call.optional(4), call.optional(5));
 }
 
+Terms quantized_attention(const Call& call) {
+  const Term product = scaled_product({call.input(0), call.input(1), call.optional(6), call.optional(7)},
+                                      call.input(3) * call.input(4));
+  return attend_projected(call, product + call.input(2), call.optional(5), call.optional(8), {});
+}
+
+void refuse_inputs_from(const Call& call, size_t first) {
+  for (size_t i = first; i < call.inputs().size(); ++i) {
+    if (call.optional(i)) fail(ErrorCode::Unsupported, "input ", i);
+  }
+}
+
+/// Keys and values whose heads are split already come from a cache, and have their bias.
+Terms multi_head_attention(const Call& call) {
+  refuse_inputs_from(call, 8);
+  if (!call.optional(1) || !call.optional(2)) fail(ErrorCode::Unsupported, "packed queries, keys or values");
+  if (call.wants(3)) fail(ErrorCode::Unsupported, "the output qk");
+  const auto heads = [&](size_t input) {
+    Term x = call.input(input);
+    if (call.optional(3)) {
+      const Term start = dim(call.input(0), 2) * static_cast<double>(input);
+      x = x + slice(call.input(3), 0, start, start + dim(x, 2));
+    }
+    return split_heads(x, call.count("num_heads"));
+  };
+  const Terms fresh = either(
+      equal(rank(call.input(1)), 3), [&] { return Terms{heads(1), heads(2)}; },
+      [&] { return Terms{call.input(1), call.input(2)}; });
+  const Term keys = appended(call.optional(6), fresh[0]);
+  const Term values = appended(call.optional(7), fresh[1]);
+  return {attend(call, {heads(0), keys, values, call.optional(4), call.optional(5)}), keys, values};
+}
+
+/// The queries, keys and values of GroupQueryAttention, which may come packed in its first input.
+Terms grouped_heads(const Call& call) {
+  const int64_t queries = call.count("num_heads");
+  const int64_t keys = call.count("kv_num_heads");
+  if (!call.optional(1)) {
+    return emit(op::Split{1},
+                {split_heads(call.input(0), queries + 2 * keys), call.ints({queries, keys, keys})}, 3);
+  }
+  return {split_heads(call.input(0), queries), split_heads(call.input(1), keys),
+          split_heads(call.input(2), keys)};
+}
+
+/// The cache, grown to `length` if it is shorter, with the fresh entries written at their places.
+Term updated_cache(Term past, Term fresh, Term places, Term length) {
+  if (!past) past = slice(fresh, 2, {0}, {0});
+  const Term growth = Ints{0, 0, 0, 0, 0, 0, maximum(length - dim(past, 2), 0), 0}.beside(past);
+  return emit(op::ScatterElements{2}, {emit(op::Pad{}, {past, growth}), expand(places, shape(fresh)), fresh});
+}
+
+/// A sink is one more score in each row, whose share of the weight goes nowhere.
+Term softmax_with_sink(Term scores, Term sink) {
+  const Term column = expand(aligned(sink, scores, 1), {shape(scores, 0, 3), 1});
+  return slice(softmax(concat({scores, column}, 3)), 3, {0}, {-1});
+}
+
+/// Each sequence has its own length, and is padded on the right. A first prompt starts at position 0.
+Terms group_query_attention(const Call& call) {
+  refuse_inputs_from(call, 12);
+  for (const char* option : {"qk_output", "sliding_window_cache", "kv_cache_bit_width"}) {
+    if (call.flag(option)) fail(ErrorCode::Unsupported, option);
+  }
+  Terms heads = grouped_heads(call);
+  const Term longest = reshape(cast(call.input(6), DataType::Int64), {1});
+  const Term lengths = reshape(cast(call.input(5), DataType::Int64), {dim(heads[0], 0), 1, 1, 1}) + 1;
+  const Term fresh = dim(heads[0], 2);
+  const Term places = select(equal(longest, fresh), 0, lengths - fresh) + positions(heads[0], 2);
+  if (call.flag("do_rotary")) {
+    const Term turns = call.optional(9) ? unsqueeze(call.input(9), {1}) : squeeze(places, {3});
+    const Term cos = gather(call.input(7), turns);
+    const Term sin = gather(call.input(8), turns);
+    for (const size_t i : {0, 1}) heads[i] = rotate(heads[i], cos, sin, call.flag("rotary_interleaved"));
+  }
+  const Term keys = updated_cache(call.optional(3), heads[1], places, longest);
+  const Term values = updated_cache(call.optional(4), heads[2], places, longest);
+  const auto used = [&](Term cache) { return slice(cache, 2, {0}, longest); };
+
+  Term scores =
+      soft_cap(attention_scores(heads[0], used(keys), call.real("scale", 0), true), call.real("softcap", 0));
+  if (call.optional(10)) scores = scores + slice(call.input(10), 3, {0}, longest);
+  const Term key_places = positions(scores, 3);
+  Term visible = call.flag("causal", true) ? less_equal(key_places, places) : less(key_places, lengths);
+  if (const int64_t window = call.integer("local_window_size", -1); window > 0) {
+    visible = visible & less(places - call.ints({window}), key_places);
+  }
+  scores = hide_unless(visible, scores);
+  const Term sink = call.optional(11)                        ? call.input(11)
+                    : call.integer("smooth_softmax", 0) == 1 ? literal(0, scores)
+                                                             : Term();
+  return {
+      merge_heads(head_product(sink ? softmax_with_sink(scores, sink) : softmax(scores), used(values), true)),
+      keys, values};
+}
+
 constexpr Lowering kLowerings[] = {
     {"com.microsoft:Attention", attention},
+    {"com.microsoft:GroupQueryAttention", group_query_attention},
+    {"com.microsoft:MultiHeadAttention", multi_head_attention},
+    {"com.microsoft:QAttention", quantized_attention},
 };
 
 }  // namespace

@@ -1,5 +1,4 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/sequence.h>
 
@@ -98,8 +97,7 @@ std::vector<int64_t> per_value(const Call& call, std::string_view name, size_t c
 /// The first of some one-element lengths, once the others have been checked against it.
 Term common_length(const Terms& lengths, const std::string& message) {
   if (lengths.size() == 1) return lengths[0];
-  return emit(op::Identity{},
-              {lengths[0], emit(op::Assert{message}, {equal(stack(lengths, 0), lengths[0])})});
+  return checked(lengths[0], equal(stack(lengths, 0), lengths[0]), message);
 }
 
 Terms scan_once(const Call& call, const Terms& inputs) {

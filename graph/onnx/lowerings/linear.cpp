@@ -1,4 +1,5 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/ops/determinant.h>
 #include <tickgraph/graph/ops/matmul.h>
 
 namespace tickgraph::onnx_import {
@@ -24,6 +25,7 @@ Term fused_matmul(const Call& call) {
 }
 
 constexpr Lowering kLowerings[] = {
+    {"Det", same_as<op::Determinant>},
     {"Gemm", gemm},
     {"MatMul", same_as<op::MatMul>},
     {"com.microsoft:FusedGemm", fused_gemm},

@@ -1,29 +1,39 @@
 #pragma once
 
+#include <unordered_map>
+
 #include <tickgraph/graph/onnx/call.h>
 
 /// Each file here lowers one family of ops and lists them in a table. An op that no table lists is expanded
 /// from the function body by which ONNX defines it.
 namespace tickgraph::onnx_import {
 
-/// Null if no table lists the op.
-const Lowering* find_lowering(std::string_view qualified_name);
+using LoweringIndex = std::unordered_map<std::string_view, const Lowering*>;
+/// All the tables' entries, by name.
+const LoweringIndex& all_lowerings();
 
 Lowerings activation_lowerings();
 Lowerings arithmetic_lowerings();
+Lowerings attention_lowerings();
+Lowerings contrib_attention_lowerings();
 Lowerings control_lowerings();
+Lowerings einsum_lowerings();
 Lowerings generator_lowerings();
 Lowerings indexing_lowerings();
 Lowerings layout_lowerings();
 Lowerings linear_lowerings();
 Lowerings ml_lowerings();
 Lowerings normalization_lowerings();
+Lowerings predictor_lowerings();
+Lowerings quantized_lowerings();
 Lowerings recurrent_lowerings();
 Lowerings reduction_lowerings();
 Lowerings resampling_lowerings();
 Lowerings sequence_lowerings();
+Lowerings signal_lowerings();
+Lowerings text_lowerings();
+Lowerings tree_lowerings();
 Lowerings window_lowerings();
-Lowerings contrib_attention_lowerings();
 
 /// For an op that is a core op with no attributes.
 template <class CoreOp>
@@ -38,7 +48,9 @@ Term gelu(Term x, bool approximate);
 Term fused_activation(const Call& call, Term x);
 /// A convolution with the node's attributes.
 Term convolve(const Call& call, Term x, Term weights, Term bias);
-/// 1 where `indices` equals the position along a new last axis, as Bool.
+/// The QuantizedMatMul of these operands, as Float32 and times the factor.
+Term scaled_product(const Terms& operands, Term factor);
+/// Whether each index equals the position along a new last axis.
 Term one_hot(Term indices, Term depth);
 
 }  // namespace tickgraph::onnx_import

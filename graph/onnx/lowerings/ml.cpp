@@ -1,17 +1,130 @@
+#include <cmath>
+
+#include <tickgraph/base/log.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/onnx/lowerings/ml_parts.h>
+#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/graph/ops/vocabulary.h>
+#include <tickgraph/memory/convert.h>
 
 namespace tickgraph::onnx_import {
 namespace {
 
-/// A vector counts as one row.
+/// The first of these attributes that is given.
+Term first_given(const Call& call, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    if (call.has(name)) return call.constant(call.tensor(name));
+  }
+  fail(ErrorCode::InvalidModel, "it needs one of the attributes ", names);
+}
+
+Term floats(const Call& call, size_t input = 0) { return cast(call.input(input), DataType::Float32); }
+
 Term extract_features(const Call& call) {
+  return expand(gather(call.input(0), reshape(call.input(1), extent(call.input(1))), -1), {1, 1});
+}
+
+Term binarize(const Call& call) {
+  return cast_like(less(call.real("threshold", 0), call.input(0)), call.input(0));
+}
+
+Term scale_features(const Call& call) {
+  const Term x = floats(call);
+  const Term shifted = call.has("offset") ? x - first_given(call, {"offset"}) : x;
+  return call.has("scale") ? shifted * first_given(call, {"scale"}) : shifted;
+}
+
+Term normalize_rows(const Call& call) {
+  const Term x = floats(call);
+  const size_t kind = call.choice("norm", {"MAX", "L1", "L2"});
+  const Term norm = kind == 0   ? reduce(op::ReduceKind::Max, x, {-1})
+                    : kind == 1 ? reduce(op::ReduceKind::Sum, abs(x), {-1})
+                                : sqrt(reduce(op::ReduceKind::Sum, x * x, {-1}));
+  return select(equal(norm, 0), x, x / norm);
+}
+
+Term impute(const Call& call) {
   const Term x = call.input(0);
-  const Term indices = reshape(call.input(1), extent(call.input(1)));
-  return expand(gather(x, indices, -1), {1, 1});
+  const Term fill = cast_like(first_given(call, {"imputed_value_floats", "imputed_value_int64s"}), x);
+  if (!call.has("imputed_value_floats")) {
+    return select(
+        equal(x, cast_like(call.constant(Tensor::scalar(call.integer("replaced_value_int64", 0))), x)), fill,
+        x);
+  }
+  const double missing = call.real("replaced_value_float", 0);
+  return select(std::isnan(missing) ? elementwise(ScalarOp::IsNan, x) : equal(x, missing), fill, x);
+}
+
+/// Each input is cut or padded to its stated width.
+Term join_features(const Call& call) {
+  const std::vector<int64_t> widths = call.integers("inputdimensions");
+  Terms parts;
+  for (size_t i = 0; i < widths.size(); ++i) {
+    const Term x = as_rows(floats(call, i));
+    parts.push_back(emit(op::Pad{}, {x, Ints{0, 0, 0, call.ints({widths[i]}) - dim(x, 1)}.beside(x)}));
+  }
+  return concat(parts, 1);
+}
+
+/// The value that belongs to the key that each element equals, or the default for the values' type.
+Term translate(const Call& call, Term keys, Term values) {
+  const DataType type = call.type(values);
+  const Tensor otherwise = call.has("default_tensor") ? call.tensor("default_tensor")
+                           : type == DataType::String
+                               ? Tensor::scalar(call.string("default_string", "_Unused"))
+                           : is_float(type) ? Tensor::scalar(call.real("default_float", -0.0))
+                                            : Tensor::scalar(call.integer("default_int64", -1));
+  const Term table = concat({values, reshape(call.constant(converted(otherwise, type)), {1})}, 0);
+  return gather(table, emit(op::Lookup{}, {call.input(0), keys}));
+}
+
+/// Strings become numbers, and numbers strings.
+Term translate_either_way(const Call& call, Term strings, Term numbers) {
+  return call.known_type(call.input(0)) == DataType::String ? translate(call, strings, numbers)
+                                                            : translate(call, numbers, strings);
+}
+
+Term map_categories(const Call& call) {
+  const Term strings = first_given(call, {"cats_strings"});
+  return translate_either_way(call, strings, first_given(call, {"cats_int64s"}));
+}
+
+Term encode_labels(const Call& call) {
+  if (call.has("classes_strings")) {
+    const Term classes = first_given(call, {"classes_strings"});
+    return translate_either_way(call, classes, iota(shape(classes)));
+  }
+  const Term keys = first_given(call, {"keys_tensor", "keys_strings", "keys_int64s", "keys_floats"});
+  return translate(call, keys,
+                   first_given(call, {"values_tensor", "values_strings", "values_int64s", "values_floats"}));
+}
+
+Term encode_one_hot(const Call& call) {
+  const Term categories = first_given(call, {"cats_strings", "cats_int64s"});
+  const Term x = call.has("cats_strings") ? call.input(0) : cast(call.input(0), DataType::Int64);
+  Term found = emit(op::Lookup{}, {x, categories});
+  if (!call.flag("zeros", true))
+    found = checked(found, less(found, shape(categories)), "a value is in no category");
+  return cast(one_hot(found, shape(categories)), DataType::Float32);
+}
+
+Term zip_map(const Call& call) {
+  tickgraph::log(LogLevel::Warning, "ZipMap '", call.source().name,
+                 "' gives a matrix with a column for each label, not maps");
+  return call.input(0);
 }
 
 constexpr Lowering kLowerings[] = {
     {"ai.onnx.ml:ArrayFeatureExtractor", extract_features},
+    {"ai.onnx.ml:Binarizer", binarize},
+    {"ai.onnx.ml:CategoryMapper", map_categories},
+    {"ai.onnx.ml:FeatureVectorizer", join_features},
+    {"ai.onnx.ml:Imputer", impute},
+    {"ai.onnx.ml:LabelEncoder", encode_labels},
+    {"ai.onnx.ml:Normalizer", normalize_rows},
+    {"ai.onnx.ml:OneHotEncoder", encode_one_hot},
+    {"ai.onnx.ml:Scaler", scale_features},
+    {"ai.onnx.ml:ZipMap", zip_map},
 };
 
 }  // namespace

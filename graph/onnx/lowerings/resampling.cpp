@@ -1,5 +1,6 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/ops/resize.h>
+#include <tickgraph/graph/ops/sampling.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph::onnx_import {
@@ -38,9 +39,62 @@ Term resize(const Call& call) {
   return emit(resize, call.inputs());
 }
 
+Term grid_sample(const Call& call) {
+  using enum op::ResizeMode;
+  // Opset 20 dropped the "bi".
+  const size_t mode = call.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
+  return emit(op::GridSample{std::array{Linear, Linear, Nearest, Cubic, Cubic}[mode],
+                             call.choice<op::GridPadding>("padding_mode", {"zeros", "border", "reflection"}),
+                             call.flag("align_corners")},
+              call.inputs());
+}
+
+Term roi_align(const Call& call) {
+  const bool half_pixel =
+      call.choice("coordinate_transformation_mode", {"output_half_pixel", "half_pixel"}, call.opset() >= 16);
+  return emit(op::RoiAlign{call.integer("output_height", 1), call.integer("output_width", 1),
+                           call.integer("sampling_ratio", 0), call.real("spatial_scale", 1), half_pixel,
+                           call.choice("mode", {"avg", "max"}) == 1},
+              call.inputs());
+}
+
+/// Where a deformable convolution's taps read along one axis, from -1 to 1. The offsets are
+/// [images, kernel rows, kernel columns, 2, rows, columns].
+Term tap_coordinates(const Call& call, Term offsets, int64_t axis) {
+  const auto setting = [&](std::string_view name, double otherwise) {
+    const std::vector<int64_t> values = call.integers(name);
+    return axis < std::ssize(values) ? static_cast<double>(values[axis]) : otherwise;
+  };
+  const Term own = cast(pick(offsets, 3, axis), DataType::Float64);
+  const Term regular =
+      positions(own, 1 + axis) * setting("dilations", 1) + positions(own, 3 + axis) * setting("strides", 1);
+  const Term pixels = own + cast_like(regular, own) - setting("pads", 0);
+  return (pixels * 2 + 1) / cast_like(dim(call.input(0), 2 + axis), own) - 1;
+}
+
+/// Samples what each tap sees, and multiplies that with the weights. Two spatial axes only.
+Term deformable_conv(const Call& call) {
+  const Term x = call.input(0);
+  const Term weights = call.input(1);
+  const Term offset_groups = call.ints({call.integer("offset_group", 1)});
+  const Term groups = call.ints({call.integer("group", 1)});
+  const Term images = dim(x, 0) * offset_groups;
+  const Term taps = extent(weights, 2);
+  const Term points = extent(call.input(2), 2);
+  const Term offsets = reshape(call.input(2), {images, shape(weights, 2), 2, shape(call.input(2), 2)});
+  const Term grid = stack({tap_coordinates(call, offsets, 1), tap_coordinates(call, offsets, 0)}, -1);
+  Term seen = emit(op::GridSample{}, {reshape(x, {images, dim(x, 1) / offset_groups, shape(x, 2)}),
+                                      reshape(grid, {images, taps, points, 2})});
+  if (call.optional(4)) seen = seen * reshape(call.input(4), {images, 1, taps, points});
+  const Term rows = reshape(weights, {groups, dim(weights, 0) / groups, extent(weights, 1)});
+  const Term product = matmul(rows, reshape(seen, {dim(x, 0), groups, extent(weights, 1), points}));
+  const Term y = reshape(product, {dim(x, 0), dim(weights, 0), shape(call.input(2), 2)});
+  return call.optional(3) ? y + aligned(call.input(3), y, 1) : y;
+}
+
 constexpr Lowering kLowerings[] = {
-    {"Resize", resize},
-    {"Upsample", upsample},
+    {"DeformConv", deformable_conv}, {"GridSample", grid_sample}, {"Resize", resize},
+    {"RoiAlign", roi_align},         {"Upsample", upsample},      {"com.microsoft:GridSample", grid_sample},
 };
 
 }  // namespace

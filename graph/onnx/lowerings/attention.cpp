@@ -1,0 +1,112 @@
+#include <cmath>
+
+#include <tickgraph/graph/onnx/lowerings/attention_parts.h>
+#include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/ops/layout.h>
+
+namespace tickgraph::onnx_import {
+namespace {
+
+/// Applies `function` unless x has its heads split already.
+Term if_rank_3(Term x, Term value, const std::function<Term(Term)>& function) {
+  return either(equal(rank(x), 3), [&] { return Terms{function(value)}; }, [&] { return Terms{value}; })[0];
+}
+
+/// As something to add to the scores. Keys past the mask's end are hidden.
+Term additive_mask(const Call& call, Term mask, Term scores) {
+  const Term hidden = literal(-INFINITY, scores);
+  const Term bias =
+      call.known_type(mask) == DataType::Bool ? select(mask, 0, hidden) : cast_like(mask, scores);
+  return emit(op::Pad{},
+              {bias, Ints{0, dim(scores, 3) - dim(mask, -1)}.beside(mask), hidden, call.ints({-1})});
+}
+
+Terms attention(const Call& call) {
+  const auto heads = [&](size_t input, std::string_view attribute) {
+    const Term x = call.input(input);
+    return call.has(attribute) ? if_rank_3(x, x, [&](Term) { return split_heads(x, call.count(attribute)); })
+                               : x;
+  };
+  const Term keys = appended(call.optional(4), heads(1, "kv_num_heads"));
+  const Term values = appended(call.optional(5), heads(2, "kv_num_heads"));
+  const Term products = attention_scores(heads(0, "q_num_heads"), keys, call.real("scale", 0), true);
+  const Term capped = soft_cap(products, call.real("softcap", 0));
+  Term scores = call.optional(3) ? capped + additive_mask(call, call.input(3), capped) : capped;
+  if (call.flag("is_causal")) scores = hide_future(scores, call.optional(4) ? dim(call.input(4), 2) : Term());
+  if (call.optional(6))
+    scores = hide_unless(less(positions(scores, -1), aligned(call.input(6), scores, 0)), scores);
+
+  const DataType precision = call.data_type("softmax_precision");
+  const Term weights = precision == DataType::Undefined ? softmax(scores)
+                                                        : cast_like(softmax(cast(scores, precision)), scores);
+  Term y = head_product(weights, values, true);
+  if (call.has("q_num_heads")) y = if_rank_3(call.input(0), y, merge_heads);
+  const Terms stages{products, capped, scores, weights};
+  const auto stage = static_cast<size_t>(call.integer("qk_matmul_output_mode", 0));
+  return {y, keys, values, stage < stages.size() ? stages[stage] : Term()};
+}
+
+Term flex_attention(const Call& call) {
+  const Term queries = call.input(0);
+  const DataType precision = call.data_type(
+      "softmax_precision", call.type(queries) == DataType::Float64 ? DataType::Float64 : DataType::Float32);
+  const auto modified = [&](std::string_view attribute, Term x) {
+    if (!call.has(attribute)) return x;
+    const Terms outputs = call.inline_graph(attribute, {x});
+    if (outputs.size() != 1)
+      fail(ErrorCode::InvalidModel, attribute, " has ", outputs.size(), " outputs, expected 1");
+    return outputs[0];
+  };
+  const Term scores = cast(attention_scores(queries, call.input(1), call.real("scale", 0), true), precision);
+  const Term weights = modified("prob_mod", softmax(modified("score_mod", scores)));
+  return cast_like(head_product(weights, cast(call.input(2), precision), true), queries);
+}
+
+/// The angles are [batch, length, pairs]. Without `num_heads`, a head is as wide as they turn.
+Term rotate_heads(const Call& call, Term cos, Term sin) {
+  const Term x = call.input(0);
+  const auto turn = [&](Term heads, int64_t head_axis) {
+    const int64_t pairs = call.integer("rotary_embedding_dim", 0) / 2;
+    const auto angles = [&](Term all) {
+      return unsqueeze(pairs > 0 ? slice(all, -1, {0}, {pairs}) : all, {head_axis});
+    };
+    return rotate(heads, angles(cos), angles(sin), call.flag("interleaved"));
+  };
+  const auto merged = [&] {
+    const Term count =
+        call.flag("num_heads") ? call.ints({call.count("num_heads")}) : dim(x, 2) / (dim(cos, -1) * 2);
+    return Terms{reshape(turn(reshape(x, {shape(x, 0, 2), count, dim(x, 2) / count}), 2), shape(x))};
+  };
+  return either(equal(rank(x), 3), merged, [&] { return Terms{turn(x, 1)}; })[0];
+}
+
+Term rotary_embedding(const Call& call) {
+  const auto angles = [&](size_t input) {
+    return call.optional(3) ? gather(call.input(input), call.input(3)) : call.input(input);
+  };
+  const Term cos = angles(1);
+  return rotate_heads(call, cos, angles(2));
+}
+
+/// Here one position stands for that of the first token.
+Term contrib_rotary_embedding(const Call& call) {
+  if (call.flag("is_packed_batching")) fail(ErrorCode::Unsupported, "is_packed_batching");
+  const Term given = call.input(1);
+  const auto counted = [&] { return Terms{reshape(given, {1, 1}) + iota(dim(call.input(0), -2))}; };
+  const Term places = either(equal(extent(given), 1), counted, [&] { return Terms{given}; })[0];
+  const Term cos = gather(call.input(2), places);
+  return rotate_heads(call, cos, gather(call.input(3), places));
+}
+
+constexpr Lowering kLowerings[] = {
+    {"Attention", attention},
+    {"RotaryEmbedding", rotary_embedding},
+    {"ai.onnx.preview:FlexAttention", flex_attention},
+    {"com.microsoft:RotaryEmbedding", contrib_rotary_embedding},
+};
+
+}  // namespace
+
+Lowerings attention_lowerings() { return kLowerings; }
+
+}  // namespace tickgraph::onnx_import

@@ -1,0 +1,88 @@
+#include <bit>
+#include <cmath>
+#include <map>
+#include <unordered_map>
+
+#include <tickgraph/graph/ops/vocabulary.h>
+#include <tickgraph/memory/convert.h>
+
+namespace tickgraph::op {
+namespace {
+
+/// Integers that are equal where the elements match.
+std::vector<int64_t> identities(const Tensor& tensor) {
+  if (!is_float(tensor.type())) return to_integers(tensor);
+  std::vector<int64_t> bits;
+  for (const double value : to_reals(tensor))
+    bits.push_back(std::isnan(value) ? -1 : std::bit_cast<int64_t>(value + 0.0));
+  return bits;
+}
+
+/// The table is built from the queries, which are usually far fewer than the keys.
+template <class Key, class List>
+void look_up(const List& queries, const List& keys, int64_t* positions) {
+  std::unordered_map<Key, int64_t> found;
+  for (const Key query : queries) found[query] = std::ssize(keys);
+  for (int64_t i = std::ssize(keys) - 1; i >= 0; --i) {
+    if (const auto entry = found.find(keys[i]); entry != found.end()) entry->second = i;
+  }
+  for (const Key query : queries) *positions++ = found[query];
+}
+
+}  // namespace
+
+TensorTypes Lookup::infer(Operands inputs, size_t /*outputs*/) const {
+  const DataType a = inputs[0].type;
+  const DataType b = inputs[1].type;
+  if (is_float(a) != is_float(b) || (a == DataType::String) != (b == DataType::String)) {
+    fail(ErrorCode::RunFailed, "cannot look up ", inputs[0], " among keys of ", b);
+  }
+  return {{DataType::Int64, inputs[0].shape}};
+}
+
+void Lookup::evaluate(Evaluation& call) const {
+  auto* positions = call.output().data<int64_t>();
+  if (call.input(0).type() == DataType::String) {
+    look_up<std::string_view>(call.input(0).span<std::string>(), call.input(1).span<std::string>(),
+                              positions);
+  } else {
+    look_up<int64_t>(identities(call.input(0)), identities(call.input(1)), positions);
+  }
+}
+
+void CountNGrams::fields(FieldVisitor& visit) { visit("most_skips", most_skips); }
+
+TensorTypes CountNGrams::infer(Operands inputs, size_t /*outputs*/) const {
+  if (inputs[0].type != DataType::Int64 || inputs[1].type != DataType::Int64 || inputs[0].rank() == 0 ||
+      inputs[1].rank() != 2 || inputs[1].shape[1] < 1) {
+    fail(ErrorCode::RunFailed, "expected int64 rows of tokens and of n-grams, got ", inputs[0], " and ",
+         inputs[1]);
+  }
+  Dims shape(inputs[0].shape.begin(), inputs[0].shape.end() - 1);
+  shape.push_back(inputs[1].shape[0]);
+  return {{DataType::Float32, shape}};
+}
+
+void CountNGrams::evaluate(Evaluation& call) const {
+  const int64_t length = call.input(0).shape().back();
+  const int64_t count = call.input(1).shape()[0];
+  const int64_t n = call.input(1).shape()[1];
+  std::vector<int64_t> gram(n);
+  for (int64_t row = 0; row * count < call.output().elements(); ++row) {
+    const int64_t* tokens = call.input(0).data<int64_t>() + row * length;
+    std::map<std::vector<int64_t>, float> seen;
+    for (int64_t skips = 0; skips <= (n == 1 ? 0 : std::min(most_skips, length)); ++skips) {
+      for (int64_t start = 0; start + (n - 1) * (skips + 1) < length; ++start) {
+        for (int64_t i = 0; i < n; ++i) gram[i] = tokens[start + i * (skips + 1)];
+        ++seen[gram];
+      }
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      std::copy_n(call.input(1).data<int64_t>() + i * n, n, gram.begin());
+      const auto found = seen.find(gram);
+      call.output().data<float>()[row * count + i] = found == seen.end() ? 0 : found->second;
+    }
+  }
+}
+
+}  // namespace tickgraph::op

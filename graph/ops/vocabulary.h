@@ -1,0 +1,28 @@
+#pragma once
+
+#include <tickgraph/graph/op.h>
+
+namespace tickgraph::op {
+
+// Here integers of any type match by value, and so do floats, among which NaN matches NaN.
+
+/// (x, keys) For each element, the Int64 position of the first equal key, or the number of keys.
+struct Lookup {
+  static constexpr OpTraits kTraits{.name = "Lookup", .min_inputs = 2, .max_inputs = 2};
+
+  TensorTypes infer(Operands inputs, size_t outputs) const;
+  void evaluate(Evaluation& call) const;
+};
+
+/// (x [..., length], grams [count, n]) gives [..., count]: how often each row of x holds each n-gram, as
+/// Float32. Both are Int64. An n-gram's tokens stand evenly apart, with at most `most_skips` between them.
+struct CountNGrams {
+  static constexpr OpTraits kTraits{.name = "CountNGrams", .min_inputs = 2, .max_inputs = 2};
+  int64_t most_skips = 0;
+
+  void fields(FieldVisitor& visit);
+  TensorTypes infer(Operands inputs, size_t outputs) const;
+  void evaluate(Evaluation& call) const;
+};
+
+}  // namespace tickgraph::op

@@ -1,0 +1,95 @@
+"""Downloads or exports real models for the opt-in tests and the benchmarks.
+
+    ./dev exec python tools/fetch_models.py [NAME...]
+
+Each becomes ~/.cache/tickgraph/models/NAME/model.onnx. The exporters are installed, on first use, into a
+virtual environment beside that folder; PyTorch makes it several gigabytes.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tickgraph"
+MODELS = CACHE / "models"
+ENVIRONMENT = CACHE / "exporters"
+HUB_PACKAGES = ("huggingface_hub>=0.34,<1",)
+EXPORT_PACKAGES = (*HUB_PACKAGES, "torch==2.8.0", "optimum-onnx[onnxruntime]==0.1.0", "pillow")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file of a Hugging Face repository or, given a task, of what Optimum exports from it."""
+
+    repository: str
+    file: str = "model.onnx"
+    task: str | None = None
+    opset: int = 17
+
+
+SOURCES = {
+    "minilm": Source("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm_int8": Source("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "piper": Source("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "resnet50": Source("microsoft/resnet-50", task="image-classification"),
+    "vit": Source("google/vit-base-patch16-224", task="image-classification"),
+    "distilgpt2": Source("distilbert/distilgpt2", task="text-generation-with-past"),
+    "whisper_encoder": Source("openai/whisper-tiny", "encoder_model.onnx", "automatic-speech-recognition"),
+    "whisper_decoder": Source("openai/whisper-tiny", "decoder_model.onnx", "automatic-speech-recognition"),
+}
+
+
+def tool(name: str, packages: tuple[str, ...]) -> Path:
+    """The path of a program in the exporters' environment, which is made or extended as needed."""
+    programs = ENVIRONMENT / "bin"
+    if not (programs / name).exists():
+        subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
+        subprocess.run([programs / "pip", "install", "--quiet", "--no-compile", *packages], check=True)
+    return programs / name
+
+
+def produce(source: Source, folder: Path) -> None:
+    if source.task is None:
+        command = [
+            tool("hf", HUB_PACKAGES),
+            "download",
+            source.repository,
+            source.file,
+            "--local-dir",
+            folder,
+        ]
+    else:
+        exporter = tool("optimum-cli", EXPORT_PACKAGES)
+        options = ["--model", source.repository, "--task", source.task, "--opset", str(source.opset)]
+        command = [exporter, "export", "onnx", *options, folder]
+    subprocess.run([str(part) for part in command], check=True, stdout=sys.stderr)
+
+
+def fetch(name: str) -> Path:
+    """The model's file, made first if it is missing."""
+    target = MODELS / name / "model.onnx"
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=MODELS) as folder:
+            produce(SOURCES[name], Path(folder))
+            shutil.move(Path(folder) / SOURCES[name].file, target)
+    return target
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(SOURCES)}")
+    names = parser.parse_args().names or list(SOURCES)
+    if unknown := [name for name in names if name not in SOURCES]:
+        parser.error(f"no model is called {', '.join(unknown)}")
+    for name in names:
+        print(fetch(name), flush=True)
+
+
+if __name__ == "__main__":
+    main()
