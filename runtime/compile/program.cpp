@@ -1,37 +1,9 @@
 #include <array>
 
-#include <tickgraph/runtime/compile/program.h>
+#include <tickgraph/runtime/compile/step_views.h>
 
 namespace tickgraph {
 namespace {
-
-/// Calls `visit(view, writes)` for every view of a step that is not a Kernel, those that are none too.
-template <class Visit>
-void for_each_view(const Work& work, const Visit& visit) {
-  const auto uses = [&](std::initializer_list<const View*> read, std::initializer_list<const View*> written) {
-    for (const View* view : read) visit(*view, false);
-    for (const View* view : written) visit(*view, true);
-  };
-  if (const auto* matmul = std::get_if<MatMulStep>(&work)) {
-    uses({&matmul->a, &matmul->b, &matmul->epilogue.bias, &matmul->epilogue.addend, &matmul->a_zero,
-          &matmul->b_zero},
-         {&matmul->out});
-  } else if (const auto* conv = std::get_if<ConvStep>(&work)) {
-    uses({&conv->x, &conv->weights, &conv->epilogue.bias, &conv->epilogue.addend}, {&conv->out});
-  } else if (const auto* pool = std::get_if<PoolStep>(&work)) {
-    uses({&pool->x}, {&pool->out});
-  } else if (const auto* cell = std::get_if<RecurrentStep>(&work)) {
-    uses({&cell->gates, &cell->weights, &cell->hidden_bias, &cell->first_h, &cell->first_c},
-         {&cell->y, &cell->last_c});
-  } else if (const auto* host = std::get_if<HostStep>(&work)) {
-    for (const View& view : host->inputs) visit(view, false);
-    for (const View& view : host->outputs) visit(view, true);
-  } else if (const auto* branch = std::get_if<BranchStep>(&work)) {
-    uses({&branch->selector}, {});
-  } else if (const auto* loop = std::get_if<LoopStep>(&work)) {
-    uses({&loop->limit, &loop->condition}, {&loop->trip});
-  }
-}
 
 std::string work_text(const Work& work) {
   if (const auto* kernel = std::get_if<Kernel>(&work)) return to_string(*kernel);

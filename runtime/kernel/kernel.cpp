@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <tickgraph/runtime/kernel/kernel.h>
+#include <tickgraph/runtime/kernel/simplify.h>
 
 namespace tickgraph {
 namespace {
@@ -43,13 +43,7 @@ std::vector<bool> Kernel::varies_in_row() const {
 }
 
 bool Kernel::can_fail() const {
-  return std::ranges::any_of(exprs, [&](const Expr& expr) {
-    if (expr.kind != ExprKind::Apply || !divides(expr.function) || is_float(expr.type)) {
-      return expr.kind == ExprKind::Check;
-    }
-    const Expr& divisor = exprs[expr.args[1]];
-    return divisor.kind != ExprKind::Constant || divisor.integer == 0;
-  });
+  return std::ranges::any_of(exprs, [&](const Expr& expr) { return tickgraph::can_fail(*this, expr); });
 }
 
 bool is_arithmetic_type(DataType type) {

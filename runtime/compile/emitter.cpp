@@ -1,0 +1,183 @@
+#include <cstring>
+
+#include <tickgraph/runtime/compile/kernel_builder.h>
+
+namespace tickgraph {
+namespace {
+
+/// A constant that is broadcast to more than this many bytes is expanded at run time, not while compiling.
+constexpr size_t kMaxExpandedConstantBytes = size_t{1} << 20;
+
+template <class Element>
+Element* copy_strided(const Element* from, std::span<const int64_t> shape, const int64_t* strides,
+                      Element* to) {
+  if (shape.size() == 1) {
+    for (int64_t i = 0; i < shape.front(); ++i) std::memcpy(to++, from + i * *strides, sizeof(Element));
+    return to;
+  }
+  for (int64_t i = 0; i < shape.front(); ++i)
+    to = copy_strided(from + i * *strides, shape.subspan(1), strides + 1, to);
+  return to;
+}
+
+Tensor gather_strided(const Tensor& source, int64_t offset, const Shape& shape, const Shape& strides) {
+  Tensor result = Tensor::allocate(source.type(), shape);
+  const auto copy_as = [&]<class Element>(Element) {
+    copy_strided(source.data<Element>() + offset, shape, strides.data(), result.data<Element>());
+  };
+  switch (element_size(source.type())) {
+    case 1: copy_as(uint8_t{}); break;
+    case 2: copy_as(uint16_t{}); break;
+    case 4: copy_as(uint32_t{}); break;
+    default: copy_as(uint64_t{}); break;
+  }
+  return result;
+}
+
+}  // namespace
+
+Emitter::Emitter(std::shared_ptr<const Graph> graph, const Backend& backend, ConstantCache& constants)
+    : backend_(backend), constants_(constants), program_{.graph = std::move(graph)} {}
+
+View Emitter::temporary(DataType type, const Dims& shape) {
+  program_.buffers.push_back({type, product(shape)});
+  rewritten_.push_back(false);
+  return {static_cast<BufferId>(program_.buffers.size() - 1), 0, shape, row_major_strides(shape)};
+}
+
+View Emitter::temporary_like(DataType type, const Dims& shape, const View& like) {
+  View view = temporary(type, shape);
+  if (is_dense(like)) return view;
+  const std::vector<size_t> order = memory_order(like);
+  Dim stride = 1;
+  for (size_t i = order.size(); i-- > 0;) {
+    view.strides[order[i]] = stride;
+    stride *= shape[order[i]];
+  }
+  return view;
+}
+
+View Emitter::constant(const Tensor& tensor) {
+  const Dims shape = to_dims(tensor.shape());
+  const auto [entry, is_new] =
+      constant_buffers_.try_emplace({tensor.data(), tensor.type(), tensor.elements()});
+  if (is_new) {
+    entry->second = temporary(tensor.type(), shape).buffer;
+    program_.buffers.back().role = BufferRole::Constant;
+    program_.buffers.back().constant = tensor;
+  }
+  return {entry->second, 0, shape, row_major_strides(shape)};
+}
+
+View Emitter::integers(const Dims& values, const Dims& shape) {
+  if (std::ranges::all_of(values, &Dim::is_constant))
+    return constant(Tensor::of(pinned(shape), Sizes()(values)));
+  View result = temporary(DataType::Int64, shape);
+  KernelBuilder kernel(*this, {});
+  for (int64_t i = 0; i < std::ssize(values); ++i) kernel.store({result.buffer, i}, kernel.size(values[i]));
+  kernel.emit();
+  return result;
+}
+
+Tensor Emitter::constant_value(const View& view) {
+  const Tensor source = program_.buffers[view.buffer].constant;
+  const Shape shape = pinned(view.shape);
+  const int64_t offset = view.offset.pin();
+  if (shape.elements() == 0) return Tensor::allocate(source.type(), shape);
+  if (is_dense(view)) {
+    const size_t size = element_size(source.type());
+    return {source.type(), shape, source.buffer().view(offset * size, shape.elements() * size)};
+  }
+  const Shape strides = pinned(view.strides);
+  return constants_.tensor(text("view ", offset, shape, strides), {source},
+                           [&] { return gather_strided(source, offset, shape, strides); });
+}
+
+bool Emitter::covers_buffer(const View& view) const {
+  return view.offset.same(0) && is_dense(view) &&
+         product(view.shape).same(program_.buffers[view.buffer].length);
+}
+
+void Emitter::copy(const View& from, const View& to) {
+  if (is_empty(to.shape)) return;
+  KernelBuilder kernel(*this, to.shape);
+  kernel.store(to, kernel.load_bits(from));
+  emit(std::move(kernel).finish());
+}
+
+View Emitter::dense(const View& view) {
+  if (is_dense(view)) return view;
+  const auto fixed = [](const Dims& dims) { return std::ranges::all_of(dims, &Dim::is_constant); };
+  if (is_constant(view) && view.offset.is_constant() && fixed(view.shape) && fixed(view.strides)) {
+    const size_t bytes = product(view.shape).hint() * element_size(type_of(view));
+    if (bytes <= std::max(kMaxExpandedConstantBytes, program_.buffers[view.buffer].constant.bytes()))
+      return constant(constant_value(view));
+  }
+  View result = temporary(type_of(view), view.shape);
+  copy(view, result);
+  return result;
+}
+
+View Emitter::reshape(const View& view, const Dims& shape) {
+  if (std::optional<View> result = reshaped(view, shape)) return *std::move(result);
+  return *reshaped(dense(view), shape);
+}
+
+void Emitter::emit(Work work) {
+  blocks_[current_block_].steps.push_back(
+      {std::move(work), node_ == kNone ? std::vector<NodeId>{} : std::vector{node_}});
+}
+
+void Emitter::emit_checked(Kernel kernel) {
+  emit(std::move(kernel));
+  if (!takes(blocks_[current_block_].steps.back().work)) ++refusals_;
+}
+
+BlockId Emitter::add_block() {
+  blocks_.emplace_back();
+  return static_cast<BlockId>(blocks_.size() - 1);
+}
+
+Emitter::Mark Emitter::mark() const {
+  const DraftBlock& current = blocks_[current_block_];
+  return {current_block_, node_, current.steps.size(), current.regions.size(), refusals_};
+}
+
+void Emitter::roll_back(const Mark& mark) {
+  current_block_ = mark.block;
+  node_ = mark.node;
+  refusals_ = mark.refusals;
+  blocks_[mark.block].steps.resize(mark.steps);
+  blocks_[mark.block].regions.resize(mark.regions);
+}
+
+BlockId Emitter::number_block(BlockId draft, StepId owner) {
+  const auto block = static_cast<BlockId>(program_.blocks.size());
+  program_.blocks.push_back({.regions = std::move(blocks_[draft].regions), .owner = owner});
+  for (Step& step : blocks_[draft].steps) {
+    const auto id = static_cast<StepId>(program_.steps.size());
+    program_.blocks[block].steps.push_back(id);
+    program_.steps.emplace_back();
+    if (auto* loop = std::get_if<LoopStep>(&step.work)) loop->body = number_block(loop->body, id);
+    if (auto* branch = std::get_if<BranchStep>(&step.work)) {
+      for (BlockId& arm : branch->arms) arm = number_block(arm, id);
+    }
+    step.block = block;
+    program_.steps[id] = std::move(step);
+  }
+  return block;
+}
+
+Program Emitter::finish() && {
+  number_block(kMainBlock, kNone);
+  std::vector<bool> used(program_.buffers.size());
+  for (const Step& step : program_.steps)
+    for_each_buffer(step.work, [&](BufferId buffer, bool) { used[buffer] = true; });
+  for (size_t buffer = 0; buffer < used.size(); ++buffer) {
+    ProgramBuffer& info = program_.buffers[buffer];
+    if (!used[buffer] && info.role != BufferRole::Output) info = {info.type, 0};
+  }
+  return std::move(program_);
+}
+
+}  // namespace tickgraph

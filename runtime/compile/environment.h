@@ -1,0 +1,64 @@
+#pragma once
+
+#include <tickgraph/runtime/backend.h>
+#include <tickgraph/runtime/compile/schedule.h>
+
+namespace tickgraph {
+
+/// What is known of a value besides its content.
+struct Provenance {
+  /// It was worked out while compiling, so later programs may build it in.
+  bool constant = false;
+  /// This run made it and nothing else shares its memory, so a caller may have it.
+  bool fresh = false;
+  /// Its elements, or the axes whose bits are set, are expected to change from run to run.
+  bool dynamic_elements = false;
+  uint16_t dynamic_axes = 0;
+};
+
+/// The values that are alive between the programs of one run.
+class Environment {
+ public:
+  Environment(const Schedule& schedule, Queue& queue)
+      : schedule_(schedule), queue_(queue), places_(schedule.graph().values.size() + kSpareValues, kNone) {}
+
+  /// Ids past the graph's own, through which a chunk of a loop is given its limit and reports back.
+  ValueId chunk_trips() const { return static_cast<ValueId>(places_.size() - 1); }
+  ValueId chunk_condition() const { return static_cast<ValueId>(places_.size() - 2); }
+  ValueId chunk_first_trip() const { return static_cast<ValueId>(places_.size() - 3); }
+
+  /// None if it was never set. References last until the next `set`.
+  const Value& operator[](ValueId value) const { return slot(value).value; }
+  const Provenance& provenance(ValueId value) const { return slot(value).provenance; }
+  /// A share in the value, which is then no longer fresh. It may also be one of the graph's stored tensors.
+  Value share(ValueId value);
+  /// Brings a tensor to the host, for good.
+  const Tensor& on_host(ValueId value);
+
+  void set(ValueId value, Value content, Provenance provenance = {});
+  /// The value, moved out if it is not a stored one.
+  Value take(ValueId value);
+  void release(ValueId value);
+  void clear();
+
+ private:
+  static constexpr size_t kSpareValues = 3;
+  struct Slot {
+    Value value;
+    Provenance provenance;
+    ValueId id = kNone;
+  };
+  const Slot& slot(ValueId value) const { return places_[value] == kNone ? empty_ : slots_[places_[value]]; }
+
+  const Schedule& schedule_;
+  Queue& queue_;
+  /// Few values are alive at once, so they are kept together and found through `places_`.
+  std::vector<Slot> slots_;
+  std::vector<int32_t> places_;
+  Slot empty_;
+};
+
+/// `value` itself unless it is, or holds, a tensor on a device.
+Value to_host(const Value& value, Queue& queue);
+
+}  // namespace tickgraph

@@ -1,0 +1,175 @@
+#include <cmath>
+#include <unordered_map>
+
+#include <tickgraph/memory/convert.h>
+#include <tickgraph/runtime/compile/kernel_builder.h>
+#include <tickgraph/runtime/compile/passes.h>
+#include <tickgraph/runtime/kernel/merge.h>
+
+namespace tickgraph {
+namespace {
+
+/// How many steps a product may be moved down, to where its residual is ready.
+constexpr size_t kWindow = 32;
+
+/// What a MatMulStep and a ConvStep have in common.
+struct Product {
+  View& out;
+  Epilogue& epilogue;
+  const View& weights;
+};
+
+std::optional<Product> as_product(Work& work) {
+  if (auto* matmul = std::get_if<MatMulStep>(&work)) return Product{matmul->out, matmul->epilogue, matmul->b};
+  if (auto* conv = std::get_if<ConvStep>(&work)) return Product{conv->out, conv->epilogue, conv->weights};
+  return std::nullopt;
+}
+
+/// A kernel's access as a view with the product's axes, if it steps evenly along each of them.
+View on_axes_of(const View& out, std::span<const CommonAxis> axes, BufferId buffer, const Affine& at) {
+  View view{buffer, at.offset, out.shape, Dims(out.rank(), 0)};
+  for (const CommonAxis& axis : axes) {
+    const Dim stride = at.strides[axis.second.axis] * axis.second.scale;
+    if (axis.first.scale.same(1)) view.strides[axis.first.axis] = stride;
+    if (!stride.same(view.strides[axis.first.axis] * axis.first.scale)) return {};
+  }
+  return view;
+}
+
+/// A kernel that applies one function to all of a product's result and one other operand.
+struct Follower {
+  ScalarOp function;
+  /// One of these is the other operand.
+  std::optional<double> number;
+  View operand;
+  BufferId result;
+};
+
+std::optional<Follower> as_follower(const Emitter& emit, const Kernel& kernel, const View& out) {
+  if (kernel.exprs.size() != 3 || kernel.stores.size() != 1) return std::nullopt;
+  const Expr& apply = kernel.exprs.back();
+  const Store& store = kernel.stores.front();
+  if (apply.kind != ExprKind::Apply || apply.args[1] == kNone || apply.args[0] == apply.args[1] ||
+      store.value != 2)
+    return std::nullopt;
+  const bool is_first = kernel.exprs[apply.args[0]].buffer == out.buffer;
+  const Expr& own = kernel.exprs[apply.args[is_first ? 0 : 1]];
+  const Expr& other = kernel.exprs[apply.args[is_first ? 1 : 0]];
+  const ProgramBuffer& result = emit.program().buffers[store.buffer];
+  if (own.buffer != out.buffer || own.args[0] != kNone || other.args[0] != kNone || !same(own.at, store.at) ||
+      result.type != emit.type_of(out) || !result.length.same(product(out.shape)) ||
+      (apply.function == ScalarOp::Sub && !is_first)) {
+    return std::nullopt;
+  }
+  const auto axes = align_accesses(out.shape, {out.offset, out.strides}, kernel.extents, own.at);
+  if (!axes) return std::nullopt;
+  if (other.kind == ExprKind::Constant) return Follower{apply.function, other.real, {}, store.buffer};
+  const View operand = other.kind == ExprKind::Load ? on_axes_of(out, *axes, other.buffer, other.at) : View{};
+  return operand ? std::optional(Follower{apply.function, std::nullopt, operand, store.buffer})
+                 : std::nullopt;
+}
+
+/// The other operand as a vector over the channels, if it varies along nothing else.
+View per_channel(Emitter& emit, const Follower& follower, const View& out) {
+  const Dims channels{out.shape.back()};
+  if (follower.number)
+    return broadcast(emit.constant(converted(Tensor::scalar(*follower.number), emit.type_of(out))), channels);
+  const View& operand = follower.operand;
+  if (!is_uniform(selected(operand, operand.rank() - 1, 0))) return {};
+  return {operand.buffer, operand.offset, channels, {operand.strides.back()}};
+}
+
+bool fold(Emitter& emit, const Product& product, const Follower& follower) {
+  Epilogue& epilogue = product.epilogue;
+  const ScalarOp function = follower.function;
+  const bool has_low = std::isfinite(epilogue.low);
+  if (std::isfinite(epilogue.high)) return false;
+  if (function == ScalarOp::Max || function == ScalarOp::Min) {
+    if (!follower.number || !std::isfinite(*follower.number) ||
+        (has_low && (function == ScalarOp::Max || *follower.number < epilogue.low)))
+      return false;
+    (function == ScalarOp::Max ? epilogue.low : epilogue.high) = *follower.number;
+    return true;
+  }
+  if (has_low) return false;
+
+  const View vector = per_channel(emit, follower, product.out);
+  const auto is_fixed = [&](const View& view) {
+    return emit.is_constant(view) && view.offset.is_constant() && view.shape.front().is_constant();
+  };
+  const bool folds_constants =
+      vector && is_fixed(vector) && (!epilogue.bias || is_fixed(epilogue.bias)) &&
+      vector.shape.front().hint() <= emit.program().buffers[product.weights.buffer].length.hint();
+  const View values = folds_constants ? emit.constant(emit.constant_value(vector)) : View{};
+  if (folds_constants && (function == ScalarOp::Add || function == ScalarOp::Sub)) {
+    const View added = function == ScalarOp::Add ? values : emit_map(emit, ScalarOp::Neg, values);
+    epilogue.bias = epilogue.bias ? emit_map(emit, ScalarOp::Add, epilogue.bias, added) : added;
+    return true;
+  }
+  if (folds_constants && function == ScalarOp::Mul && emit.is_constant(product.weights) && !epilogue.addend) {
+    if (!std::ranges::all_of(to_reals(emit.constant_value(values)),
+                             [](double factor) { return std::isfinite(factor); }))
+      return false;
+    epilogue.scale = emit.constant_value(
+        epilogue.scale.defined() ? emit_map(emit, ScalarOp::Mul, emit.constant(epilogue.scale), values)
+                                 : values);
+    if (epilogue.bias) epilogue.bias = emit_map(emit, ScalarOp::Mul, epilogue.bias, values);
+    return true;
+  }
+  if (function != ScalarOp::Add || !follower.operand) return false;
+  if (vector && !epilogue.bias && is_dense(vector)) {
+    epilogue.bias = vector;
+    return true;
+  }
+  if (epilogue.addend || !is_dense(follower.operand)) return false;
+  epilogue.addend = follower.operand;
+  epilogue.addend.strides = row_major_strides(epilogue.addend.shape);
+  return true;
+}
+
+void fold_block(Emitter& emit, std::vector<Step>& steps, const UseCounts& uses) {
+  // Where each product whose result has just one reader stands, by the buffer of that result.
+  std::unordered_map<BufferId, size_t> products;
+  std::vector<bool> dropped(steps.size());
+  const auto note = [&](size_t at) {
+    const std::optional<Product> product = as_product(steps[at].work);
+    if (product && is_float(emit.type_of(product->out)) && uses.reads[product->out.buffer] == 1)
+      products[product->out.buffer] = at;
+  };
+  const auto can_sink = [&](size_t from, size_t to) {
+    const Effects effects = effects_of(emit, steps[from].work);
+    for (size_t at = from + 1; at < to; ++at) {
+      if (to - from > kWindow || (!dropped[at] && conflict(emit, effects, effects_of(emit, steps[at].work))))
+        return false;
+    }
+    return true;
+  };
+  for (size_t at = 0; at < steps.size(); ++at) {
+    note(at);
+    const auto* kernel = std::get_if<Kernel>(&steps[at].work);
+    for (size_t i = 0; kernel != nullptr && i < kernel->exprs.size(); ++i) {
+      const auto found = products.find(kernel->exprs[i].buffer);
+      if (found == products.end()) continue;
+      const size_t from = found->second;
+      const Product product = *as_product(steps[from].work);
+      const std::optional<Follower> follower = as_follower(emit, *kernel, product.out);
+      if (!follower || !can_sink(from, at) || !fold(emit, product, *follower)) continue;
+      product.out.buffer = follower->result;
+      std::ranges::copy(steps[at].nodes, std::back_inserter(steps[from].nodes));
+      steps[at] = std::move(steps[from]);
+      dropped[from] = true;
+      note(at);
+      break;
+    }
+  }
+  drop_steps(steps, dropped);
+}
+
+}  // namespace
+
+void fold_epilogues(Emitter& emit) {
+  const UseCounts uses(emit);
+  for (const BlockId block : blocks_inside_out(emit)) fold_block(emit, emit.block(block).steps, uses);
+}
+
+}  // namespace tickgraph

@@ -1,0 +1,180 @@
+#include <numeric>
+#include <utility>
+
+#include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/reduction.h>
+#include <tickgraph/graph/ops/shape_rules.h>
+#include <tickgraph/runtime/compile/lowering.h>
+
+namespace tickgraph {
+namespace {
+
+/// The result lies in memory as its largest computed operand does, so that a layout lasts through a chain.
+View elementwise_result(const Lowering& node) {
+  const View& leader = *std::ranges::max_element(node.inputs, {}, [&](const View& view) {
+    int64_t moving = 1;
+    for (size_t axis = 0; axis < view.rank(); ++axis)
+      moving *= view.strides[axis].same(0) ? 1 : view.shape[axis].hint();
+    return std::pair(moving, !node.emit.is_constant(view));
+  });
+  return node.emit.temporary_like(node.type(), node.shape(), broadcast(leader, node.shape()));
+}
+
+ExprId power(KernelBuilder& kernel, ExprId base, ExprId exponent) {
+  const Expr& known = kernel[exponent];
+  const double value = known.kind != ExprKind::Constant ? 0
+                       : is_float(known.type)           ? known.real
+                                                        : static_cast<double>(known.integer);
+  if (value != 2 && value != 3) return kernel.apply(ScalarOp::Pow, base, exponent);
+  const ExprId square = kernel.apply(ScalarOp::Mul, base, base);
+  return value == 2 ? square : kernel.apply(ScalarOp::Mul, square, base);
+}
+
+Views lower_elementwise(const Lowering& node) {
+  if (!node.is_arithmetic()) return {};
+  const ScalarOp function = node.attributes<op::Elementwise>().function;
+  const View result = elementwise_result(node);
+  KernelBuilder kernel(node.emit, result.shape);
+  std::array<ExprId, 3> args{kNone, kNone, kNone};
+  for (size_t i = 0; i < node.inputs.size(); ++i) args.at(i) = kernel.load(node.inputs[i]);
+  kernel.store(result, function == ScalarOp::Pow ? power(kernel, args[0], args[1])
+                                                 : kernel.apply(function, args[0], args[1], args[2]));
+  kernel.emit();
+  return {result};
+}
+
+Views lower_cast(const Lowering& node) {
+  if (node.operands[0].type != node.type() && !node.is_arithmetic()) return {};
+  return {emit_cast(node.emit, node.input(0), node.type())};
+}
+
+Views lower_range(const Lowering& node) {
+  if (!node.is_arithmetic()) return {};
+  const View result = node.emit.temporary(node.type(), node.shape());
+  KernelBuilder kernel(node.emit, result.shape);
+  if (is_integer(node.type())) {
+    kernel.store(result, kernel.index({node.operands[0].dims().front(), node.operands[2].dims()}));
+  } else {
+    const DataType type = arithmetic_type(node.type());
+    const ExprId steps = kernel.apply(ScalarOp::Mul, kernel.cast(kernel.coordinate(0), type),
+                                      kernel.constant(type, node.operands[2].reals().front()));
+    kernel.store(result,
+                 kernel.apply(ScalarOp::Add, steps, kernel.constant(type, node.operands[0].reals().front())));
+  }
+  kernel.emit();
+  return {result};
+}
+
+/// A kernel whose rows run along some axes of the node's first input.
+class RowKernel : public KernelBuilder {
+ public:
+  RowKernel(const Lowering& node, const std::vector<size_t>& axes)
+      : KernelBuilder(node.emit, node.inputs[0].shape, axes), node_(node), row_shape_(node.inputs[0].shape) {
+    for (const size_t axis : axes) row_length_ *= std::exchange(row_shape_[axis], 1);
+    element = load(node.inputs[0]);
+    if (type_of(element) == DataType::Bool) element = cast(element, DataType::Int32);
+  }
+
+  ExprId mean(ExprId value) {
+    // An integer sum is widened, so that it does not wrap before the division.
+    if (!is_float(type_of(value))) value = cast(value, DataType::Int64);
+    return apply(ScalarOp::Div, reduce(ScalarOp::Add, value), cast(size(row_length_), type_of(value)));
+  }
+  Views give_per_row(ExprId value) { return give(value, row_shape_); }
+  Views give_per_element(ExprId value) { return give(value, node_.shape()); }
+
+  ExprId element = kNone;
+
+ private:
+  Views give(ExprId value, const Dims& shape) {
+    const View result = node_.emit.temporary_like(node_.type(), shape, node_.inputs[0]);
+    store(result, value);
+    emit();
+    return {node_.emit.reshape(result, node_.shape())};
+  }
+
+  const Lowering& node_;
+  Dims row_shape_;
+  Dim row_length_ = 1;
+};
+
+Views lower_reduce(const Lowering& node) {
+  if (!node.is_arithmetic()) return {};
+  const auto& reduce = node.attributes<op::Reduce>();
+  RowKernel kernel(node, reduce.axes(node.operands));
+  switch (reduce.kind) {
+    case op::ReduceKind::Sum: return kernel.give_per_row(kernel.reduce(ScalarOp::Add, kernel.element));
+    case op::ReduceKind::Mean: return kernel.give_per_row(kernel.mean(kernel.element));
+    case op::ReduceKind::Prod: return kernel.give_per_row(kernel.reduce(ScalarOp::Mul, kernel.element));
+    case op::ReduceKind::Max: return kernel.give_per_row(kernel.reduce(ScalarOp::Max, kernel.element));
+    case op::ReduceKind::Min: return kernel.give_per_row(kernel.reduce(ScalarOp::Min, kernel.element));
+  }
+  return {};
+}
+
+Views lower_arg_reduce(const Lowering& node) {
+  if (!node.is_arithmetic()) return {};
+  const auto& arg = node.attributes<op::ArgReduce>();
+  const size_t axis = resolve_axis(arg.axis, node.inputs[0].rank());
+  const Dim& length = node.inputs[0].shape[axis];
+  RowKernel kernel(node, {axis});
+  const ExprId x = kernel.element;
+  ExprId is_extreme =
+      kernel.apply(ScalarOp::Equal, x, kernel.reduce(arg.largest ? ScalarOp::Max : ScalarOp::Min, x));
+  if (is_float(kernel.type_of(x)))
+    is_extreme = kernel.apply(ScalarOp::Or, is_extreme, kernel.apply(ScalarOp::IsNan, x));
+  const DataType type = length < INT32_MAX ? DataType::Int32 : DataType::Int64;
+  const ExprId otherwise = arg.last ? kernel.constant(type, 0) : kernel.cast(kernel.size(length), type);
+  const ExprId candidate =
+      kernel.apply(ScalarOp::Select, is_extreme, kernel.cast(kernel.coordinate(axis), type), otherwise);
+  return kernel.give_per_row(kernel.reduce(arg.last ? ScalarOp::Max : ScalarOp::Min, candidate));
+}
+
+Views lower_softmax(const Lowering& node) {
+  if (!node.is_arithmetic()) return {};
+  const auto& softmax = node.attributes<op::Softmax>();
+  RowKernel kernel(node, {resolve_axis(softmax.axis, node.shape().size())});
+  const ExprId shifted =
+      kernel.apply(ScalarOp::Sub, kernel.element, kernel.reduce(ScalarOp::Max, kernel.element));
+  const ExprId weight = kernel.apply(ScalarOp::Exp, shifted);
+  const ExprId total = kernel.reduce(ScalarOp::Add, weight);
+  if (softmax.log)
+    return kernel.give_per_element(kernel.apply(ScalarOp::Sub, shifted, kernel.apply(ScalarOp::Log, total)));
+  const ExprId share = kernel.apply(ScalarOp::Div, kernel.constant(kernel.type_of(total), 1), total);
+  return kernel.give_per_element(kernel.apply(ScalarOp::Mul, weight, share));
+}
+
+Views lower_normalize(const Lowering& node) {
+  if (!node.is_arithmetic()) return {};
+  const auto& normalize = node.attributes<op::Normalize>();
+  const size_t first = resolve_axis(normalize.axis, node.shape().size());
+  std::vector<size_t> axes(node.shape().size() - first);
+  std::iota(axes.begin(), axes.end(), first);
+  RowKernel kernel(node, axes);
+  const ExprId x = normalize.center ? kernel.apply(ScalarOp::Sub, kernel.element, kernel.mean(kernel.element))
+                                    : kernel.element;
+  const DataType type = kernel.type_of(x);
+  const ExprId variance = kernel.apply(ScalarOp::Add, kernel.mean(kernel.apply(ScalarOp::Mul, x, x)),
+                                       kernel.constant(type, normalize.epsilon));
+  const ExprId scale =
+      kernel.apply(ScalarOp::Div, kernel.constant(type, 1), kernel.apply(ScalarOp::Sqrt, variance));
+  return kernel.give_per_element(kernel.apply(ScalarOp::Mul, x, scale));
+}
+
+}  // namespace
+
+LoweringRules arithmetic_rules() {
+  static constexpr auto kRules = std::to_array<LoweringRules::value_type>({
+      {op::Elementwise::kTraits.name, lower_elementwise},
+      {op::Cast::kTraits.name, lower_cast},
+      {op::Range::kTraits.name, lower_range},
+      {op::Reduce::kTraits.name, lower_reduce},
+      {op::ArgReduce::kTraits.name, lower_arg_reduce},
+      {op::Softmax::kTraits.name, lower_softmax},
+      {op::Normalize::kTraits.name, lower_normalize},
+  });
+  return kRules;
+}
+
+}  // namespace tickgraph

@@ -1,0 +1,142 @@
+#include <tickgraph/graph/ops/matmul.h>
+#include <tickgraph/graph/ops/shape_rules.h>
+#include <tickgraph/runtime/compile/lowering.h>
+
+namespace tickgraph {
+namespace {
+
+/// The view as matrices with adjacent rows or columns that do not overlap, copied if it must be.
+View as_matrices(Emitter& emit, View view) {
+  const size_t row = view.rank() - 2;
+  const size_t column = view.rank() - 1;
+  const auto fits = [&](size_t along, size_t across) {
+    if (!view.shape[along].same(1) && !view.strides[along].same(1)) return false;
+    if (!view.shape[across].same(1) && view.strides[across] < view.shape[along]) return false;
+    view.strides[along] = 1;
+    if (view.shape[across].same(1)) view.strides[across] = view.shape[along];
+    return true;
+  };
+  const bool forwards = std::ranges::none_of(view.strides, [](const Dim& stride) { return stride < 0; });
+  if (forwards && (fits(column, row) || fits(row, column))) return view;
+  view = emit.dense(view);
+  view.strides = row_major_strides(view.shape);
+  return view;
+}
+
+/// Half-precision operands are multiplied and summed in single precision.
+View widened(const Lowering& node, size_t index) {
+  const View view = node.input(index);
+  return view && is_float(node.emit.type_of(view))
+             ? emit_cast(node.emit, view, arithmetic_type(node.emit.type_of(view)))
+             : view;
+}
+
+Views finish(const Lowering& node, const View& result) { return {emit_cast(node.emit, result, node.type())}; }
+
+/// A zero point as one value for each of `count` rows or columns, or none if it also varies by batch.
+View zero_points(Emitter& emit, const View& zero, const Dim& count) {
+  const Dim elements = product(zero.shape);
+  const bool is_vector =
+      std::ranges::any_of(zero.shape, [&](const Dim& size) { return size.same(elements); });
+  if (elements != 1 && (!is_vector || elements != count)) return {};
+  return broadcast(emit.reshape(zero, {elements}), {count});
+}
+
+Views lower_matmul(const Lowering& node) {
+  if (!node.is_arithmetic() || node.type() == DataType::Bool) return {};
+  View a = widened(node, 0);
+  View b = widened(node, 1);
+  if (a.rank() == 1) a = with_axis(a, 0);
+  if (b.rank() == 1) b = with_axis(b, 1);
+  const Dims batch =
+      broadcast_shapes({a.shape.begin(), a.shape.end() - 2}, {b.shape.begin(), b.shape.end() - 2});
+  const auto over_batch = [&](const View& matrices) {
+    Dims shape = batch;
+    shape.insert(shape.end(), matrices.shape.end() - 2, matrices.shape.end());
+    return broadcast(matrices, shape);
+  };
+  a = over_batch(a);
+  b = over_batch(b);
+
+  // With one b for the whole batch, the batch is just more rows.
+  const bool one_b =
+      std::all_of(b.strides.begin(), b.strides.end() - 2, [](const Dim& stride) { return stride.same(0); });
+  if (one_b && (!node.input(2) || is_uniform(node.input(2)))) {
+    a = node.emit.reshape(a, {product(batch) * a.shape[batch.size()], a.shape.back()});
+    while (b.rank() > 2) b = selected(b, 0, 0);
+  }
+  MatMulStep step = plan_matmul(node.emit, a, b, arithmetic_type(node.type()));
+  if (node.input(2) && !(step.a_zero = zero_points(node.emit, node.input(2), a.shape[a.rank() - 2])))
+    return {};
+  if (node.input(3) && !(step.b_zero = zero_points(node.emit, node.input(3), b.shape.back()))) return {};
+  const View result = step.out;
+  emit_matmul(node.emit, std::move(step));
+  return finish(node, node.emit.reshape(result, node.shape()));
+}
+
+View channels_last(Emitter& emit, const View& x) {
+  View view = emit.dense(moved_axis(x, 1, x.rank() - 1));
+  view.strides = row_major_strides(view.shape);
+  return view;
+}
+
+View channels_last_result(const Lowering& node) {
+  Dims shape = node.shape();
+  std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  return node.emit.temporary(arithmetic_type(node.type()), shape);
+}
+
+template <class Convolution>
+Views lower_conv(const Lowering& node) {
+  if (!node.is_arithmetic() || node.type() == DataType::Bool) return {};
+  const auto& conv = node.attributes<Convolution>();
+  const View result = channels_last_result(node);
+  ConvStep step{.x = channels_last(node.emit, widened(node, 0)),
+                .weights = widened(node, 1),
+                .out = result,
+                .axes = conv.axes(node.operands),
+                .groups = conv.groups,
+                .transposed = std::is_same_v<Convolution, op::ConvTranspose>};
+  if (node.input(2)) step.epilogue.bias = node.emit.dense(widened(node, 2));
+  emit_conv(node.emit, std::move(step));
+  return finish(node, moved_axis(result, result.rank() - 1, 1));
+}
+
+Views lower_pool(const Lowering& node) {
+  if (!node.is_arithmetic() || !is_float(node.type()) || node.outputs.size() > 1) return {};
+  const auto& pool = node.attributes<op::Pool>();
+  const View result = channels_last_result(node);
+  emit_pool(node.emit,
+            {channels_last(node.emit, widened(node, 0)), result, pool.axes(node.operands), pool.kind});
+  return finish(node, moved_axis(result, result.rank() - 1, 1));
+}
+
+}  // namespace
+
+MatMulStep plan_matmul(Emitter& emit, View a, View b, DataType result_type) {
+  for (size_t axis = a.rank() - 2; axis-- > 0;) {
+    if (!a.shape[axis].same(1)) continue;
+    a = selected(a, axis, 0);
+    b = selected(b, axis, 0);
+  }
+  Dims shape = a.shape;
+  shape.back() = b.shape.back();
+  // The two are equal by a guard; with one spelling a kernel can drop or merge the axis.
+  a.shape.back() = b.shape[b.rank() - 2] =
+      a.shape.back().is_constant() ? a.shape.back() : b.shape[b.rank() - 2];
+  return {as_matrices(emit, std::move(a)), as_matrices(emit, std::move(b)),
+          emit.temporary(result_type, shape)};
+}
+
+LoweringRules contraction_rules() {
+  static constexpr auto kRules = std::to_array<LoweringRules::value_type>({
+      {op::MatMul::kTraits.name, lower_matmul},
+      {op::QuantizedMatMul::kTraits.name, lower_matmul},
+      {op::Conv::kTraits.name, lower_conv<op::Conv>},
+      {op::ConvTranspose::kTraits.name, lower_conv<op::ConvTranspose>},
+      {op::Pool::kTraits.name, lower_pool},
+  });
+  return kRules;
+}
+
+}  // namespace tickgraph

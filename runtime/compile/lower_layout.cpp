@@ -1,0 +1,180 @@
+#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/graph/ops/resize.h>
+#include <tickgraph/graph/ops/shape_rules.h>
+#include <tickgraph/memory/convert.h>
+#include <tickgraph/runtime/compile/lowering.h>
+
+namespace tickgraph {
+namespace {
+
+/// A resize with more taps than this would make too long a kernel.
+constexpr int64_t kMaxResizeTaps = 8;
+
+Views lower_reshape(const Lowering& node) { return {node.emit.reshape(node.input(0), node.shape())}; }
+
+Views lower_transpose(const Lowering& node) {
+  return {permuted(node.input(0), node.attributes<op::Transpose>().permutation(node.shape().size()))};
+}
+
+Views lower_expand(const Lowering& node) { return {broadcast(node.input(0), node.shape())}; }
+
+Views lower_slice(const Lowering& node) {
+  View view = node.input(0);
+  const std::vector<op::AxisRange> ranges = op::Slice::ranges(node.operands);
+  for (size_t axis = 0; axis < ranges.size(); ++axis) {
+    view = sliced(std::move(view), axis, ranges[axis].start, ranges[axis].count, ranges[axis].step);
+  }
+  return {view};
+}
+
+Views lower_split(const Lowering& node) {
+  const size_t axis = resolve_axis(node.attributes<op::Split>().axis, node.shape().size());
+  Views parts;
+  Dim start = 0;
+  for (const TensorType& part : node.outputs) {
+    parts.push_back(sliced(node.input(0), axis, start, part.shape[axis]));
+    start += part.shape[axis];
+  }
+  return parts;
+}
+
+View concatenate(Emitter& emit, Views parts, size_t axis, const Dims& shape) {
+  std::erase_if(parts, [&](const View& part) { return part.shape[axis] == 0; });
+  if (parts.size() == 1) return parts.front();
+  const View& largest =
+      *std::ranges::max_element(parts, {}, [&](const View& part) { return part.shape[axis].hint(); });
+  View result = emit.temporary_like(emit.type_of(largest), shape, largest);
+  Dim start = 0;
+  for (const View& part : parts) {
+    emit.copy(part, sliced(result, axis, start, part.shape[axis]));
+    start += part.shape[axis];
+  }
+  return result;
+}
+
+Views lower_concat(const Lowering& node) {
+  const size_t axis = resolve_axis(node.attributes<op::Concat>().axis, node.shape().size());
+  return {concatenate(node.emit, {node.inputs.begin(), node.inputs.end()}, axis, node.shape())};
+}
+
+/// Repeats each element (`whole` false) or the whole of each axis (`whole` true).
+View repeat(const Lowering& node, const Dims& repeats, bool whole) {
+  View from = node.input(0);
+  View result = node.emit.temporary_like(node.type(), node.shape(), from);
+  View to = result;
+  for (size_t axis = repeats.size(); axis-- > 0;) {
+    if (repeats[axis].same(1)) continue;
+    const Dim size = from.shape[axis];
+    to = whole ? split_axis(to, axis, repeats[axis], size) : split_axis(to, axis, size, repeats[axis]);
+    from = with_axis(from, whole ? axis : axis + 1);
+  }
+  node.emit.copy(from, to);
+  return result;
+}
+
+Views lower_tile(const Lowering& node) { return {repeat(node, node.operands[1].dims(), true)}; }
+
+/// The `count` cells that pad one end of an axis, or none if they would wrap around more than once.
+View border(const View& x, size_t axis, op::PadMode mode, const Dim& count, bool leading) {
+  const Dim& size = x.shape[axis];
+  if (mode == op::PadMode::Edge) return sliced(x, axis, leading ? 0 : size - 1, count, 0);
+  const int64_t skipped = mode == op::PadMode::Reflect ? 1 : 0;
+  if (count > size - skipped) return {};
+  if (mode == op::PadMode::Wrap) return sliced(x, axis, leading ? size - count : 0, count);
+  return sliced(x, axis, (leading ? count + skipped : size - skipped) - 1, count, -1);
+}
+
+Views lower_pad(const Lowering& node) {
+  const auto [before, after] = op::Pad::amounts(node.operands);
+  const op::PadMode mode = node.attributes<op::Pad>().mode;
+  const auto crops = [](const Dim& amount) { return amount < 0; };
+  if (std::ranges::any_of(before, crops) || std::ranges::any_of(after, crops)) return {};
+
+  View x = node.input(0);
+  if (same(x.shape, node.shape())) return {x};
+  if (mode == op::PadMode::Constant) {
+    const View fill = node.input(2) ? View{node.input(2).buffer, node.input(2).offset}
+                                    : node.emit.constant(Tensor::zeros(node.type(), {}));
+    const View result = node.emit.temporary_like(node.type(), node.shape(), x);
+    View inside = result;
+    for (const size_t axis : memory_order(x)) {
+      node.emit.copy(fill, sliced(inside, axis, 0, before[axis]));
+      node.emit.copy(fill, sliced(inside, axis, before[axis] + x.shape[axis], after[axis]));
+      inside = sliced(inside, axis, before[axis], x.shape[axis]);
+    }
+    node.emit.copy(x, inside);
+    return {result};
+  }
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    const Views parts{border(x, axis, mode, before[axis], true), x,
+                      border(x, axis, mode, after[axis], false)};
+    if (!parts.front() || !parts.back()) return {};
+    Dims shape = x.shape;
+    shape[axis] = node.shape()[axis];
+    x = concatenate(node.emit, parts, axis, shape);
+  }
+  return {x};
+}
+
+View resize_axis(Emitter& emit, const View& x, size_t axis, const op::AxisTaps& taps, DataType type) {
+  const int64_t count = std::ssize(taps.positions) / taps.taps;
+  Dims shape = x.shape;
+  shape[axis] = count;
+  View result = emit.temporary_like(type, shape, x);
+  const auto column = [&](const Tensor& table, int64_t tap) {
+    View view = selected(emit.constant(table.reshaped({count, taps.taps})), 1, tap);
+    while (view.rank() < shape.size() - axis) view = with_axis(view, 1);
+    return view;
+  };
+  const Tensor positions = Tensor::vector(taps.positions);
+  const Tensor weights = converted(Tensor::vector(taps.weights), arithmetic_type(type));
+
+  KernelBuilder kernel(emit, shape);
+  ExprId sum = kNone;
+  for (int64_t tap = 0; tap < taps.taps; ++tap) {
+    const ExprId offset =
+        kernel.apply(ScalarOp::Mul, kernel.load(column(positions, tap)), kernel.size(x.strides[axis]));
+    ExprId term = kernel.load(sliced(x, axis, 0, 1), offset);
+    if (is_float(type)) term = kernel.apply(ScalarOp::Mul, term, kernel.load(column(weights, tap)));
+    sum = sum == kNone ? term : kernel.apply(ScalarOp::Add, sum, term);
+  }
+  kernel.store(result, sum);
+  kernel.emit();
+  return result;
+}
+
+Views lower_resize(const Lowering& node) {
+  const auto& resize = node.attributes<op::Resize>();
+  if (const auto repeats = resize.repeats(node.operands)) return {repeat(node, to_dims(*repeats), false)};
+  if (!node.is_arithmetic() || resize.coordinates == op::ResizeCoordinates::TfCropAndResize) return {};
+  if (!is_float(node.type()) && resize.mode != op::ResizeMode::Nearest) return {};
+
+  View x = node.input(0);
+  const std::vector<op::AxisTaps> taps = resize.taps(node.operands);
+  for (size_t axis = 0; axis < taps.size(); ++axis) {
+    if (taps[axis].taps > kMaxResizeTaps) return {};
+    if (taps[axis].taps > 0) x = resize_axis(node.emit, x, axis, taps[axis], arithmetic_type(node.type()));
+  }
+  return {emit_cast(node.emit, x, node.type())};
+}
+
+}  // namespace
+
+LoweringRules layout_rules() {
+  static constexpr auto kRules = std::to_array<LoweringRules::value_type>({
+      {op::Reshape::kTraits.name, lower_reshape},
+      {op::Squeeze::kTraits.name, lower_reshape},
+      {op::Unsqueeze::kTraits.name, lower_reshape},
+      {op::Transpose::kTraits.name, lower_transpose},
+      {op::Expand::kTraits.name, lower_expand},
+      {op::Slice::kTraits.name, lower_slice},
+      {op::Split::kTraits.name, lower_split},
+      {op::Concat::kTraits.name, lower_concat},
+      {op::Tile::kTraits.name, lower_tile},
+      {op::Pad::kTraits.name, lower_pad},
+      {op::Resize::kTraits.name, lower_resize},
+  });
+  return kRules;
+}
+
+}  // namespace tickgraph

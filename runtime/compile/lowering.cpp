@@ -1,0 +1,39 @@
+#include <unordered_map>
+
+#include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/control.h>
+#include <tickgraph/runtime/compile/lowering.h>
+#include <tickgraph/runtime/compile/lowering_table.h>
+
+namespace tickgraph {
+
+bool Lowering::is_arithmetic() const {
+  const auto computable = [](DataType type) { return arithmetic_type(type) != DataType::Undefined; };
+  return std::ranges::all_of(outputs, computable, &TensorType::type) &&
+         std::ranges::all_of(inputs,
+                             [&](const View& view) { return !view || computable(emit.type_of(view)); });
+}
+
+LoweringRule find_lowering(std::string_view core_op_name) {
+  static const auto rules = [] {
+    std::unordered_map<std::string_view, LoweringRule> all;
+    for (const LoweringRules group :
+         {layout_rules(), indexing_rules(), arithmetic_rules(), contraction_rules(), recurrent_rules()}) {
+      all.insert(group.begin(), group.end());
+    }
+    return all;
+  }();
+  const auto found = rules.find(core_op_name);
+  return found == rules.end() ? nullptr : found->second;
+}
+
+bool has_device_lowering(std::string_view core_op_name) {
+  // The specialiser deals with these itself.
+  for (const OpTraits& traits : {op::Constant::kTraits, op::Identity::kTraits, op::ShapeOf::kTraits,
+                                 op::Branch::kTraits, op::Loop::kTraits}) {
+    if (traits.name == core_op_name) return true;
+  }
+  return find_lowering(core_op_name) != nullptr;
+}
+
+}  // namespace tickgraph

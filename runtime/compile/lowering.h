@@ -1,0 +1,52 @@
+#pragma once
+
+#include <tickgraph/runtime/compile/kernel_builder.h>
+
+/// Turns core ops into views and steps. A rule sees operands that passed the shape rule and, Concat's
+/// aside, hold at least one element. If it gives no views, or the back end refuses one of its kernels,
+/// its steps are dropped and the node runs on the host.
+namespace tickgraph {
+
+struct Lowering {
+  Emitter& emit;
+  const Op& op;
+  /// An integer operand has its elements whenever they are known, not only if it is a shape input.
+  Operands operands;
+  /// None for inputs that are left out or only shape the result.
+  std::span<const View> inputs;
+  const TensorTypes& outputs;
+
+  template <class T>
+  const T& attributes() const {
+    return *op.as<T>();
+  }
+  View input(size_t index) const { return index < inputs.size() ? inputs[index] : View{}; }
+  DataType type() const { return outputs.front().type; }
+  const Dims& shape() const { return outputs.front().shape; }
+  /// Whether kernels can compute on all its inputs and outputs.
+  bool is_arithmetic() const;
+};
+
+using Views = std::vector<View>;
+using LoweringRule = Views (*)(const Lowering&);
+using LoweringRules = std::span<const std::pair<std::string_view, LoweringRule>>;
+
+LoweringRules layout_rules();
+LoweringRules indexing_rules();
+LoweringRules arithmetic_rules();
+LoweringRules contraction_rules();
+LoweringRules recurrent_rules();
+
+/// Null if the op has none.
+LoweringRule find_lowering(std::string_view core_op_name);
+
+/// The step for a [batch..., M, K] times b [batch..., K, N], whose batch axes agree, into a new buffer.
+/// Operands are copied if their strides do not suit a MatMulStep.
+MatMulStep plan_matmul(Emitter& emit, View a, View b, DataType result_type);
+
+/// Each emits the step if the back end takes it, and otherwise the kernel that does the same.
+void emit_matmul(Emitter& emit, MatMulStep step);
+void emit_conv(Emitter& emit, ConvStep step);
+void emit_pool(Emitter& emit, PoolStep step);
+
+}  // namespace tickgraph

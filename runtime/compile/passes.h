@@ -1,0 +1,49 @@
+#pragma once
+
+#include <tickgraph/runtime/compile/emitter.h>
+
+/// Rewrites of a program's draft blocks. None changes a result, a failure or a block's entry count.
+namespace tickgraph {
+
+/// Removes dead steps and, if `optimize`, runs all the others in order.
+void run_passes(Emitter& emit, bool optimize);
+
+/// Moves small steps that cannot fail and do the same on every trip to before their loop.
+void hoist_invariants(Emitter& emit);
+/// Folds scales, biases, residuals and clamps into the matrix products and convolutions before them.
+void fold_epilogues(Emitter& emit);
+/// Merges kernels with those that produce what they read.
+void fuse_kernels(Emitter& emit);
+/// Lets a step write straight to where its result would be copied.
+void forward_copies(Emitter& emit);
+/// Lets a kernel overwrite an operand that nothing reads afterwards.
+void reuse_operands(Emitter& emit);
+
+/// The buffers that a step uses, those of the steps inside it included, with an entry for each use.
+struct Effects {
+  std::vector<BufferId> reads;
+  std::vector<BufferId> writes;
+  bool can_fail = false;
+
+  bool reads_from(BufferId buffer) const { return std::ranges::find(reads, buffer) != reads.end(); }
+  bool writes_to(BufferId buffer) const { return std::ranges::find(writes, buffer) != writes.end(); }
+};
+Effects effects_of(Emitter& emit, const Work& work);
+/// Whether two steps of one block must keep their order.
+bool conflict(const Emitter& emit, const Effects& a, const Effects& b);
+
+/// How many places in the whole program use each buffer. The caller counts as a reader of an output.
+struct UseCounts {
+  explicit UseCounts(Emitter& emit);
+  std::vector<int32_t> reads;
+  std::vector<int32_t> writes;
+};
+
+void drop_steps(std::vector<Step>& steps, const std::vector<bool>& dropped);
+/// Shows each place where the step itself addresses a buffer.
+void for_each_address(Work& work, const std::function<void(BufferId&, Dim& offset)>& visit);
+
+/// The blocks that can be reached, each after those inside it.
+std::vector<BlockId> blocks_inside_out(Emitter& emit);
+
+}  // namespace tickgraph

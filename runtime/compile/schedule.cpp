@@ -1,0 +1,156 @@
+#include <utility>
+
+#include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/control.h>
+#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/runtime/compile/schedule.h>
+
+namespace tickgraph {
+
+size_t carried_count(const Node& loop) { return loop.inputs.size() - op::Loop::kFirstCarried; }
+
+Schedule::Schedule(std::shared_ptr<const Graph> graph, std::vector<ValueId> outputs,
+                   const std::vector<bool>& overridden)
+    : graph_(std::move(graph)),
+      outputs_(std::move(outputs)),
+      nodes_(graph_->nodes.size()),
+      values_(graph_->values.size()),
+      regions_(graph_->regions.size()) {
+  for (size_t i = 0; i < graph_->inputs.size(); ++i) {
+    const GraphInput& input = graph_->inputs[i];
+    if (input.default_value.defined() && !overridden[i]) values_[input.value].stored = &input.default_value;
+  }
+  int32_t next_position = 0;
+  index_region(kMainRegion, next_position);
+  mark_needed();
+  mark_shape_sources();
+
+  std::vector<size_t> cursors(regions_.size());
+  find_last_uses(kMainRegion, cursors);
+  for (const ValueId output : outputs_) values_[output].last_use = order(kMainRegion).size();
+  for (ValueId value = 0; value < std::ssize(values_); ++value) {
+    const ValueFacts& facts = values_[value];
+    const std::vector<NodeId>& nodes = order(facts.region);
+    if (facts.needed && facts.stored == nullptr && facts.last_use < nodes.size())
+      nodes_[nodes[facts.last_use]].dying.push_back(value);
+  }
+}
+
+ValueId Schedule::source_of(ValueId value) const {
+  while (values_[value].producer != kNone && graph_->nodes[values_[value].producer].op.is<op::Identity>()) {
+    value = graph_->nodes[values_[value].producer].inputs.front();
+  }
+  return value;
+}
+
+void Schedule::index_region(RegionId region, int32_t& next_position) {
+  const Region& source = graph_->regions[region];
+  for (int32_t i = 0; i < std::ssize(source.parameters); ++i) {
+    values_[source.parameters[i]] = {.region = region, .producer = owner(region), .index = i - 1};
+  }
+  for (const NodeId id : source.nodes) {
+    const Node& node = graph_->nodes[id];
+    nodes_[id] = {.region = region, .position = next_position++};
+    for (int32_t i = 0; i < std::ssize(node.outputs); ++i)
+      values_[node.outputs[i]] = {.region = region, .producer = id, .index = i};
+    if (const auto* constant = node.op.as<op::Constant>())
+      values_[node.outputs.front()].stored = &constant->value;
+    for (const RegionId inner : node.regions) {
+      regions_[inner].owner = id;
+      index_region(inner, next_position);
+    }
+    nodes_[id].last_inside = next_position - 1;
+  }
+}
+
+std::vector<ValueId> Schedule::passed_into(ValueId value) const {
+  const ValueFacts& facts = values_[value];
+  const Node& node = graph_->nodes[facts.producer];
+  std::vector<ValueId> sources;
+  if (node.op.is<op::Branch>()) {
+    for (const RegionId arm : node.regions) sources.push_back(graph_->regions[arm].results[facts.index]);
+  } else if (node.op.is<op::Loop>() && facts.index != kNone) {
+    const Region& body = graph_->regions[node.regions.front()];
+    const auto index = static_cast<size_t>(facts.index);
+    sources.push_back(body.results[1 + index]);
+    if (index < carried_count(node)) {
+      sources.insert(sources.end(), {node.inputs[op::Loop::kFirstCarried + index], body.parameters[1 + index],
+                                     node.outputs[index]});
+    }
+  }
+  return sources;
+}
+
+std::vector<ValueId> Schedule::read_by(NodeId id) const {
+  const Node& node = graph_->nodes[id];
+  if (!node.op.is<op::Loop>()) return node.inputs;
+  return {node.inputs[op::Loop::kLimit], node.inputs[op::Loop::kCondition],
+          graph_->regions[node.regions.front()].results.front()};
+}
+
+void Schedule::mark_needed() {
+  std::vector<ValueId> pending = outputs_;
+  while (!pending.empty()) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (value == kNone || std::exchange(values_[value].needed, true)) continue;
+    const NodeId producer = values_[value].producer;
+    if (producer == kNone) continue;
+    std::ranges::copy(passed_into(value), std::back_inserter(pending));
+    if (!std::exchange(nodes_[producer].needed, true))
+      std::ranges::copy(read_by(producer), std::back_inserter(pending));
+  }
+  for (size_t region = 0; region < regions_.size(); ++region) {
+    for (const NodeId node : graph_->regions[region].nodes) {
+      if (needs_node(node) && !graph_->nodes[node].op.is<op::Constant>())
+        regions_[region].order.push_back(node);
+    }
+  }
+}
+
+void Schedule::mark_shape_sources() {
+  std::vector<ValueId> pending;
+  for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
+    const Node& node = graph_->nodes[id];
+    if (!needs_node(id)) continue;
+    if (node.op.is<op::Loop>()) {
+      const auto stacked = std::span(node.outputs).subspan(carried_count(node));
+      if (std::ranges::any_of(stacked, [&](ValueId value) { return needs_value(value); }))
+        pending.push_back(node.inputs[op::Loop::kLimit]);
+    }
+    if (node.op.traits().dynamic) continue;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (is_shape_input(node.op, i)) pending.push_back(node.inputs[i]);
+    }
+  }
+  while (!pending.empty()) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (value == kNone || std::exchange(values_[value].feeds_shape, true) || values_[value].producer == kNone)
+      continue;
+    const Node& node = graph_->nodes[values_[value].producer];
+    if (!node.regions.empty()) {
+      std::ranges::copy(passed_into(value), std::back_inserter(pending));
+    } else if (node.op.is<op::Identity>() || node.op.is<op::Cast>()) {
+      pending.push_back(node.inputs.front());
+    } else if (!node.op.is<op::ShapeOf>() && !node.op.traits().dynamic) {
+      std::ranges::copy(node.inputs, std::back_inserter(pending));
+    }
+  }
+}
+
+void Schedule::find_last_uses(RegionId region, std::vector<size_t>& cursors) {
+  const auto use = [&](ValueId value) {
+    if (needs_value(value)) values_[value].last_use = cursors[values_[value].region];
+  };
+  for (const NodeId id : order(region)) {
+    const Node& node = graph_->nodes[id];
+    std::ranges::for_each(node.inputs, use);
+    std::ranges::for_each(node.outputs, use);
+    for (const RegionId inner : node.regions) find_last_uses(inner, cursors);
+    ++cursors[region];
+  }
+  std::ranges::for_each(graph_->regions[region].results, use);
+}
+
+}  // namespace tickgraph

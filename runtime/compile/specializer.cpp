@@ -1,0 +1,175 @@
+#include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/control.h>
+#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/runtime/compile/lowering.h>
+#include <tickgraph/runtime/compile/specializer.h>
+
+namespace tickgraph {
+
+Segment compile_segment(const CompileContext& context, const Entry& entry, Environment& environment,
+                        History& history) {
+  return Specializer(context, environment, history).compile(entry);
+}
+
+Specializer::Specializer(const CompileContext& context, Environment& environment, History& history)
+    : context_(context),
+      schedule_(context.schedule),
+      graph_(schedule_.graph()),
+      environment_(environment),
+      history_(history),
+      emit_(schedule_.shared_graph(), context.backend, context.constants),
+      folder_(emit_, context.optimize) {}
+
+Segment Specializer::compile(const Entry& entry) && {
+  segment_.end = entry.index;
+  if (entry.kind != Entry::Kind::LoopChunk) {
+    compile_span(entry);
+    return finish();
+  }
+  const Emitter::Mark start = emit_.mark();
+  try {
+    compile_chunk(schedule_.order(entry.region)[entry.index]);
+    ++segment_.end;
+  } catch (const Split&) {
+    emit_.roll_back(start);
+  }
+  return finish();
+}
+
+void Specializer::compile_span(const Entry& entry) {
+  const std::vector<NodeId>& order = schedule_.order(entry.region);
+  const size_t last = entry.kind == Entry::Kind::Single ? entry.index + 1 : order.size();
+  size_t& end = segment_.end;
+  for (; end < last; ++end) {
+    const Emitter::Mark start = emit_.mark();
+    try {
+      compile_node(order[end]);
+    } catch (const Split&) {
+      emit_.roll_back(start);
+      break;
+    } catch (const Diverged&) {
+      end = order.size();
+      return;
+    }
+  }
+  for (const NodeId id : std::span(order).subspan(entry.index, end - entry.index)) {
+    emit_.set_node(id);
+    for (const ValueId output : graph_.nodes[id].outputs) {
+      const bool is_observed = entry.kind == Entry::Kind::Single;
+      if (is_observed || schedule_.outlives(output, end)) yield(output, values_.at(output));
+    }
+    for (const ValueId value : schedule_.dying(id)) {
+      if (!environment_[value].is_none() && entry.kind == Entry::Kind::Span)
+        segment_.releases.push_back(value);
+    }
+  }
+}
+
+void Specializer::compile_node(NodeId id) {
+  const Node& node = graph_.nodes[id];
+  emit_.set_node(id);
+  const Emitter::Mark start = emit_.mark();
+  try {
+    if (node.op.is<op::Branch>()) return compile_branch(id);
+    if (node.op.is<op::Loop>()) return compile_loop(id);
+    std::vector<Traced> results = compile_op(id, node);
+    for (size_t i = 0; i < results.size(); ++i) values_[node.outputs[i]] = std::move(results[i]);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::OutOfMemory || error.code() == ErrorCode::Device) throw;
+    emit_.roll_back(start);
+    emit_.emit(FailStep{error.code(), error.what()});
+    throw Diverged();
+  }
+}
+
+std::vector<Traced> Specializer::compile_op(NodeId id, const Node& node) {
+  if (node.op.is<op::Identity>()) return {lookup(node.inputs.front())};
+  if (node.op.traits().dynamic) throw Split();
+  if (const auto* shape_of = node.op.as<op::ShapeOf>()) {
+    Dims sizes = shape_of->select(lookup(node.inputs.front()).shape);
+    const Dims shape{std::ssize(sizes)};
+    return {Traced::of_sizes(emit_, DataType::Int64, shape, std::move(sizes))};
+  }
+
+  // A Cast takes nothing but a type from its second input, so that must not keep it from folding.
+  std::span<const ValueId> inputs = node.inputs;
+  Op op = node.op;
+  if (const auto* cast = op.as<op::Cast>(); cast != nullptr && inputs.size() > 1 && inputs[1] != kNone) {
+    op = op::Cast{lookup(inputs[1]).type, cast->saturate};
+    inputs = inputs.first(1);
+  }
+  TracedNode traced{id, op};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    traced.operands.push_back(operand_of(inputs[i], is_shape_input(op, i)));
+    traced.inputs.push_back(inputs[i] == kNone ? nullptr : &lookup(inputs[i]));
+  }
+  traced.outputs = op.infer(traced.operands, node.outputs.size());
+  if (std::ranges::count(traced.outputs, DataType::String, &TensorType::type) > 0) throw Split();
+
+  if (std::vector<Traced> results = folder_.fold_constants(traced); !results.empty()) return results;
+  if (std::vector<Traced> results = folder_.fold_sizes(traced); !results.empty()) return results;
+  std::vector<Traced> results = lower(traced);
+  const auto needs_hint = [&](ValueId output) { return schedule_.feeds_shape(output); };
+  if (std::ranges::any_of(node.outputs, needs_hint) && !results.front().is_constant(emit_)) {
+    const std::vector<Value> hints = folder_.hints(traced);
+    for (size_t i = 0; i < hints.size(); ++i) results[i].hinted = hints[i].tensor();
+  }
+  return results;
+}
+
+Operand Specializer::operand_of(ValueId value, bool shapes_result) {
+  if (value == kNone) return {};
+  const Traced* traced = &lookup(value);
+  if (shapes_result && traced->symbolic.empty() && !traced->is_constant(emit_) && !traced->hinted.defined()) {
+    if (environment_[value].is_none() || std::ranges::count(shadowed_, value) > 0) throw Split();
+    traced = &(values_[value] = import(value, true));
+  }
+  Operand operand{.type = traced->type, .shape = traced->shape, .symbolic = traced->symbolic};
+  if (!traced->symbolic.empty()) return operand;
+  const bool is_short = is_integer(traced->type) && hints(traced->shape).elements() <= kMaxSymbolicElements;
+  if (traced->is_constant(emit_) && (shapes_result || is_short)) {
+    operand.constant = emit_.constant_value(traced->view);
+  } else if (shapes_result) {
+    emit_.program().symbols->pin_all();
+    operand.constant = traced->hinted;
+  }
+  return operand;
+}
+
+std::vector<Traced> Specializer::lower(TracedNode& node) {
+  const auto allocate_outputs = [&] {
+    Views views;
+    for (const TensorType& output : node.outputs) views.push_back(emit_.temporary(output.type, output.shape));
+    return views;
+  };
+  Views outputs;
+  const Emitter::Mark start = emit_.mark();
+  const LoweringRule rule = find_lowering(node.op.name());
+  if (rule != nullptr && std::ranges::all_of(node.outputs, is_empty, &TensorType::shape)) {
+    outputs = allocate_outputs();
+  } else if (rule != nullptr) {
+    Views inputs(node.inputs.size());
+    bool reads_nothing = false;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (node.inputs[i] == nullptr || is_shape_input(node.op, i)) continue;
+      inputs[i] = node.inputs[i]->to_view(emit_);
+      reads_nothing = reads_nothing || is_empty(inputs[i].shape);
+    }
+    if (!reads_nothing || node.op.is<op::Concat>())
+      outputs = rule({emit_, node.op, node.operands, inputs, node.outputs});
+  }
+  if (outputs.empty() || emit_.refused_since(start)) {
+    emit_.roll_back(start);
+    HostStep step{.node = node.id, .outputs = outputs = allocate_outputs()};
+    for (const Traced* input : node.inputs)
+      step.inputs.push_back(input == nullptr ? View{} : emit_.dense(input->to_view(emit_)));
+    emit_.emit(std::move(step));
+  }
+  std::vector<Traced> results;
+  results.reserve(outputs.size());
+  for (View& output : outputs) results.push_back(Traced::of(emit_, std::move(output)));
+  return results;
+}
+
+}  // namespace tickgraph

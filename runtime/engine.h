@@ -1,0 +1,112 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+
+#include <tickgraph/runtime/compile/segment.h>
+#include <tickgraph/runtime/model.h>
+#include <tickgraph/runtime/run_trace.h>
+
+namespace tickgraph {
+
+/// A segment compiled for the device.
+struct Variant {
+  Segment segment;
+  /// Null if the program has no steps.
+  std::unique_ptr<DeviceProgram> device;
+};
+
+/// A variant bound to the values of its symbols.
+struct BoundPlan {
+  std::shared_ptr<const Variant> variant;
+  std::vector<int64_t> symbols;
+  std::shared_ptr<const Plan> plan;
+  std::unique_ptr<DevicePlan> device;
+  /// For each of the segment's yields: its shape, and its value if that is known beforehand.
+  std::vector<Shape> yield_shapes;
+  std::vector<Tensor> yield_values;
+
+  const Segment& segment() const { return variant->segment; }
+};
+
+/// One choice of outputs and of overridden defaults, and all that has been compiled for it.
+class Route {
+ public:
+  Route(const std::shared_ptr<const Graph>& graph, std::span<const std::string> names,
+        std::vector<bool> overridden);
+
+  bool serves(std::span<const std::string> names, const std::vector<bool>& overridden) const {
+    return std::ranges::equal(names, names_) && overridden == overridden_;
+  }
+  const Schedule& schedule() const { return *schedule_; }
+  const std::shared_ptr<const Schedule>& shared_schedule() const { return schedule_; }
+  const std::string& output_name(size_t index) const;
+  /// A number below `entry_count()` that no other entry has.
+  size_t key_of(const Entry& entry) const {
+    return schedule_->order(entry.region)[entry.index] * Entry::kKinds + static_cast<size_t>(entry.kind);
+  }
+  size_t entry_count() const { return schedule_->graph().nodes.size() * Entry::kKinds; }
+
+ private:
+  friend class Engine;
+  struct CachedVariant {
+    std::shared_ptr<const Variant> variant;
+    std::map<std::vector<int64_t>, std::shared_ptr<const BoundPlan>> plans;
+    /// Their keys, oldest first.
+    std::deque<std::vector<int64_t>> ages;
+  };
+  struct Compiled {
+    History history;
+    /// The newest first.
+    std::deque<CachedVariant> variants;
+  };
+
+  std::vector<std::string> names_;
+  std::vector<bool> overridden_;
+  std::shared_ptr<const Schedule> schedule_;
+  std::unordered_map<size_t, Compiled> compiled_;
+};
+
+/// A graph on one device with one set of options: the back end, the weights as it wants them, and bounded
+/// caches of programs and plans. Thread-safe.
+class Engine {
+ public:
+  /// How many plans a variant keeps, and a session too.
+  static constexpr size_t kMaxPlans = 512;
+
+  Engine(std::shared_ptr<const Graph> graph, const EngineOptions& options);
+
+  const Graph& graph() const { return *graph_; }
+  const EngineOptions& options() const { return options_; }
+  Backend& backend() { return *backend_; }
+  /// The back end's own if that is host memory.
+  Allocator& host_allocator() { return host_allocator_; }
+
+  /// No names means the graph's outputs.
+  std::shared_ptr<Route> route(std::span<const std::string> names, const std::vector<bool>& overridden);
+  /// The plan for the values now in the environment, compiled and bound if there is none yet.
+  std::shared_ptr<const BoundPlan> plan(Route& route, const Entry& entry, Environment& environment);
+  /// What a FailStep of that node would say of the present sizes, which need not be those it was compiled
+  /// for.
+  std::optional<std::string> explain_failure(const Route& route, const Entry& entry, Environment& environment,
+                                             NodeId node);
+
+ private:
+  CompileContext context(const Route& route) {
+    return {route.schedule(), *backend_, constants_, options_.optimize};
+  }
+  std::shared_ptr<const Variant> compile(Route& route, const Entry& entry, Environment& environment,
+                                         History& history);
+  std::shared_ptr<const BoundPlan> find_or_bind(Route::CachedVariant& cached, Environment& environment);
+
+  std::shared_ptr<const Graph> graph_;
+  EngineOptions options_;
+  std::unique_ptr<Backend> backend_;
+  Allocator host_allocator_;
+  ConstantCache constants_;
+  std::mutex mutex_;
+  std::deque<std::shared_ptr<Route>> routes_;
+};
+
+}  // namespace tickgraph

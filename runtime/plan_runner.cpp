@@ -1,0 +1,184 @@
+#include <tickgraph/runtime/plan_runner.h>
+
+namespace tickgraph {
+namespace {
+
+/// Integers this few are likely to be read by the host, to decide a size or a branch.
+constexpr int64_t kMaxControlElements = 64;
+
+void reset(Tally& tally, const Program& program, bool timed) {
+  tally.block_entries.assign(program.blocks.size(), 0);
+  tally.last_arm.resize(program.steps.size());
+  tally.failure.reset();
+  if (!timed) return;
+  tally.inner_ns.assign(program.steps.size(), 0);
+  tally.dispatch_ns.assign(program.steps.size(), 0);
+  tally.events.clear();
+  tally.transfer_bytes = 0;
+  tally.transfer_ns = 0;
+}
+
+/// Drops a plan's share in its results however its run ends.
+class ResultsGuard {
+ public:
+  explicit ResultsGuard(ReadyPlan& ready) : ready_(&ready) {}
+  ResultsGuard(const ResultsGuard&) = delete;
+  ResultsGuard& operator=(const ResultsGuard&) = delete;
+  ~ResultsGuard() {
+    if (ready_ == nullptr) return;
+    for (ReadyPlan::Result& result : ready_->results) result.tensor = {};
+  }
+  void keep() { ready_ = nullptr; }
+
+ private:
+  ReadyPlan* ready_;
+};
+
+}  // namespace
+
+ReadyPlan& PlanRunner::find(const Entry& entry) {
+  const size_t key = route_.key_of(entry);
+  ReadyPlan* ready = latest_[key];
+  if (ready == nullptr || !ready->segment().match(environment_, symbols_) ||
+      symbols_ != ready->bound->symbols) {
+    const int64_t start_ns = context_.recorder.timed() ? steady_ns() : 0;
+    ready = latest_[key] = &prepare(entry, context_.engine->plan(route_, entry, environment_));
+    if (context_.recorder.timed()) context_.recorder.add_plan_time(steady_ns() - start_ns);
+  }
+  ready->last_use = ++uses_;
+  return *ready;
+}
+
+ReadyPlan& PlanRunner::prepare(const Entry& entry, std::shared_ptr<const BoundPlan> bound) {
+  if (const auto found = ready_.find(bound.get()); found != ready_.end()) return found->second;
+  if (ready_.size() >= Engine::kMaxPlans) evict_oldest();
+
+  ReadyPlan ready{.bound = std::move(bound), .entry = entry};
+  if (ready.bound->device) ready.executor = ready.bound->device->instantiate(*context_.device_queue);
+  ready.slots.resize(ready.bound->plan->slot_count());
+  const std::vector<Yield>& yields = ready.segment().yields;
+  const std::vector<ValueId>& outputs = route_.schedule().outputs();
+  for (size_t i = 0; i < yields.size(); ++i) {
+    if (yields[i].kind != Yield::Kind::Computed) continue;
+    ReadyPlan::Result& result = ready.results.emplace_back(i);
+    const auto output = std::ranges::find(outputs, yields[i].value);
+    if (output != outputs.end() && entry.kind != Entry::Kind::LoopChunk)
+      result.output = output - outputs.begin();
+  }
+  const BoundPlan* key = ready.bound.get();
+  return ready_[key] = std::move(ready);
+}
+
+/// Drops the older half at once, so that a stream of new shapes pays little for each.
+void PlanRunner::evict_oldest() {
+  std::vector<uint64_t> uses;
+  uses.reserve(ready_.size());
+  for (const auto& [key, ready] : ready_) uses.push_back(ready.last_use);
+  const auto median = uses.begin() + std::ssize(uses) / 2;
+  std::ranges::nth_element(uses, median);
+  for (auto at = ready_.begin(); at != ready_.end();) {
+    ReadyPlan*& latest = latest_[route_.key_of(at->second.entry)];
+    // Each entry keeps its latest plan, so that a graph of many stretches never evicts what it runs.
+    at = at->second.last_use < *median && latest != &at->second ? ready_.erase(at) : std::next(at);
+  }
+}
+
+void PlanRunner::clear() {
+  ready_.clear();
+  std::ranges::fill(latest_, nullptr);
+}
+
+void PlanRunner::reserve_arena(size_t bytes) {
+  Buffer& arena = context_.arena;
+  if (arena.base != nullptr && bytes <= arena.size) return;
+  // Sizes that creep upwards would otherwise move the arena on every run.
+  const size_t roomy =
+      context_.engine->options().backend.memory_limit ? bytes : std::max(bytes, arena.size + arena.size / 8);
+  arena = {};
+  arena = context_.engine->backend().allocator().allocate(AllocationShape::bytes(std::max<size_t>(roomy, 1)),
+                                                          context_.queue.stream(), {"arena"});
+}
+
+Tensor PlanRunner::make_result(const ReadyPlan& ready, const ReadyPlan::Result& result) {
+  const DataType type = ready.segment().yields[result.yield].type;
+  const Shape& shape = ready.bound->yield_shapes[result.yield];
+  if (!result.output)
+    return context_.allocate(type, shape, is_float(type) || shape.elements() > kMaxControlElements,
+                             {"values"});
+
+  const Value& target = context_.outputs[*result.output];
+  const bool fits = target.is_tensor() && target.tensor().type() == type &&
+                    shape.elements() * element_size(type) <= target.tensor().buffer().size;
+  if (fits && !context_.outputs_overlap_inputs) return {type, shape, target.tensor().buffer()};
+  return context_.allocate(
+      type, shape, target.is_tensor() ? !target.tensor().on_host() : context_.keeps_on_device(*result.output),
+      {"output"});
+}
+
+Frame PlanRunner::frame_of(ReadyPlan& ready) {
+  return {ready.slots, context_.stop, ready.tally, context_.recorder.timed(),
+          context_.recorder.events_left()};
+}
+
+void PlanRunner::start(ReadyPlan& ready) {
+  ResultsGuard guard(ready);
+  const Plan& plan = *ready.bound->plan;
+  reset(ready.tally, *plan.program, context_.recorder.timed());
+  if (ready.executor) reserve_arena(plan.arena_bytes);
+  auto slot = ready.slots.begin();
+  *slot++ = &context_.arena;
+  for (const ValueId input : ready.segment().inputs) *slot++ = &environment_[input].tensor().buffer();
+  for (ReadyPlan::Result& result : ready.results) {
+    result.tensor = make_result(ready, result);
+    *slot++ = &result.tensor.buffer();
+  }
+  context_.recorder.sample_memory(context_.engine->backend().allocator());
+  Frame frame = frame_of(ready);
+  if (ready.executor) ready.executor->start(frame);
+  guard.keep();
+}
+
+void PlanRunner::finish(ReadyPlan& ready) {
+  const ResultsGuard guard(ready);
+  Frame frame = frame_of(ready);
+  if (ready.executor) ready.executor->finish(frame);
+  if (ready.tally.failure) report(ready);
+  context_.recorder.add_plan(ready.bound, ready.tally, ready.trace_slot);
+  publish(ready);
+}
+
+void PlanRunner::publish(ReadyPlan& ready) {
+  const Segment& segment = ready.segment();
+  auto result = ready.results.begin();
+  for (size_t i = 0; i < segment.yields.size(); ++i) {
+    const Yield& yield = segment.yields[i];
+    if (yield.kind == Yield::Kind::Computed) {
+      environment_.set(yield.value, std::move(result++->tensor), yield.provenance);
+    } else if (yield.kind == Yield::Kind::Alias) {
+      environment_.set(yield.value,
+                       environment_.share(yield.source).tensor().reshaped(ready.bound->yield_shapes[i]),
+                       yield.provenance);
+    } else {
+      environment_.set(yield.value, ready.bound->yield_values[i], yield.provenance);
+    }
+  }
+  for (const ValueId value : segment.releases) environment_.release(value);
+}
+
+void PlanRunner::report(ReadyPlan& ready) {
+  const Failure failure = *ready.tally.failure;
+  const Graph& graph = route_.schedule().graph();
+  const Step& step = ready.bound->plan->program->steps[failure.step];
+  const NodeId node = failure.node != kNone ? failure.node : step.nodes.front();
+  context_.recorder.stop_at(node);
+  context_.recorder.add_plan(ready.bound, ready.tally, ready.trace_slot);
+  if (failure.code == ErrorCode::Cancelled) context_.stop_at(graph, node);
+
+  std::string message = failure.message;
+  if (std::holds_alternative<FailStep>(step.work) && !ready.bound->symbols.empty()) {
+    message = context_.engine->explain_failure(route_, ready.entry, environment_, node).value_or(message);
+  }
+  fail(failure.code, describe_node(graph, node), ": ", message);
+}
+
+}  // namespace tickgraph

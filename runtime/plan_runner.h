@@ -1,0 +1,60 @@
+#pragma once
+
+#include <tickgraph/runtime/run_context.h>
+
+namespace tickgraph {
+
+/// A plan made ready to run in one session.
+struct ReadyPlan {
+  std::shared_ptr<const BoundPlan> bound;
+  std::unique_ptr<Executor> executor;
+  Entry entry;
+  Tally tally;
+  TraceSlot trace_slot;
+  /// For each output of the program: its yield, and which of the run's outputs it is, if any.
+  struct Result {
+    size_t yield = 0;
+    std::optional<size_t> output;
+    Tensor tensor;
+  };
+  std::vector<Result> results;
+  std::vector<const Buffer*> slots;
+  uint64_t last_use = 0;
+
+  const Segment& segment() const { return bound->segment(); }
+};
+
+/// Finds the plan for the values in an environment, runs it, and puts what it yields there.
+class PlanRunner {
+ public:
+  PlanRunner(RunContext& context, Route& route, Environment& environment)
+      : context_(context), route_(route), environment_(environment), latest_(route.entry_count()) {}
+
+  /// Valid until the next call.
+  ReadyPlan& find(const Entry& entry);
+  /// The environment must stay as it is from `start` to `finish`, which throws if a step failed.
+  void start(ReadyPlan& ready);
+  void finish(ReadyPlan& ready);
+  /// Drops the executors, and whatever memory they hold.
+  void clear();
+
+ private:
+  ReadyPlan& prepare(const Entry& entry, std::shared_ptr<const BoundPlan> bound);
+  void evict_oldest();
+  void reserve_arena(size_t bytes);
+  Tensor make_result(const ReadyPlan& ready, const ReadyPlan::Result& result);
+  Frame frame_of(ReadyPlan& ready);
+  void publish(ReadyPlan& ready);
+  [[noreturn]] void report(ReadyPlan& ready);
+
+  RunContext& context_;
+  Route& route_;
+  Environment& environment_;
+  std::unordered_map<const BoundPlan*, ReadyPlan> ready_;
+  /// By the route's key: the plan that each entry used last.
+  std::vector<ReadyPlan*> latest_;
+  std::vector<int64_t> symbols_;
+  uint64_t uses_ = 0;
+};
+
+}  // namespace tickgraph

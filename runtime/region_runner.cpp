@@ -1,0 +1,300 @@
+#include <utility>
+
+#include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/control.h>
+#include <tickgraph/memory/convert.h>
+#include <tickgraph/runtime/region_runner.h>
+
+namespace tickgraph {
+namespace {
+
+/// An empty stack of rows of the declared type, with 0 for each size that is not stated.
+Tensor declared_empty_stack(const DeclaredType& row, const DeclaredType& stack) {
+  const DataType type = row.type != DataType::Undefined ? row.type : stack.type;
+  Shape shape{0};
+  const bool by_row = row.shape.has_value();
+  if (const auto& sizes = by_row ? row.shape : stack.shape) {
+    for (size_t axis = by_row ? 0 : 1; axis < sizes->size(); ++axis)
+      shape.push_back(std::max<int64_t>((*sizes)[axis].size, 0));
+  }
+  return Tensor::allocate(type != DataType::Undefined ? type : DataType::Float32, shape);
+}
+
+}  // namespace
+
+struct RegionRunner::LoopState {
+  Entry chunk;
+  const Node& node;
+  RegionId body;
+  size_t carried;
+  int64_t limit;
+  bool goes_on;
+  int64_t trip = 0;
+  /// One for each stacked output.
+  std::vector<RowStack> stacks;
+  std::vector<std::pair<Value, Provenance>> next;
+
+  bool has_trips_left() const { return goes_on && trip < limit; }
+};
+
+RegionRunner::RegionRunner(RunContext& context, std::shared_ptr<Route> route)
+    : context_(context),
+      route_(std::move(route)),
+      schedule_(route_->schedule()),
+      graph_(schedule_.graph()),
+      environment_(schedule_, context.queue),
+      plans_(context, *route_, environment_) {}
+
+template <class Body>
+auto RegionRunner::blaming(NodeId node, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    if (context_.recorder.trace().stopped_at != kNone) throw;
+    context_.recorder.stop_at(node);
+    fail(error.code(), describe_node(graph_, node), ": ", error.what());
+  } catch (...) {
+    context_.recorder.stop_at(node);
+    throw;
+  }
+}
+
+void RegionRunner::start() {
+  under_way_ = nullptr;
+  run_region(kMainRegion);
+}
+
+void RegionRunner::finish() {
+  if (ReadyPlan* ready = std::exchange(under_way_, nullptr)) {
+    blaming(schedule_.order(kMainRegion)[ready->entry.index], [&] { plans_.finish(*ready); });
+  }
+}
+
+void RegionRunner::run_region(RegionId region) {
+  context_.recorder.enter(region);
+  const std::vector<NodeId>& order = schedule_.order(region);
+  for (size_t index = 0; index < order.size();) {
+    if (context_.stop.requested()) context_.stop_at(graph_, order[index]);
+    index = blaming(order[index], [&] { return advance(region, index); });
+  }
+}
+
+size_t RegionRunner::advance(RegionId region, size_t index) {
+  const std::vector<NodeId>& order = schedule_.order(region);
+  const NodeId id = order[index];
+  const Node& node = graph_.nodes[id];
+  const bool is_observed = context_.options.observer != nullptr;
+  const bool is_control = !node.regions.empty();
+  const std::vector<Value> observed_inputs =
+      is_observed && !is_control ? host_values(node.inputs) : std::vector<Value>{};
+
+  const bool may_compile =
+      !context_.engine->options().reference &&
+      (is_observed ? !node.op.traits().dynamic
+                   : is_control || !node.op.traits().dynamic || node.op.is<op::Identity>());
+  ReadyPlan* ready =
+      may_compile ? &plans_.find({is_observed ? Entry::Kind::Single : Entry::Kind::Span, region, index})
+                  : nullptr;
+  if (ready != nullptr && ready->segment().end > index) {
+    const size_t end = ready->segment().end;
+    plans_.start(*ready);
+    if (region == kMainRegion && end == order.size() && !is_observed) {
+      under_way_ = ready;
+      return end;
+    }
+    plans_.finish(*ready);
+    if (!is_observed) return end;
+  } else if (node.op.is<op::Branch>()) {
+    run_branch(id);
+  } else if (is_control) {
+    run_loop({Entry::Kind::LoopChunk, region, index});
+  } else {
+    evaluate(id);
+  }
+  if (is_observed && !is_control)
+    (*context_.options.observer)(id, observed_inputs, host_values(node.outputs));
+  for (const ValueId value : schedule_.dying(id)) environment_.release(value);
+  for (const ValueId value : node.outputs) {
+    if (!schedule_.needs_value(value)) environment_.release(value);
+  }
+  return index + 1;
+}
+
+void RegionRunner::evaluate(NodeId id) {
+  const Node& node = graph_.nodes[id];
+  const std::vector<ValueId>& dying = schedule_.dying(id);
+  inputs_.clear();
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const ValueId input = node.inputs[i];
+    // Handing over the last share lets a sequence change in place.
+    const bool is_last_use = input != kNone && environment_[input].is_sequence() &&
+                             std::ranges::count(dying, input) > 0 &&
+                             std::ranges::count(node.inputs, input) == 1;
+    inputs_.push_back(is_last_use ? environment_.take(input) : environment_.share(input));
+    const bool needs_host = !node.op.traits().moves_handles || is_shape_input(node.op, i);
+    if (needs_host && context_.engine->options().backend.device.kind != DeviceKind::Cpu)
+      inputs_.back() = to_host(inputs_.back(), context_.queue);
+  }
+  outputs_.assign(node.outputs.size(), {});
+  const int64_t start_ns = context_.recorder.timed() ? steady_ns() : 0;
+  Evaluation call{inputs_, outputs_, &context_.engine->host_allocator()};
+  node.op.run(call);
+  context_.recorder.add_evaluation(id, outputs_, start_ns);
+  inputs_.clear();
+  for (size_t i = 0; i < outputs_.size(); ++i) environment_.set(node.outputs[i], std::move(outputs_[i]));
+}
+
+std::vector<Value> RegionRunner::host_values(std::span<const ValueId> values) {
+  std::vector<Value> result;
+  for (const ValueId value : values) result.push_back(to_host(environment_.share(value), context_.queue));
+  return result;
+}
+
+int64_t RegionRunner::read_scalar(ValueId value, DataType type, const char* role) {
+  const Value content = to_host(environment_.share(value), context_.queue);
+  if (!content.is_tensor() || content.tensor().elements() != 1 ||
+      content.tensor().type() == DataType::String) {
+    fail(ErrorCode::RunFailed, "expected one number as the ", role, ", got ", content);
+  }
+  return type == DataType::Bool ? static_cast<int64_t>(read_real(content.tensor(), 0) != 0)
+                                : read_integer(content.tensor(), 0);
+}
+
+void RegionRunner::release_locals(RegionId region) {
+  const Region& source = graph_.regions[region];
+  for (const ValueId value : source.parameters) environment_.release(value);
+  for (const ValueId value : source.results) {
+    if (value != kNone && schedule_.region_of_value(value) == region) environment_.release(value);
+  }
+}
+
+void RegionRunner::run_branch(NodeId id) {
+  const Node& node = graph_.nodes[id];
+  const int64_t arm = read_scalar(node.inputs.front(), DataType::Int64, "selector");
+  if (arm < 0 || arm >= std::ssize(node.regions))
+    fail(ErrorCode::RunFailed, Failure::bad_index(kNone, id, arm, std::ssize(node.regions)).message);
+  const RegionId region = node.regions[arm];
+  run_region(region);
+  const std::vector<ValueId>& results = graph_.regions[region].results;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!schedule_.needs_value(node.outputs[i])) continue;
+    Provenance provenance = environment_.provenance(results[i]);
+    provenance.fresh = provenance.fresh && schedule_.region_of_value(results[i]) == region;
+    environment_.set(node.outputs[i], environment_.share(results[i]), provenance);
+  }
+  release_locals(region);
+}
+
+void RegionRunner::run_loop(const Entry& entry) {
+  const NodeId id = schedule_.order(entry.region)[entry.index];
+  const Node& node = graph_.nodes[id];
+  const ValueId limit = node.inputs[op::Loop::kLimit];
+  const ValueId condition = node.inputs[op::Loop::kCondition];
+  LoopState loop{.chunk = entry,
+                 .node = node,
+                 .body = node.regions.front(),
+                 .carried = carried_count(node),
+                 .limit = limit == kNone ? INT64_MAX : read_scalar(limit, DataType::Int64, "trip limit"),
+                 .goes_on = condition == kNone || read_scalar(condition, DataType::Bool, "condition") != 0};
+  loop.stacks.assign(node.outputs.size() - loop.carried, RowStack(context_));
+  const std::vector<ValueId>& parameters = graph_.regions[loop.body].parameters;
+  for (size_t i = 0; i < loop.carried; ++i) {
+    const ValueId initial = node.inputs[op::Loop::kFirstCarried + i];
+    if (schedule_.needs_value(node.outputs[i]))
+      environment_.set(parameters[1 + i], environment_.share(initial),
+                       {.dynamic_axes = environment_.provenance(initial).dynamic_axes});
+  }
+
+  // A chunk of no trips runs no node, but tells the shapes of the stacked outputs.
+  if (!loop.has_trips_left() && !loop.stacks.empty()) run_chunk(loop);
+  const bool may_compile = !context_.engine->options().reference && context_.options.observer == nullptr;
+  bool in_chunks = false;
+  while (loop.has_trips_left()) {
+    if (context_.stop.requested()) context_.stop_at(graph_, id);
+    // Carried shapes that change at all mostly settle on the first trip, or never.
+    in_chunks = may_compile && (in_chunks || loop.trip <= 1) && run_chunk(loop);
+    if (!in_chunks) run_trip(loop);
+  }
+
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (!schedule_.needs_value(node.outputs[i])) continue;
+    if (i < loop.carried) {
+      const Provenance provenance = environment_.provenance(parameters[1 + i]);
+      environment_.set(node.outputs[i], environment_.take(parameters[1 + i]), provenance);
+    } else {
+      environment_.set(node.outputs[i], finish_stack(loop, i), {.fresh = true, .dynamic_axes = 1});
+    }
+  }
+}
+
+bool RegionRunner::run_chunk(LoopState& loop) {
+  const auto set_count = [&](ValueId value, int64_t count) {
+    const Tensor tensor = context_.allocate(DataType::Int64, {}, false, {});
+    *tensor.data<int64_t>() = count;
+    environment_.set(value, tensor);
+  };
+  set_count(environment_.chunk_first_trip(), loop.trip);
+  set_count(environment_.chunk_trips(), loop.has_trips_left() ? loop.limit - loop.trip : 0);
+  ReadyPlan& ready = plans_.find(loop.chunk);
+  const auto stack_of = [&](ValueId output) -> RowStack& {
+    return loop
+        .stacks[std::ranges::find(loop.node.outputs, output) - loop.node.outputs.begin() - loop.carried];
+  };
+  if (ready.segment().end == loop.chunk.index) {
+    if (loop.has_trips_left()) return false;
+    for (const Yield& empty : ready.segment().empty_stacks) {
+      stack_of(empty.value)
+          .add_rows(Tensor::allocate(empty.type, Shape(ready.bound->plan->sizes(empty.shape))), 0);
+    }
+    return false;
+  }
+  plans_.start(ready);
+  plans_.finish(ready);
+  const int64_t trips = read_scalar(environment_.chunk_trips(), DataType::Int64, "trip count");
+  loop.trip += trips;
+  loop.goes_on =
+      loop.goes_on && read_scalar(environment_.chunk_condition(), DataType::Bool, "condition") != 0;
+  for (const ValueId output : std::span(loop.node.outputs).subspan(loop.carried)) {
+    if (schedule_.needs_value(output)) stack_of(output).add_rows(environment_.take(output).tensor(), trips);
+  }
+  return true;
+}
+
+void RegionRunner::run_trip(LoopState& loop) {
+  const Region& body = graph_.regions[loop.body];
+  if (schedule_.needs_value(body.parameters.front())) {
+    const Tensor trip = context_.allocate(DataType::Int64, {}, false, {});
+    *trip.data<int64_t>() = loop.trip;
+    environment_.set(body.parameters.front(), trip, {.dynamic_elements = true});
+  }
+  run_region(loop.body);
+  ++loop.trip;
+  if (body.results.front() != kNone)
+    loop.goes_on = read_scalar(body.results.front(), DataType::Bool, "condition") != 0;
+
+  loop.next.resize(loop.carried);
+  for (size_t i = 0; i < loop.node.outputs.size(); ++i) {
+    if (!schedule_.needs_value(loop.node.outputs[i])) continue;
+    const ValueId result = body.results[1 + i];
+    if (i < loop.carried) {
+      loop.next[i] = {environment_.share(result),
+                      {.dynamic_axes = environment_.provenance(result).dynamic_axes}};
+    } else {
+      loop.stacks[i - loop.carried].add_row(environment_.share(result).tensor());
+    }
+  }
+  release_locals(loop.body);
+  for (size_t i = 0; i < loop.carried; ++i) {
+    if (schedule_.needs_value(loop.node.outputs[i]))
+      environment_.set(body.parameters[1 + i], std::move(loop.next[i].first), loop.next[i].second);
+  }
+}
+
+Tensor RegionRunner::finish_stack(LoopState& loop, size_t output) {
+  RowStack& stack = loop.stacks[output - loop.carried];
+  if (stack.has_form()) return std::move(stack).finish();
+  const ValueId row = graph_.regions[loop.body].results[1 + output];
+  return declared_empty_stack(graph_.values[row].declared, graph_.values[loop.node.outputs[output]].declared);
+}
+
+}  // namespace tickgraph

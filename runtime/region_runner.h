@@ -1,0 +1,56 @@
+#pragma once
+
+#include <tickgraph/runtime/plan_runner.h>
+#include <tickgraph/runtime/row_stack.h>
+
+namespace tickgraph {
+
+/// Runs a route's regions: as plans wherever sizes can be known beforehand, and between those by taking a
+/// branch, repeating a loop or calling a reference kernel itself.
+class RegionRunner {
+ public:
+  RegionRunner(RunContext& context, std::shared_ptr<Route> route);
+
+  const Route& route() const { return *route_; }
+  Environment& environment() { return environment_; }
+  PlanRunner& plans() { return plans_; }
+
+  /// Runs the main region on the inputs in the environment, leaving its last plan under way.
+  void start();
+  /// Leaves the outputs in the environment.
+  void finish();
+
+ private:
+  struct LoopState;
+
+  void run_region(RegionId region);
+  /// Runs from that node on, and gives the index of the next.
+  size_t advance(RegionId region, size_t index);
+  void evaluate(NodeId id);
+  std::vector<Value> host_values(std::span<const ValueId> values);
+  int64_t read_scalar(ValueId value, DataType type, const char* role);
+  void release_locals(RegionId region);
+
+  void run_branch(NodeId id);
+  void run_loop(const Entry& entry);
+  /// False if the body cannot be compiled whole for the carried values.
+  bool run_chunk(LoopState& loop);
+  void run_trip(LoopState& loop);
+  Tensor finish_stack(LoopState& loop, size_t output);
+
+  /// Calls `body`. If that throws and no node has been named yet, the run stopped at this one.
+  template <class Body>
+  auto blaming(NodeId node, const Body& body);
+
+  RunContext& context_;
+  std::shared_ptr<Route> route_;
+  const Schedule& schedule_;
+  const Graph& graph_;
+  Environment environment_;
+  PlanRunner plans_;
+  ReadyPlan* under_way_ = nullptr;
+  std::vector<Value> inputs_;
+  std::vector<Value> outputs_;
+};
+
+}  // namespace tickgraph

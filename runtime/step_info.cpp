@@ -1,0 +1,113 @@
+#include <tickgraph/runtime/compile/step_views.h>
+#include <tickgraph/runtime/step_info.h>
+
+namespace tickgraph {
+namespace {
+
+/// Collects the shapes and bytes that a step reads and writes.
+struct Traffic {
+  std::array<std::string, 2> sides;
+  double bytes = 0;
+
+  void add(DataType type, const std::vector<int64_t>& shape, bool writes) {
+    std::string& side = sides.at(writes ? 1 : 0);
+    side += text(side.empty() ? "" : ", ", type, shape);
+    auto size = static_cast<double>(element_size(type));
+    for (const int64_t extent : shape) size *= static_cast<double>(extent);
+    bytes += size;
+  }
+};
+
+double count(const Sizes& sizes, std::span<const Dim> dims) {
+  double total = 1;
+  for (const Dim& dim : dims) total *= static_cast<double>(sizes(dim));
+  return total;
+}
+
+double kernel_operations(const Sizes& sizes, const Kernel& kernel) {
+  const std::vector<bool> varies = kernel.varies_in_row();
+  double total = 0;
+  for (size_t id = 0; id < kernel.exprs.size(); ++id) {
+    const ExprKind kind = kernel.exprs[id].kind;
+    if ((kind != ExprKind::Apply && kind != ExprKind::Reduce) || !is_float(kernel.exprs[id].type)) continue;
+    total += count(sizes, std::span(kernel.extents)
+                              .first(varies[id] || kind == ExprKind::Reduce ? kernel.extents.size()
+                                                                            : kernel.outer_rank()));
+  }
+  return total;
+}
+
+double operations(const Sizes& sizes, const Work& work) {
+  if (const auto* kernel = std::get_if<Kernel>(&work)) return kernel_operations(sizes, *kernel);
+  if (const auto* matmul = std::get_if<MatMulStep>(&work))
+    return 2 * count(sizes, matmul->out.shape) * static_cast<double>(sizes(matmul->a.shape.back()));
+  if (const auto* conv = std::get_if<ConvStep>(&work)) {
+    const Dims& positions = (conv->transposed ? conv->x : conv->out).shape;
+    return 2 * count(sizes, std::span(positions).first(positions.size() - 1)) *
+           count(sizes, conv->weights.shape);
+  }
+  if (const auto* cell = std::get_if<RecurrentStep>(&work))
+    return 2 * count(sizes, cell->gates.shape) * static_cast<double>(sizes(cell->y.shape.back()));
+  return 0;
+}
+
+Traffic traffic_of(const Plan& plan, const Work& work) {
+  Traffic traffic;
+  for_each_view(work, [&](const View& view, bool writes) {
+    if (view) traffic.add(plan.program->type_of(view), plan.sizes(view.shape), writes);
+  });
+  if (const auto* kernel = std::get_if<Kernel>(&work)) {
+    const auto add = [&](BufferId buffer, const Affine& at, bool writes) {
+      std::vector<int64_t> shape;
+      for (size_t axis = 0; axis < at.strides.size(); ++axis) {
+        if (!at.strides[axis].same(0)) shape.push_back(plan.sizes(kernel->extents[axis]));
+      }
+      traffic.add(plan.program->buffers[buffer].type, shape, writes);
+    };
+    for (const Expr& expr : kernel->exprs) {
+      if (expr.kind == ExprKind::Load) add(expr.buffer, expr.at, false);
+    }
+    for (const Store& store : kernel->stores) add(store.buffer, store.at, true);
+  }
+  return traffic;
+}
+
+}  // namespace
+
+std::vector<OriginId> origins_of(const Graph& graph, std::span<const NodeId> nodes) {
+  std::vector<OriginId> origins;
+  for (const NodeId node : nodes) {
+    const OriginId origin = graph.nodes[node].origin;
+    if (origin != kNone && std::ranges::find(origins, origin) == origins.end()) origins.push_back(origin);
+  }
+  return origins;
+}
+
+StepInfos describe_steps(const BoundPlan& bound) {
+  const Plan& plan = *bound.plan;
+  const Graph& graph = *plan.program->graph;
+  StepInfos infos;
+  for (StepId id = 0; id < std::ssize(plan.program->steps); ++id) {
+    const Step& step = plan.program->steps[id];
+    const Traffic traffic = traffic_of(plan, step.work);
+    infos.push_back({.origins = origins_of(graph, step.nodes),
+                     .kernel = bound.device->kernel_name(id),
+                     .shapes = text(traffic.sides[0], " -> ", traffic.sides[1]),
+                     .flops = operations(plan.sizes, step.work),
+                     .bytes = traffic.bytes,
+                     .on_host = std::holds_alternative<HostStep>(step.work)});
+  }
+  return infos;
+}
+
+StepInfos describe_evaluation(const Graph& graph, NodeId node, std::span<const Value> outputs) {
+  const Op& op = graph.nodes[node].op;
+  std::string shapes = "->";
+  for (const Value& output : outputs) shapes += text(&output == outputs.data() ? " " : ", ", output);
+  return {{.origins = origins_of(graph, {&node, 1}),
+           .kernel = text("reference ", op.name()),
+           .shapes = shapes,
+           .on_host = !op.traits().moves_handles}};
+}
+
+}  // namespace tickgraph

@@ -1,0 +1,143 @@
+#include <tickgraph/runtime/step_info.h>
+#include <tickgraph/runtime/trace_recorder.h>
+
+namespace tickgraph {
+namespace {
+
+uint64_t entries_of(const Tally& tally, BlockId block) {
+  return block == kMainBlock ? 1 : tally.block_entries[block];
+}
+
+}  // namespace
+
+void TraceRecorder::begin_run(const std::shared_ptr<const Schedule>& schedule, bool timed,
+                              size_t event_budget, int64_t start_ns) {
+  if (trace_.schedule != schedule) {
+    trace_.schedule = schedule;
+    evaluated_.clear();
+  }
+  ++run_;
+  order_ = 0;
+  event_budget_ = timed ? event_budget : 0;
+  plans_.clear();
+  trace_.region_entries.assign(schedule->graph().regions.size(), 0);
+  trace_.region_order.assign(trace_.region_entries.size(), 0);
+  trace_.stopped_at = kNone;
+  trace_.programs.clear();
+  trace_.evaluated_nodes.clear();
+  trace_.timed = timed;
+  trace_.start_ns = start_ns;
+  trace_.wall_ns = trace_.plan_ns = 0;
+  trace_.transfer_bytes = trace_.peak_bytes = 0;
+  trace_.transfer_ns = 0;
+  trace_.plans.clear();
+  trace_.times.clear();
+  trace_.events.clear();
+  trace_.memory.clear();
+}
+
+void TraceRecorder::end_run(const Allocator& allocator) {
+  if (!timed()) return;
+  trace_.wall_ns = steady_ns() - trace_.start_ns;
+  trace_.peak_bytes = allocator.peak_bytes();
+}
+
+void TraceRecorder::add_plan(const std::shared_ptr<const BoundPlan>& bound, const Tally& tally,
+                             TraceSlot& slot) {
+  const std::shared_ptr<const Program>& program = bound->plan->program;
+  count_regions(*program, tally);
+  if (program->steps.empty()) return;
+  if (tally.failure) uncount_unreached(*program, tally.failure->step);
+  if (timed() && !slot.steps) slot.steps = std::make_shared<const StepInfos>(describe_steps(*bound));
+  if (claim(slot)) {
+    if (plans_.size() < Engine::kMaxPlans) plans_.push_back(bound);
+    if (plans_.size() < Engine::kMaxPlans &&
+        std::ranges::find(trace_.programs, program) == trace_.programs.end())
+      trace_.programs.push_back(program);
+  }
+  if (!timed()) return;
+
+  for (BlockId block = 0; block < std::ssize(program->blocks); ++block) {
+    const uint64_t calls = entries_of(tally, block);
+    if (calls == 0) continue;
+    for (const StepId step : program->blocks[block].steps) {
+      StepTime& time = trace_.times[slot.first_time + step];
+      time.calls += calls;
+      time.inner_ns += tally.inner_ns[step];
+      time.dispatch_ns += tally.dispatch_ns[step];
+    }
+  }
+  for (StepEvent event : tally.events) {
+    event.step += static_cast<StepId>(slot.first_time);
+    trace_.events.push_back(event);
+  }
+  trace_.transfer_bytes += tally.transfer_bytes;
+  trace_.transfer_ns += tally.transfer_ns;
+}
+
+void TraceRecorder::add_evaluation(NodeId node, std::span<const Value> outputs, int64_t start_ns) {
+  const int64_t end_ns = timed() ? steady_ns() : 0;
+  TraceSlot& slot = evaluated_[node];
+  if (timed() && !slot.steps)
+    slot.steps =
+        std::make_shared<const StepInfos>(describe_evaluation(trace_.schedule->graph(), node, outputs));
+  if (claim(slot)) trace_.evaluated_nodes.push_back(node);
+  if (!timed()) return;
+  StepTime& time = trace_.times[slot.first_time];
+  ++time.calls;
+  time.inner_ns += static_cast<double>(end_ns - start_ns);
+  if (events_left() > 0) trace_.events.push_back({static_cast<StepId>(slot.first_time), start_ns, end_ns});
+}
+
+void TraceRecorder::add_transfer(size_t bytes, int64_t ns) {
+  trace_.transfer_bytes += bytes;
+  trace_.transfer_ns += static_cast<double>(ns);
+}
+
+void TraceRecorder::sample_memory(const Allocator& allocator) {
+  if (trace_.memory.size() < event_budget_) trace_.memory.push_back({steady_ns(), allocator.live_bytes()});
+}
+
+void TraceRecorder::count_regions(const Program& program, const Tally& tally) {
+  for (BlockId id = 0; id < std::ssize(program.blocks); ++id) {
+    const uint64_t entries = entries_of(tally, id);
+    if (entries == 0) continue;
+    const Block& block = program.blocks[id];
+    for (const RegionId region : block.regions) enter(region, entries);
+    const auto* branch =
+        block.owner == kNone ? nullptr : std::get_if<BranchStep>(&program.steps[block.owner].work);
+    // The arm taken last must come after its siblings, of which the later ones are yet to be counted.
+    if (branch != nullptr && branch->arms[tally.last_arm[block.owner]] == id)
+      trace_.region_order[block.regions.front()] += trace_.region_order.size();
+  }
+  order_ += trace_.region_order.size();
+}
+
+/// Arms that were decided while compiling count with their block, though the run may have ended first.
+void TraceRecorder::uncount_unreached(const Program& program, StepId failed) {
+  const Schedule& schedule = *trace_.schedule;
+  for (StepId step = failed; step != kNone;) {
+    const Block& block = program.blocks[program.steps[step].block];
+    step = block.owner;
+    if (block.regions.empty() ||
+        (step != kNone && !schedule.encloses(schedule.owner(block.regions.front()), trace_.stopped_at)))
+      continue;
+    for (const RegionId region : block.regions) {
+      if (schedule.position(schedule.owner(region)) >= schedule.position(trace_.stopped_at))
+        --trace_.region_entries[region];
+    }
+  }
+}
+
+bool TraceRecorder::claim(TraceSlot& slot) {
+  if (slot.run == run_) return false;
+  slot.run = run_;
+  if (timed()) {
+    slot.first_time = trace_.times.size();
+    trace_.plans.push_back({slot.steps, slot.first_time});
+    trace_.times.resize(slot.first_time + slot.steps->size());
+  }
+  return true;
+}
+
+}  // namespace tickgraph

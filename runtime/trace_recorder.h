@@ -1,0 +1,63 @@
+#pragma once
+
+#include <unordered_map>
+
+#include <tickgraph/runtime/engine.h>
+
+namespace tickgraph {
+
+/// Where a plan's or a node's times stand in the trace of the present run.
+struct TraceSlot {
+  std::shared_ptr<const StepInfos> steps;
+  uint64_t run = 0;
+  size_t first_time = 0;
+};
+
+/// Writes the RunTrace. Once warm it allocates nothing.
+class TraceRecorder {
+ public:
+  const RunTrace& trace() const { return trace_; }
+  bool timed() const { return trace_.timed; }
+  size_t events_left() const { return event_budget_ - std::min(event_budget_, trace_.events.size()); }
+  /// The plans of this run, up to Engine::kMaxPlans of them.
+  const std::vector<std::shared_ptr<const BoundPlan>>& plans() const { return plans_; }
+
+  void begin_run(const std::shared_ptr<const Schedule>& schedule, bool timed, size_t event_budget,
+                 int64_t start_ns);
+  void end_run(const Allocator& allocator);
+  /// Forgets the last run, for one that is refused before it starts.
+  void forget_run() {
+    trace_ = {};
+    plans_.clear();
+  }
+
+  void enter(RegionId region, uint64_t times = 1) {
+    trace_.region_entries[region] += times;
+    trace_.region_order[region] = ++order_;
+  }
+  /// The innermost call counts: it is the first on the way out.
+  void stop_at(NodeId node) {
+    if (trace_.stopped_at == kNone) trace_.stopped_at = node;
+  }
+  /// Adds one execution of a plan. If it failed, call `stop_at` first.
+  void add_plan(const std::shared_ptr<const BoundPlan>& bound, const Tally& tally, TraceSlot& slot);
+  void add_evaluation(NodeId node, std::span<const Value> outputs, int64_t start_ns);
+  void add_plan_time(int64_t ns) { trace_.plan_ns += ns; }
+  void add_transfer(size_t bytes, int64_t ns);
+  void sample_memory(const Allocator& allocator);
+
+ private:
+  void count_regions(const Program& program, const Tally& tally);
+  void uncount_unreached(const Program& program, StepId failed);
+  /// True the first time in each run.
+  bool claim(TraceSlot& slot);
+
+  RunTrace trace_;
+  uint64_t run_ = 0;
+  uint64_t order_ = 0;
+  size_t event_budget_ = 0;
+  std::vector<std::shared_ptr<const BoundPlan>> plans_;
+  std::unordered_map<NodeId, TraceSlot> evaluated_;
+};
+
+}  // namespace tickgraph
