@@ -2,7 +2,7 @@
 tickgraph_sources(sources . internal)
 add_library(tickgraph SHARED ${sources})
 add_library(tickgraph::tickgraph ALIAS tickgraph)
-target_link_libraries(tickgraph PRIVATE tickgraph_runtime $<TARGET_NAME_IF_EXISTS:tickgraph_profile>)
+target_link_libraries(tickgraph PRIVATE tickgraph_profile)
 target_link_options(tickgraph PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_include_directories(tickgraph INTERFACE $<INSTALL_INTERFACE:include>)
 target_compile_features(tickgraph INTERFACE cxx_std_17)

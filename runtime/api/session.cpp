@@ -1,3 +1,4 @@
+#include <tickgraph/runtime/api/internal/profiling_hook.h>
 #include <tickgraph/runtime/api/internal/runner.h>
 
 namespace tickgraph::api {
@@ -26,6 +27,7 @@ SessionObject::SessionObject(const ModelObject& from, const tg_session_options& 
       options(to_engine_options(given)),
       profile(given.profile),
       session(*model.model, options, given.stream),
+      hook(std::make_shared<ProfilingHook>(model.model->shared_graph())),
       runner(std::make_unique<Runner>(*this)) {}
 
 SessionObject::~SessionObject() = default;

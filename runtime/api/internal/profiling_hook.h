@@ -1,0 +1,40 @@
+#pragma once
+
+#include <tickgraph/runtime/api/internal/session_object.h>
+#include <tickgraph/runtime/api/profile.h>
+#include <tickgraph/runtime/profile/profiler.h>
+
+namespace tickgraph::api {
+
+/// Every session's hook. It feeds timed runs to the profiler, and adds the observer if there is one.
+struct ProfilingHook final : RunHook {
+  explicit ProfilingHook(std::shared_ptr<const Graph> graph) : profiler(std::move(graph)) {}
+
+  static ProfilingHook& of(const SessionObject& session) {
+    return static_cast<ProfilingHook&>(*session.hook);
+  }
+
+  void before_run(RunOptions& options) override {
+    timed = options.timed;
+    if (timed) options.event_budget = profiler.event_budget();
+    if (observer) options.observer = &observer;
+  }
+  void after_run(Session& session, bool succeeded) override {
+    // A run whose inputs were refused leaves the trace of the one before.
+    if (timed && (succeeded || session.trace().start_ns != last_start_ns))
+      profiler.add(session.trace(), succeeded);
+    if (timed) last_start_ns = session.trace().start_ns;
+  }
+
+  Profiler profiler;
+  NodeObserver observer;
+  bool timed = false;
+  int64_t last_start_ns = 0;
+};
+
+/// A new value that holds one string.
+tg_value* create_text(const std::string& text);
+/// Throws InvalidArgument, saying which formats `subject` has.
+[[noreturn]] void reject_format(tg_format format, const char* subject, const char* formats);
+
+}  // namespace tickgraph::api

@@ -1,0 +1,25 @@
+find_package(nlohmann_json 3 CONFIG REQUIRED)
+find_program(TICKGRAPH_DOT dot)
+
+tickgraph_library(profile FOLDERS . LINK tickgraph_runtime)
+target_link_libraries(tickgraph_profile PRIVATE tickgraph_schemas nlohmann_json::nlohmann_json)
+set_source_files_properties(layout.cpp PROPERTIES COMPILE_DEFINITIONS TICKGRAPH_DOT="${TICKGRAPH_DOT}")
+
+# Only the profiler itself takes part in runs.
+tickgraph_sources(reports .)
+list(FILTER reports EXCLUDE REGEX "/(profiler|histogram)\\.cpp$")
+set_source_files_properties(${reports} PROPERTIES COMPILE_OPTIONS -Os)
+
+# page.html names the style and the scripts as @style@ and @script@. Together they become one C++ string.
+set(scripts page/common.js page/graph.js page/table.js page/timeline.js page/main.js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.html page/page.css ${scripts})
+file(READ page/page.css style)
+set(script "")
+foreach(file ${scripts})
+  file(READ ${file} part)
+  string(APPEND script "${part}")
+endforeach()
+file(READ page/page.html page)
+string(CONFIGURE "${page}" page @ONLY)
+file(CONFIGURE OUTPUT profile_page.inc CONTENT [[R"page(@page@)page"]] @ONLY)
+target_include_directories(tickgraph_profile PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

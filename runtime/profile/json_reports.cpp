@@ -1,0 +1,283 @@
+// Every JSON report is here, because the library is slow to compile.
+
+#include <set>
+
+#include <nlohmann/json.hpp>
+
+#include <tickgraph/runtime/profile/diff.h>
+#include <tickgraph/runtime/profile/inspection.h>
+#include <tickgraph/runtime/profile/report.h>
+#include <tickgraph/runtime/profile/summary.h>
+
+namespace tickgraph {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// ASCII only, so that it is safe in a terminal too.
+std::string dump(const Json& json) { return json.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n'; }
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+Json id_or_null(int32_t id) { return id == kNone ? Json() : Json(id); }
+
+template <class Items, class Convert>
+Json array_of(const Items& items, const Convert& convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json distribution_json(const Histogram& times) {
+  if (times.count() == 0) return {};
+  return {{"median_ns", times.median()},
+          {"p99_ns", times.quantile(0.99)},
+          {"least_ns", times.least},
+          {"most_ns", times.most}};
+}
+
+Json cost_json(const Summary& summary, const Cost& cost) {
+  return {{"inner_ns", cost.inner_ns}, {"outer_ns", cost.outer_ns}, {"share", summary.share(cost.inner_ns)},
+          {"calls", cost.calls},       {"flops", cost.flops},       {"bytes", cost.bytes}};
+}
+
+Json node_json(const RunRecord& record, const Summary& summary, OriginId id) {
+  const Outline::Node& node = record.outline.nodes[id];
+  const auto& [counts, times, kernel] = record.nodes[id];
+  Json json = {{"id", id},
+               {"name", node.name},
+               {"op", node.op},
+               {"path", node.path},
+               {"executions", counts.executions},
+               {"group", id_or_null(kernel.group)}};
+  if (!node.arms.empty()) json["arms"] = node.arms;
+  if (node.is_branch()) json["branch_counts"] = counts.arm_entries;
+  if (node.is_loop && !node.arms.empty()) json["trips"] = counts.arm_entries.front();
+  json.update(cost_json(summary, summary.costs[id]));
+  if (times.inner.count() == 0) return json;
+  json.update(distribution_json(times.inner));
+  json.update(Json{{"kernel", kernel.name},
+                   {"shapes", kernel.shapes},
+                   {"on_host", kernel.on_host},
+                   {"members", summary.members[id]}});
+  return json;
+}
+
+Json slow_run_json(const SlowRun& run) {
+  const auto state_json = [](const NodeState& state) -> Json {
+    return {{"id", state.id},
+            {"active", state.active},
+            {"executions", state.executions},
+            {"branch", or_null(state.branch)},
+            {"branch_counts", state.branch_counts},
+            {"trips", or_null(state.trips)},
+            {"inner_ns", or_null(state.inner_ns)},
+            {"outer_ns", or_null(state.outer_ns)},
+            {"group", or_null(state.group)}};
+  };
+  return {{"run", run.number},
+          {"wall_ns", run.wall_ns},
+          {"plan_ns", run.plan_ns},
+          {"nodes", array_of(run.states, state_json)}};
+}
+
+Json record_json(const RunRecord& record) {
+  const Summary summary = summarize(record);
+  const TimeBudget& budget = summary.budget;
+  const auto group_json = [&](const CostGroup& group) {
+    Json json = {{"name", group.name}, {"nodes", group.nodes}};
+    json.update(cost_json(summary, group.cost));
+    return json;
+  };
+  const auto ids = std::views::iota(0, static_cast<OriginId>(record.nodes.size()));
+  return {{"model", record.model},
+          {"device", record.device},
+          {"sessions", record.sessions},
+          {"runs", record.measured.wall.count()},
+          {"warmup_runs", record.warmup.count()},
+          {"only_warmup", record.only_warmup},
+          {"stopped_runs", record.stopped_runs},
+          {"load_ns", record.load_ns},
+          {"warmup_plan_ns", record.warmup_plan_ns},
+          {"warmup", distribution_json(record.warmup)},
+          {"wall", distribution_json(record.measured.wall)},
+          {"mean",
+           {{"wall_ns", budget.wall_ns},
+            {"inner_ns", budget.inner_ns},
+            {"overhead_ns", budget.overhead_ns},
+            {"overlap_ns", budget.overlap_ns},
+            {"unowned_ns", budget.unowned_ns},
+            {"dispatch_ns", budget.dispatch_ns},
+            {"plan_ns", budget.plan_ns},
+            {"transfer_ns", budget.transfer_ns},
+            {"transfer_bytes", budget.transfer_bytes}}},
+          {"peak_bytes", record.peak_bytes},
+          {"nodes", array_of(ids, [&](OriginId id) { return node_json(record, summary, id); })},
+          {"ops", array_of(summary.ops, group_json)},
+          {"scopes", array_of(summary.scopes, group_json)},
+          {"slowest", array_of(record.slowest, slow_run_json)}};
+}
+
+/// Each session is a process, with a thread for its runs, one for each track, and one for each queue.
+class TraceWriter {
+ public:
+  explicit TraceWriter(const RunRecord& record) : record_(record) {
+    for (const Timeline& timeline : record.timelines) epoch_ns_ = std::min(epoch_ns_, timeline.start_ns);
+  }
+
+  Json write() {
+    for (const Timeline& timeline : record_.timelines) add(timeline);
+    return {{"displayTimeUnit", "ns"}, {"traceEvents", std::move(events_)}};
+  }
+
+ private:
+  static constexpr int64_t kRunThread = 1;
+
+  void add(const Timeline& timeline) {
+    process_ = int64_t{timeline.session} + 1;
+    offset_ns_ = timeline.start_ns - epoch_ns_;
+    name("process_name", 0, text(record_.model, " on ", record_.device, ", session ", process_));
+    name("thread_name", kRunThread, "runs");
+    slice(kRunThread, text("run ", timeline.number), "run", 0, timeline.wall_ns, Json::object());
+    for (const Timeline::Event& event : timeline.events) add(event);
+    for (const MemorySample& sample : timeline.memory)
+      events_.push_back({{"ph", "C"},
+                         {"pid", process_},
+                         {"name", "memory"},
+                         {"ts", microseconds(sample.at_ns)},
+                         {"args", {{"live_bytes", sample.live_bytes}}}});
+  }
+
+  void add(const Timeline::Event& event) {
+    const int64_t thread = kRunThread + 1 + static_cast<uint32_t>(event.track);
+    name("thread_name", thread, text(record_.device == "cpu" ? "thread " : "stream ", event.track));
+    if (event.node == kNone)
+      return slice(thread, "(step of no node)", "copy", event.start_ns, event.end_ns, Json::object());
+    const Outline::Node& node = record_.outline.nodes[event.node];
+    const NodeKernel& kernel = record_.nodes[event.node].kernel;
+    Json arguments = {{"path", node.path}, {"kernel", kernel.name}, {"shapes", kernel.shapes}};
+    if (event.queued_ns < event.start_ns) arguments["waited_ns"] = event.start_ns - event.queued_ns;
+    slice(thread, node.label(), node.op, event.start_ns, event.end_ns, std::move(arguments));
+  }
+
+  void slice(int64_t thread, const std::string& label, const std::string& category, int64_t start_ns,
+             int64_t end_ns, Json arguments) {
+    events_.push_back({{"ph", "X"},
+                       {"pid", process_},
+                       {"tid", thread},
+                       {"name", label},
+                       {"cat", category},
+                       {"ts", microseconds(start_ns)},
+                       {"dur", static_cast<double>(end_ns - start_ns) / 1e3},
+                       {"args", std::move(arguments)}});
+  }
+
+  void name(const char* kind, int64_t thread, const std::string& label) {
+    if (named_.emplace(process_, thread).second)
+      events_.push_back(
+          {{"ph", "M"}, {"pid", process_}, {"tid", thread}, {"name", kind}, {"args", {{"name", label}}}});
+  }
+
+  double microseconds(int64_t ns) const { return static_cast<double>(offset_ns_ + ns) / 1e3; }
+
+  const RunRecord& record_;
+  Json events_ = Json::array();
+  std::set<std::pair<int64_t, int64_t>> named_;
+  int64_t epoch_ns_ = INT64_MAX;
+  int64_t offset_ns_ = 0;
+  int64_t process_ = 0;
+};
+
+Json change_json(const TimeChange& change) {
+  return {{"before_ns", change.before_ns},
+          {"after_ns", change.after_ns},
+          {"noise_ns", change.noise_ns},
+          {"slowdown", change.slowdown()}};
+}
+
+}  // namespace
+
+std::string profile_json(const RunRecord& record) { return dump(record_json(record)); }
+std::string trace_json(const RunRecord& record) { return dump(TraceWriter(record).write()); }
+
+std::string page_json(const RunRecord& record, const std::string& layout) {
+  const Outline& outline = record.outline;
+  Json json = record_json(record);
+  json.erase("slowest");
+  for (size_t id = 0; id < outline.nodes.size(); ++id)
+    json["nodes"][id].update(
+        Json{{"region", outline.nodes[id].region}, {"sources", outline.nodes[id].sources}});
+  json["regions"] = array_of(outline.regions, [](const Outline::Region& region) -> Json {
+    return {{"parent", id_or_null(region.parent)}, {"owner", id_or_null(region.owner)}, {"arm", region.arm}};
+  });
+  const auto port_name = [](const Outline::Port& port) { return port.name; };
+  json["inputs"] = array_of(outline.inputs, port_name);
+  json["outputs"] = array_of(outline.outputs, port_name);
+  json["timelines"] = array_of(record.timelines, [](const Timeline& timeline) -> Json {
+    const auto event_json = [](const Timeline::Event& event) {
+      return Json::array({event.node, event.track, event.start_ns, event.end_ns});
+    };
+    const auto sample_json = [](const MemorySample& sample) {
+      return Json::array({sample.at_ns, sample.live_bytes});
+    };
+    return {{"session", timeline.session},
+            {"run", timeline.number},
+            {"wall_ns", timeline.wall_ns},
+            {"events", array_of(timeline.events, event_json)},
+            {"memory", array_of(timeline.memory, sample_json)}};
+  });
+  json["layout"] = layout;
+  return dump(json);
+}
+
+std::string diff_json(const RecordDiff& diff) {
+  const auto control_json = [](const RecordDiff::Node& node) -> Json {
+    return {{"name", node.label},
+            {"op", node.op},
+            {"path", node.path},
+            {"before", node.before},
+            {"after", node.after}};
+  };
+  const auto time_json = [&](const RecordDiff::Node& node) {
+    Json json = control_json(node);
+    json.update(change_json(node.time));
+    return json;
+  };
+  return dump({{"wall", change_json(diff.wall)},
+               {"nodes", array_of(diff.times, time_json)},
+               {"control_flow", array_of(diff.controls, control_json)},
+               {"removed", diff.removed},
+               {"added", diff.added}});
+}
+
+std::string inspection_json(const Inspection& inspection) {
+  const auto port_json = [](const Inspection::Port& port) -> Json {
+    return {{"name", port.name}, {"type", port.type}, {"has_default", port.has_default}};
+  };
+  const auto live_json = [](const Inspection::LiveValue& value) -> Json {
+    return {{"node", value.node}, {"type", text(value.type)}, {"bytes", value.bytes}};
+  };
+  Json plan;
+  if (const auto& planning = inspection.planning)
+    plan = {{"device", inspection.device},
+            {"plans", planning->plans},
+            {"steps", planning->steps},
+            {"arena_bytes", planning->arena_bytes},
+            {"lower_bound_bytes", planning->lower_bound_bytes},
+            {"live_at_peak", array_of(planning->live_at_peak, live_json)},
+            {"host_fallbacks", planning->host_fallbacks}};
+  return dump({{"model", inspection.model},
+               {"inputs", array_of(inspection.inputs, port_json)},
+               {"outputs", array_of(inspection.outputs, port_json)},
+               {"nodes", inspection.nodes},
+               {"branches", inspection.branches},
+               {"loops", inspection.loops},
+               {"ops", inspection.ops},
+               {"weights", inspection.weights},
+               {"weight_bytes", inspection.weight_bytes},
+               {"plan", plan}});
+}
+
+}  // namespace tickgraph

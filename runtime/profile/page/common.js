@@ -1,0 +1,75 @@
+// Text from the model reaches the page only as text nodes and on the canvas, never as markup.
+
+const profile = JSON.parse(document.getElementById("profile").textContent);
+const nodes = profile.nodes;
+const byId = (id) => document.getElementById(id);
+
+function fill(made, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS(byId("graph").namespaceURI, tag), attributes, children);
+
+const figure = (value) => value.toFixed(value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
+function scaled(value, step, units) {
+  let unit = 0;
+  for (; value >= 999.5 && unit + 1 < units.length; unit++) value /= step;
+  return `${unit === 0 ? value.toFixed(0) : figure(value)} ${units[unit]}`;
+}
+const timeText = (ns) => scaled(ns, 1000, ["ns", "µs", "ms", "s"]);
+const bytesText = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB"]);
+const percentText = (fraction) => `${(fraction * 100).toFixed(1)}%`;
+const countText = (count) => (Number.isInteger(count) ? String(count) : figure(count));
+const label = (node) => node.name || `${node.op} at ${node.path}`;
+/** Names differ most at their end. */
+const tail = (text, length) => (text.length > length ? `…${text.slice(1 - length)}` : text);
+
+const armEntries = (node, arm) => (node.branch_counts ? node.branch_counts[arm] : node.trips);
+function armText(node, arm) {
+  const each = armEntries(node, arm) / node.executions;
+  if (!(each > 0)) return "never";
+  return node.branch_counts ? `${+(each * 100).toFixed(1)}%` : `${countText(each)} trips`;
+}
+
+const mostInner = nodes.reduce((most, node) => Math.max(most, node.inner_ns), 0);
+/** A fused node has the colour of its group. */
+function colour(node) {
+  if (node.executions === 0) return "#eceef1";
+  const inner = nodes[node.group ?? node.id].inner_ns;
+  if (inner === 0) return "#fff";
+  const heat = Math.sqrt(inner / mostInner);
+  return `hsl(${48 - 40 * heat} 96% ${92 - 30 * heat}%)`;
+}
+
+/** Calls `move(dx, dy)` while the pointer drags, and `click(event)` for a press that did not. */
+function onDrag(target, move, click) {
+  target.addEventListener("pointerdown", (down) => {
+    const listening = new AbortController();
+    let last = down;
+    const follow = (event) => {
+      if (last === down && Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) < 4) return;
+      move(event.clientX - last.clientX, event.clientY - last.clientY);
+      last = event;
+    };
+    const release = (event) => {
+      listening.abort();
+      if (last === down && event.type === "pointerup") click(down);
+    };
+    for (const [type, listener] of [["pointermove", follow], ["pointerup", release], ["pointercancel", release]])
+      window.addEventListener(type, listener, { signal: listening.signal });
+  });
+}
+
+/** Calls `zoom(factor, x, y)` with the pointer's place in the target. */
+function onWheel(target, zoom) {
+  const turn = (event) => {
+    event.preventDefault();
+    const box = target.getBoundingClientRect();
+    const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? event.deltaY : event.deltaY * 30;
+    zoom(Math.exp(-pixels / 400), event.clientX - box.left, event.clientY - box.top);
+  };
+  target.addEventListener("wheel", turn, { passive: false });
+}

@@ -1,0 +1,128 @@
+
+/** One run's steps, a lane for each track, over its live memory. */
+class TimelineView {
+  static LEFT = 76;
+  static AXIS = 20;
+  static LANE = 26;
+  static MEMORY = 44;
+
+  constructor(onSelect) {
+    this.canvas = byId("timeline");
+    if (profile.timelines.length === 0) {
+      byId("pointed").textContent = "No run has a timeline yet.";
+      this.canvas.hidden = byId("runs").hidden = true;
+      return;
+    }
+    for (const { session, run, wall_ns } of profile.timelines)
+      byId("runs").append(html("option", {}, `${profile.sessions > 1 ? `session ${session + 1}, ` : ""}run ${run}: ${timeText(wall_ns)}`));
+    byId("runs").selectedIndex = profile.timelines.length - 1;
+    byId("runs").onchange = () => this.open();
+    this.open();
+
+    new ResizeObserver(() => this.draw()).observe(this.canvas);
+    onWheel(this.canvas, (factor, x) => {
+      const span = Math.min(this.run.wall_ns, Math.max(20, this.span / factor));
+      this.look(this.timeAt(x) - ((this.timeAt(x) - this.start) * span) / this.span, span);
+    });
+    onDrag(this.canvas, (dx) => this.look(this.start - this.timeAt(dx) + this.timeAt(0), this.span), (event) => onSelect(nodes[this.eventAt(event)?.[0]]));
+    this.canvas.onpointermove = (event) => {
+      const [id, , start, end] = this.eventAt(event) ?? [];
+      byId("pointed").textContent = id === undefined ? "" : `${id < 0 ? "step of no node" : label(nodes[id])}: ${timeText(end - start)}`;
+    };
+  }
+
+  open() {
+    const { AXIS, LANE, MEMORY } = TimelineView;
+    this.run = profile.timelines[byId("runs").selectedIndex];
+    this.tracks = [...new Set(this.run.events.map((event) => event[1]))].sort((a, b) => a - b);
+    this.canvas.style.height = `${AXIS + LANE * this.tracks.length + MEMORY + 12}px`;
+    this.look(0, Math.max(1, this.run.wall_ns));
+  }
+
+  select(node) {
+    this.selected = node?.group;
+    if (this.run) this.draw();
+  }
+
+  look(start, span) {
+    this.span = span;
+    this.start = Math.max(0, Math.min(start, this.run.wall_ns - span));
+    this.draw();
+  }
+
+  width() {
+    return this.canvas.clientWidth - TimelineView.LEFT - 10;
+  }
+  timeAt(x) {
+    return this.start + ((x - TimelineView.LEFT) * this.span) / this.width();
+  }
+  xAt(ns) {
+    return TimelineView.LEFT + Math.min(1, Math.max(0, (ns - this.start) / this.span)) * this.width();
+  }
+
+  eventAt({ offsetX, offsetY }) {
+    const lane = this.tracks[Math.floor((offsetY - TimelineView.AXIS) / TimelineView.LANE)];
+    const ns = this.timeAt(offsetX);
+    return this.run.events.findLast(([, track, start, end]) => track === lane && start <= ns && ns <= end);
+  }
+
+  draw() {
+    this.canvas.width = this.canvas.clientWidth * devicePixelRatio;
+    this.canvas.height = this.canvas.clientHeight * devicePixelRatio;
+    const pen = this.canvas.getContext("2d");
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.font = "11px system-ui, sans-serif";
+    this.drawAxis(pen);
+    this.drawEvents(pen);
+    this.drawMemory(pen);
+  }
+
+  drawAxis(pen) {
+    const power = 10 ** Math.floor(Math.log10(this.span / 10));
+    const step = power * [1, 2, 5, 10].find((multiple) => this.span / (power * multiple) <= 12);
+    const [unit, name] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [0, "ns"]].find(([size]) => this.start + this.span >= size);
+    for (let ns = Math.ceil(this.start / step) * step; ns < this.start + this.span; ns += step) {
+      pen.fillStyle = "#e6e9ee";
+      pen.fillRect(Math.round(this.xAt(ns)), 4, 1, this.canvas.clientHeight);
+      pen.fillStyle = "#66707e";
+      pen.fillText(`${+(ns / (unit || 1)).toPrecision(10)} ${name}`, this.xAt(ns) + 4, 14);
+    }
+  }
+
+  drawEvents(pen) {
+    const { AXIS, LANE } = TimelineView;
+    pen.fillStyle = "#66707e";
+    this.tracks.forEach((track, lane) => pen.fillText(`${profile.device === "cpu" ? "thread" : "stream"} ${track}`, 10, AXIS + LANE * lane + 15));
+    for (const [id, track, start, end] of this.run.events) {
+      if (end < this.start || start > this.start + this.span) continue;
+      const x = this.xAt(start);
+      const y = AXIS + LANE * this.tracks.indexOf(track);
+      const width = Math.max(0.5, this.xAt(end) - x);
+      pen.fillStyle = id === this.selected ? "#8dbbf5" : id < 0 ? "#d9dee5" : colour(nodes[id]);
+      pen.fillRect(x, y, width, LANE - 4);
+      pen.strokeStyle = "#8a94a3";
+      if (width > 3) pen.strokeRect(x, y, width, LANE - 4);
+      if (id < 0 || width < 20) continue;
+      const text = [`${nodes[id].op} ${timeText(end - start)}`, nodes[id].op].find((each) => pen.measureText(each).width < width - 6);
+      pen.fillStyle = "#1c2430";
+      pen.fillText(text ?? "", x + 4, y + 15);
+    }
+  }
+
+  drawMemory(pen) {
+    const { AXIS, LANE, MEMORY } = TimelineView;
+    const samples = this.run.memory;
+    const bottom = AXIS + LANE * this.tracks.length + MEMORY + 4;
+    const peak = samples.reduce((most, [, bytes]) => Math.max(most, bytes), 0);
+    pen.fillStyle = "#66707e";
+    pen.fillText("memory", 10, bottom - MEMORY + 16);
+    pen.fillText(bytesText(peak), 10, bottom - MEMORY + 30);
+    pen.fillStyle = "#1769d255";
+    pen.beginPath();
+    samples.forEach(([at, bytes], i) => {
+      const height = (MEMORY * bytes) / Math.max(1, peak);
+      pen.rect(this.xAt(at), bottom - height, this.xAt(samples[i + 1]?.[0] ?? this.run.wall_ns) - this.xAt(at), height);
+    });
+    pen.fill();
+  }
+}

@@ -1,0 +1,260 @@
+#include <tickgraph/runtime/profile/profiler.h>
+
+namespace tickgraph {
+namespace {
+
+OriginId leader_of(const StepInfo& step) { return step.origins.empty() ? kNone : step.origins.front(); }
+
+/// Node counts, kept as entries per region for as long as the runs have one schedule.
+class Counts {
+ public:
+  void add(const Graph& graph, const RunTrace& trace, bool finished) {
+    if (!finished) return derive(graph, trace, derived_);
+    auto sum = std::ranges::find(sums_, trace.schedule, &RunTrace::schedule);
+    if (sum != sums_.end()) {
+      for (size_t i = 0; i < sum->region_entries.size(); ++i)
+        sum->region_entries[i] += trace.region_entries[i];
+      return;
+    }
+    if (sums_.size() == kMostSchedules) {
+      derive(graph, sums_.front(), derived_);
+      sums_.erase(sums_.begin());
+    }
+    sums_.push_back({trace.schedule, trace.region_entries, trace.region_order});
+  }
+
+  void fill(const Graph& graph, RunRecord& record) const {
+    std::vector<NodeCounts> counts = derived_;
+    for (const RunTrace& sum : sums_) derive(graph, sum, counts);
+    counts.resize(record.nodes.size());
+    for (size_t id = 0; id < counts.size(); ++id) {
+      counts[id].arm_entries.resize(record.outline.nodes[id].arms.size());
+      record.nodes[id].counts = std::move(counts[id]);
+    }
+  }
+
+ private:
+  static constexpr size_t kMostSchedules = 8;
+
+  static void derive(const Graph& graph, const RunTrace& trace, std::vector<NodeCounts>& counts) {
+    counts.resize(graph.origins.size());
+    for (const NodeState& state : derive_node_states(graph, trace))
+      counts[state.id].merge(
+          {state.executions, state.trips ? std::vector{*state.trips} : state.branch_counts});
+  }
+
+  std::vector<RunTrace> sums_;
+  std::vector<NodeCounts> derived_;
+};
+
+/// The times of the warm-up runs, or of those after them.
+class Times {
+ public:
+  const RunTotals& totals() const { return totals_; }
+  bool empty() const { return totals_.wall.counts.empty(); }
+
+  void add(const RunTrace& trace, uint64_t number) {
+    for (const TimedPlan& plan : trace.plans) add_steps(plan, &trace.times[plan.first_time]);
+    for (const uint32_t index : in_this_run_) {
+      Leader& leader = leaders_[index];
+      leader.times.inner.add(leader.run_ns);
+      leader.in_this_run = false;
+    }
+    in_this_run_.clear();
+    totals_.wall.add(static_cast<double>(trace.wall_ns));
+    totals_.plan_ns += static_cast<double>(trace.plan_ns);
+    totals_.transfer_ns += trace.transfer_ns;
+    totals_.transfer_bytes += static_cast<double>(trace.transfer_bytes);
+    if (trace.wall_ns > slow_enough_ns_) keep_slow_run(trace, number);
+  }
+
+  void fill(const Graph& graph, RunRecord& record) const {
+    record.measured = totals_;
+    for (const Leader& leader : leaders_) record.nodes[leader.id].times = leader.times;
+    for (const auto& [number, trace] : slowest_)
+      record.slowest.push_back({number, trace.wall_ns, trace.plan_ns, derive_node_states(graph, trace)});
+  }
+
+  void describe_kernels(RunRecord& record) const {
+    for (const Leader& leader : leaders_) {
+      NodeKernel kernel{leader.id};
+      double most_work = -1;
+      for (const StepInfo& step : *leader.plan) {
+        if (leader_of(step) != leader.id) continue;
+        if (kernel.name.find(step.kernel) == std::string::npos)
+          kernel.name += text(kernel.name.empty() ? "" : " + ", step.kernel);
+        if (step.flops + step.bytes > most_work) kernel.shapes = step.shapes;
+        most_work = std::max(most_work, step.flops + step.bytes);
+        kernel.on_host |= step.on_host;
+        for (const OriginId member : step.origins)
+          if (record.nodes[member].kernel.group == kNone) record.nodes[member].kernel.group = leader.id;
+      }
+      record.nodes[leader.id].kernel = std::move(kernel);
+    }
+  }
+
+ private:
+  /// A node that leads at least one step.
+  struct Leader {
+    OriginId id = kNone;
+    bool in_this_run = false;
+    double run_ns = 0;
+    /// The latest plan in which it did.
+    std::shared_ptr<const StepInfos> plan;
+    NodeTimes times;
+  };
+  static constexpr uint32_t kNoLeader = UINT32_MAX;
+
+  void add_steps(const TimedPlan& plan, const StepTime* times) {
+    for (const StepInfo& step : *plan.steps) {
+      const StepTime& time = *times++;
+      if (time.calls == 0) continue;
+      if (step.origins.empty()) {
+        totals_.unowned_ns += time.inner_ns;
+        continue;
+      }
+      const uint32_t index = index_of(step.origins.front());
+      Leader& leader = leaders_[index];
+      if (!leader.in_this_run) {
+        in_this_run_.push_back(index);
+        leader.in_this_run = true;
+        leader.run_ns = 0;
+        if (leader.plan != plan.steps) leader.plan = plan.steps;
+      }
+      const auto calls = static_cast<double>(time.calls);
+      leader.run_ns += time.inner_ns;
+      leader.times.calls += time.calls;
+      leader.times.dispatch_ns += time.dispatch_ns;
+      leader.times.flops += step.flops * calls;
+      leader.times.bytes += step.bytes * calls;
+    }
+  }
+
+  uint32_t index_of(OriginId id) {
+    if (id >= std::ssize(indices_)) indices_.resize(id + 1, kNoLeader);
+    if (indices_[id] == kNoLeader) {
+      indices_[id] = leaders_.size();
+      leaders_.push_back({id});
+    }
+    return indices_[id];
+  }
+
+  void keep_slow_run(const RunTrace& trace, uint64_t number) {
+    if (slowest_.size() < RunRecord::kSlowestRuns) slowest_.emplace_back();
+    slowest_.back().first = number;
+    slowest_.back().second = trace;
+    std::ranges::sort(slowest_, std::greater(), [](const auto& run) { return run.second.wall_ns; });
+    if (slowest_.size() == RunRecord::kSlowestRuns) slow_enough_ns_ = slowest_.back().second.wall_ns;
+  }
+
+  RunTotals totals_;
+  /// Side by side, since a run has just pushed them out of the nearest cache.
+  std::vector<Leader> leaders_;
+  std::vector<uint32_t> indices_;
+  std::vector<uint32_t> in_this_run_;
+  std::vector<std::pair<uint64_t, RunTrace>> slowest_;
+  int64_t slow_enough_ns_ = -1;
+};
+
+Timeline timeline_of(const RunTrace& trace, uint64_t number) {
+  std::vector<OriginId> leaders(trace.times.size(), kNone);
+  for (const TimedPlan& plan : trace.plans)
+    std::ranges::transform(*plan.steps, &leaders[plan.first_time], leader_of);
+
+  Timeline timeline{.number = number, .start_ns = trace.start_ns, .wall_ns = trace.wall_ns};
+  const auto since_start = [&](int64_t ns) { return std::max<int64_t>(0, ns - trace.start_ns); };
+  for (const StepEvent& event : trace.events) {
+    const int64_t start = since_start(event.start_ns);
+    const int64_t queued = event.queued_ns == 0 ? start : std::min(start, since_start(event.queued_ns));
+    timeline.events.push_back(
+        {leaders[event.step], event.track, queued, start, std::max(start, since_start(event.end_ns))});
+  }
+  for (const MemorySample& sample : trace.memory)
+    timeline.memory.push_back({since_start(sample.at_ns), sample.live_bytes});
+  return timeline;
+}
+
+}  // namespace
+
+struct Profiler::State {
+  uint64_t finished_runs = 0;
+  uint64_t stopped_runs = 0;
+  size_t peak_bytes = 0;
+  Counts counts;
+  Times measured;
+  Times warmup;
+  std::vector<Timeline> timelines;
+  size_t events_left = RunRecord::kMostEvents;
+};
+
+Profiler::Profiler(std::shared_ptr<const Graph> graph) : graph_(std::move(graph)) {}
+Profiler::~Profiler() = default;
+
+void Profiler::configure(uint64_t warmup_runs, uint64_t timeline_runs) {
+  const std::scoped_lock lock(mutex_);
+  warmup_runs_left_ = warmup_runs;
+  timeline_runs_ = timeline_runs;
+  if (state_ && timeline_runs > 0) {
+    state_->timelines.clear();
+    state_->events_left = RunRecord::kMostEvents;
+  }
+  update_event_budget();
+}
+
+void Profiler::clear() {
+  const std::scoped_lock lock(mutex_);
+  state_.reset();
+  update_event_budget();
+}
+
+void Profiler::update_event_budget() {
+  const bool wanted = warmup_runs_left_ == 0 && (state_ ? state_->timelines.size() : 0) < timeline_runs_;
+  const size_t left = state_ ? state_->events_left : RunRecord::kMostEvents;
+  event_budget_.store(wanted ? left : 0, std::memory_order_relaxed);
+}
+
+void Profiler::add(const RunTrace& trace, bool finished) {
+  if (!trace.timed || !trace.schedule) return;
+  const std::scoped_lock lock(mutex_);
+  if (!state_) state_ = std::make_unique<State>();
+  State& state = *state_;
+  state.counts.add(*graph_, trace, finished);
+  state.peak_bytes = std::max(state.peak_bytes, trace.peak_bytes);
+  if (!finished) {
+    ++state.stopped_runs;
+    return;
+  }
+
+  const uint64_t number = ++state.finished_runs + state.stopped_runs;
+  (warmup_runs_left_ > 0 ? state.warmup : state.measured).add(trace, number);
+  if (warmup_runs_left_ > 0) --warmup_runs_left_;
+  if (event_budget() > 0) {
+    state.timelines.push_back(timeline_of(trace, number));
+    state.events_left -= std::min(state.events_left, trace.events.size() + 1);
+  }
+  update_event_budget();
+}
+
+RunRecord Profiler::record() const {
+  // Runs wait only for this copy.
+  const State state = [&] {
+    const std::scoped_lock lock(mutex_);
+    return state_ ? *state_ : State();
+  }();
+
+  RunRecord record{.model = graph_->name, .outline = outline_of(*graph_)};
+  record.nodes.resize(record.outline.nodes.size());
+  record.warmup = state.warmup.totals().wall;
+  record.warmup_plan_ns = state.warmup.totals().plan_ns;
+  record.only_warmup = state.measured.empty();
+  record.stopped_runs = state.stopped_runs;
+  record.peak_bytes = state.peak_bytes;
+  record.timelines = state.timelines;
+  state.counts.fill(*graph_, record);
+  const Times& times = record.only_warmup ? state.warmup : state.measured;
+  times.fill(*graph_, record);
+  times.describe_kernels(record);
+  return record;
+}
+
+}  // namespace tickgraph

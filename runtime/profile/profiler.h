@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include <tickgraph/runtime/profile/record.h>
+
+namespace tickgraph {
+
+/// Sums up one session's timed runs, in memory that does not grow with their number. Adding a run works
+/// per step and per region; what concerns every node waits for `record`. Thread-safe.
+class Profiler {
+ public:
+  explicit Profiler(std::shared_ptr<const Graph> graph);
+  Profiler(const Profiler&) = delete;
+  Profiler& operator=(const Profiler&) = delete;
+  ~Profiler();
+
+  /// The times of the next `warmup_runs` are kept apart, and the `timeline_runs` after those get timelines,
+  /// which replace earlier ones. At first these are 1 and 3.
+  void configure(uint64_t warmup_runs, uint64_t timeline_runs);
+  /// Forgets all runs.
+  void clear();
+  /// For the next run's RunOptions.
+  size_t event_budget() const { return event_budget_.load(std::memory_order_relaxed); }
+  /// Ignores a run that was not timed. `finished` is false for one that failed or was cancelled.
+  void add(const RunTrace& trace, bool finished = true);
+  /// All runs so far. Its caller knows the device and the load time, and fills them in.
+  RunRecord record() const;
+
+ private:
+  struct State;
+
+  void update_event_budget();
+
+  std::shared_ptr<const Graph> graph_;
+  uint64_t warmup_runs_left_ = 1;
+  uint64_t timeline_runs_ = 3;
+  std::atomic<size_t> event_budget_{0};
+  mutable std::mutex mutex_;
+  /// Made by the first timed run, so that a session that is never profiled pays nothing.
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tickgraph
