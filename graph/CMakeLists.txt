@@ -1,2 +1,2 @@
-tickgraph_library(graph FOLDERS . ops passes samediff LINK tickgraph_memory tickgraph_schemas)
+tickgraph_library(graph FOLDERS . format ops passes samediff LINK tickgraph_memory tickgraph_schemas)
 tickgraph_add_subdirectories(onnx)

@@ -1,0 +1,101 @@
+#include <array>
+#include <cctype>
+
+#include <tickgraph/base/module.h>
+#include <tickgraph/graph/file.h>
+#include <tickgraph/graph/format/container.h>
+#include <tickgraph/graph/load.h>
+
+namespace tickgraph {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view kZip = "PK\3\4";
+constexpr std::string_view kPyTorch = "a PyTorch file: export the model with torch.onnx.export";
+
+/// A file that people give by mistake: it has `magic` at `offset`, and `mention` somewhere near its start.
+struct Stranger {
+  size_t offset;
+  std::string_view magic;
+  std::string_view description;
+  std::string_view mention;
+};
+
+// clang-format off
+constexpr std::array kStrangers = std::to_array<Stranger>({
+    {0, "version https://git-lfs", "a Git LFS pointer, not the model itself: fetch it with `git lfs pull`"},
+    {0, "SDNB", "a SameDiff .sdnb container: load it in Java and export a plain .fb with SameDiff.asFlatFile"},
+    {0, kZip, "a SameDiff .sdz archive: load it in Java and export a plain .fb with SameDiff.asFlatFile", ".sdnb"},
+    {0, kZip, kPyTorch, ".pkl"},
+    {0, kZip, "a NumPy .npz archive, which holds arrays and no model", ".npy"},
+    {0, kZip, "a ZIP archive: unpack it or, if it is a SameDiff .sdz, export a plain .fb with SameDiff.asFlatFile"},
+    {0, "\x93NUMPY", "a NumPy .npy array, not a model"},
+    {0, "\x80\x02\x8a\x0a", kPyTorch},
+    {4, "TFL3", "a TFLite model: convert it to ONNX"},
+    {4, "ORTM", "an ONNX Runtime .ort file: use the .onnx file that it was made from"},
+    {4, "ET12", "an ExecuTorch program: export the model with torch.onnx.export"},
+    {0, "GGUF", "a GGUF file: use an ONNX export of the model"},
+    {0, "\x89HDF", "an HDF5 file, as Keras saves: convert the model to ONNX"},
+    {0, "\x1f\x8b", "a gzip archive: unpack it first"},
+    {4, "\0\0\0\0{\""sv, "a safetensors file, which holds weights and no graph"},
+});
+// clang-format on
+
+/// What the file is, if that is plainly no model that tickgraph reads.
+std::optional<std::string_view> name_stranger(std::string_view content) {
+  const std::string_view start = content.substr(0, 1024);
+  if (start.empty()) return "empty";
+  for (const Stranger& stranger : kStrangers) {
+    if (start.size() > stranger.offset && start.substr(stranger.offset).starts_with(stranger.magic) &&
+        start.find(stranger.mention) != std::string_view::npos) {
+      return stranger.description;
+    }
+  }
+  if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {
+    return "a Python pickle, as PyTorch saves: export the model to ONNX";
+  }
+  const auto is_control = [](unsigned char byte) { return byte < ' ' && std::isspace(byte) == 0; };
+  if (std::ranges::any_of(start, is_control)) return std::nullopt;
+  const size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+  if (first != std::string_view::npos && start[first] == '<') {
+    return "an HTML page, not a model: download the file itself and not the page that shows it";
+  }
+  return "text, not a .tg, ONNX or SameDiff model";
+}
+
+Graph import_graph(const Buffer& bytes, const std::optional<std::filesystem::path>& folder,
+                   const LoadOptions& options) {
+  if (tg::has_identifier(bytes)) return tg::read_graph(bytes, options);
+  if (const auto stranger = name_stranger({reinterpret_cast<const char*>(bytes.data()), bytes.size})) {
+    fail(ErrorCode::InvalidModel, "the file is ", *stranger);
+  }
+  return load_module<OnnxModule>("onnx").import_model(bytes, folder, options);
+}
+
+Graph load_verified(const Buffer& bytes, const std::optional<std::filesystem::path>& folder,
+                    const LoadOptions& options) {
+  try {
+    Graph graph = import_graph(bytes, folder, options);
+    verify(graph);
+    return graph;
+  } catch (const Error& error) {
+    // Whatever a tensor or a shape rule objects to while loading, the fault lies with the file.
+    if (error.code() != ErrorCode::InvalidArgument && error.code() != ErrorCode::RunFailed) throw;
+    fail(ErrorCode::InvalidModel, error.what());
+  }
+}
+
+}  // namespace
+
+Graph load_graph(const std::filesystem::path& path, const LoadOptions& options) {
+  const Buffer bytes = map_file(path);
+  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
+  return with_context([&] { return path.string(); }, [&] { return load_verified(bytes, folder, options); });
+}
+
+Graph load_graph(const Buffer& bytes, const LoadOptions& options) {
+  return load_verified(bytes, std::nullopt, options);
+}
+
+}  // namespace tickgraph
