@@ -1,5 +1,4 @@
-#include <cstring>
-
+#include <tickgraph/graph/ops/strided.h>
 #include <tickgraph/runtime/compile/kernel_builder.h>
 
 namespace tickgraph {
@@ -7,32 +6,6 @@ namespace {
 
 /// A constant that is broadcast to more than this many bytes is expanded at run time, not while compiling.
 constexpr size_t kMaxExpandedConstantBytes = size_t{1} << 20;
-
-template <class Element>
-Element* copy_strided(const Element* from, std::span<const int64_t> shape, const int64_t* strides,
-                      Element* to) {
-  if (shape.size() == 1) {
-    for (int64_t i = 0; i < shape.front(); ++i) std::memcpy(to++, from + i * *strides, sizeof(Element));
-    return to;
-  }
-  for (int64_t i = 0; i < shape.front(); ++i)
-    to = copy_strided(from + i * *strides, shape.subspan(1), strides + 1, to);
-  return to;
-}
-
-Tensor gather_strided(const Tensor& source, int64_t offset, const Shape& shape, const Shape& strides) {
-  Tensor result = Tensor::allocate(source.type(), shape);
-  const auto copy_as = [&]<class Element>(Element) {
-    copy_strided(source.data<Element>() + offset, shape, strides.data(), result.data<Element>());
-  };
-  switch (element_size(source.type())) {
-    case 1: copy_as(uint8_t{}); break;
-    case 2: copy_as(uint16_t{}); break;
-    case 4: copy_as(uint32_t{}); break;
-    default: copy_as(uint64_t{}); break;
-  }
-  return result;
-}
 
 }  // namespace
 
@@ -89,8 +62,11 @@ Tensor Emitter::constant_value(const View& view) {
     return {source.type(), shape, source.buffer().view(offset * size, shape.elements() * size)};
   }
   const Shape strides = pinned(view.strides);
-  return constants_.tensor(text("view ", offset, shape, strides), {source},
-                           [&] { return gather_strided(source, offset, shape, strides); });
+  return constants_.tensor(text("view ", offset, shape, strides), {source}, [&] {
+    Tensor result = Tensor::allocate(source.type(), shape);
+    copy_strided({source, offset, strides}, result);
+    return result;
+  });
 }
 
 bool Emitter::covers_buffer(const View& view) const {

@@ -4,9 +4,7 @@
 #include <tickgraph/runtime/compile/plan.h>
 
 namespace tickgraph {
-namespace {
 
-/// The steps over which each buffer must keep its content; `first` is kNone if it is never used.
 std::vector<Lifetime> live_ranges(const Program& program) {
   const auto step_count = static_cast<StepId>(program.steps.size());
   const auto owner_of = [&](StepId step) { return program.blocks[program.steps[step].block].owner; };
@@ -32,8 +30,6 @@ std::vector<Lifetime> live_ranges(const Program& program) {
   }
   return ranges;
 }
-
-}  // namespace
 
 size_t Plan::bytes_of(BufferId buffer) const {
   const ProgramBuffer& info = program->buffers[buffer];

@@ -35,6 +35,9 @@ struct Plan {
   Placement place(const View& view) const;
 };
 
+/// The steps over which each buffer must keep its content; `first` is kNone if it is never used.
+std::vector<Lifetime> live_ranges(const Program& program);
+
 Plan bind_program(std::shared_ptr<const Program> program, Sizes sizes, size_t alignment);
 
 }  // namespace tickgraph

@@ -1,0 +1,108 @@
+#include <cstdlib>
+#include <utility>
+
+#include <tickgraph/graph/ops/control.h>
+#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/tests/runtime/harness/harness.h>
+
+namespace tickgraph::test {
+
+std::vector<Device> devices_under_test() {
+  if (const char* name = std::getenv("TICKGRAPH_TEST_DEVICE")) return {parse_device(name)};
+  std::vector<Device> devices;
+  for (const DeviceInfo& info : list_devices()) {
+    if (info.available && info.device.index == 0) devices.push_back(info.device);
+  }
+  return devices;
+}
+
+std::vector<EngineOptions> engines_under_test() {
+  std::vector<EngineOptions> engines{{.reference = true}};
+  for (const Device& device : devices_under_test()) {
+    for (const bool optimize : {true, false}) engines.push_back({.backend = {device}, .optimize = optimize});
+  }
+  return engines;
+}
+
+std::string describe(const EngineOptions& options) {
+  return options.reference ? "reference kernels"
+                           : text(options.backend.device, options.optimize ? "" : ", unoptimised");
+}
+
+std::vector<Value> run(Session& session, const std::vector<Value>& inputs, const RunOptions& options) {
+  std::vector<Value> outputs(options.outputs.empty() ? session.graph().outputs.size()
+                                                     : options.outputs.size());
+  session.run(inputs, outputs, options);
+  return outputs;
+}
+
+std::string state_lines(const Graph& graph, const std::vector<NodeState>& states) {
+  std::string lines;
+  for (const NodeState& state : states) {
+    lines += text(graph.origins[state.id].name, state.active ? "" : " inactive", " x", state.executions);
+    if (state.branch) lines += text(" last ", *state.branch, " of ", state.branch_counts);
+    if (state.trips) lines += text(" trips ", *state.trips);
+    lines += '\n';
+  }
+  return lines;
+}
+
+NodeState state_of(const Session& session, const std::string& name) {
+  const std::vector<Origin>& origins = session.graph().origins;
+  return session.node_states().at(std::ranges::find(origins, name, &Origin::name) - origins.begin());
+}
+
+OriginId Sketch::begin(const std::string& name, std::string_view op) {
+  return begin_origin(name, std::string(op), text(graph().origins.size()), parent_);
+}
+
+ValueId Sketch::node(const std::string& name, Op op, Values inputs) {
+  begin(name, op.name());
+  const ValueId result = add(std::move(op), std::move(inputs));
+  info(result).name = name;
+  set_origin(kNone);
+  return result;
+}
+
+ValueId Sketch::math(const std::string& name, ScalarOp function, Values inputs) {
+  return node(name, op::Elementwise{function}, std::move(inputs));
+}
+
+RegionId Sketch::inner_region(OriginId owner, size_t parameters, const Body& body) {
+  const OriginId outer = std::exchange(parent_, owner);
+  set_origin(kNone);
+  const RegionId inner = region(parameters, body);
+  parent_ = outer;
+  origin(owner).arms.push_back({text("arm", origin(owner).arms.size()), inner});
+  set_origin(owner);
+  return inner;
+}
+
+Sketch::Values Sketch::branch(const std::string& name, ValueId selector,
+                              const std::vector<std::function<Values()>>& arms) {
+  const OriginId owner = begin(name, "Branch");
+  origin(owner).control = ControlKind::Branch;
+  std::vector<RegionId> regions;
+  regions.reserve(arms.size());
+  for (const auto& arm : arms)
+    regions.push_back(inner_region(owner, 0, [&](const Values&) { return arm(); }));
+  Values outputs = add(op::Branch{}, {selector}, graph().regions[regions.front()].results.size(), regions);
+  set_origin(kNone);
+  return outputs;
+}
+
+Sketch::Values Sketch::loop(const std::string& name, const Values& inputs, const Body& body) {
+  const OriginId owner = begin(name, "Loop");
+  origin(owner).control = ControlKind::Loop;
+  const RegionId inner = inner_region(owner, inputs.size() - 1, body);
+  Values outputs = add(op::Loop{}, inputs, graph().regions[inner].results.size() - 1, {inner});
+  set_origin(kNone);
+  return outputs;
+}
+
+Graph Sketch::finish_with(const Values& outputs) && {
+  for (const ValueId value : outputs) output(text("output", graph().outputs.size()), value);
+  return std::move(*this).finish();
+}
+
+}  // namespace tickgraph::test

@@ -1,0 +1,69 @@
+#include <cstdlib>
+
+#include <tickgraph/tests/runtime/harness/harness.h>
+#include <tickgraph/tests/runtime/harness/random_graph.h>
+
+namespace tickgraph::test {
+namespace {
+
+struct Outcome {
+  std::vector<Value> outputs;
+  std::string error;
+  std::string states;
+};
+
+Outcome outcome_of(Session& session, const std::vector<Value>& inputs) {
+  Outcome outcome;
+  try {
+    outcome.outputs = run(session, inputs);
+  } catch (const Error& error) {
+    outcome.error = error.what();
+  }
+  outcome.states = state_lines(session.graph(), session.node_states());
+  return outcome;
+}
+
+/// Gives how many of the graph's runs ended without an error.
+int check_seed(uint32_t seed, const EngineOptions& options) {
+  RandomGraph random = make_random_graph(seed);
+  Model model(std::move(random.graph));
+  Session reference(model, {.reference = true});
+  Session session(model, options);
+  int successes = 0;
+  for (size_t set = 0; set < random.input_sets.size(); ++set) {
+    INFO("seed " << seed << ", set " << set << ", " << describe(options));
+    const Outcome expected = outcome_of(reference, random.input_sets[set]);
+    const Outcome actual = outcome_of(session, random.input_sets[set]);
+    // Which of several bad indices is reported is not fixed, so only the node is compared.
+    CHECK(actual.error.substr(0, actual.error.find(':')) ==
+          expected.error.substr(0, expected.error.find(':')));
+    CHECK(actual.states == expected.states);
+    for (size_t i = 0; i < std::min(actual.outputs.size(), expected.outputs.size()); ++i) {
+      CHECK_CLOSE(actual.outputs[i].tensor(), expected.outputs[i].tensor(), 1e-3, 1e-3);
+    }
+    successes += expected.error.empty() ? 1 : 0;
+  }
+  return successes;
+}
+
+uint32_t number_from(const char* variable, uint32_t otherwise) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? std::stoul(value) : otherwise;
+}
+
+// TICKGRAPH_TEST_SEEDS and TICKGRAPH_TEST_FIRST_SEED ask for a longer run, or for one graph.
+TEST_CASE("random graphs give what the reference kernels give", "[random]") {
+  const uint32_t first = number_from("TICKGRAPH_TEST_FIRST_SEED", 0);
+  for (const EngineOptions& options : engines_under_test()) {
+    if (options.reference) continue;
+    // Each graph costs a GPU a few runs of its compiler.
+    const uint32_t usual = options.backend.device.kind == DeviceKind::Cpu ? 1000 : options.optimize ? 24 : 4;
+    const uint32_t count = number_from("TICKGRAPH_TEST_SEEDS", usual);
+    uint32_t successes = 0;
+    for (uint32_t seed = first; seed < first + count; ++seed) successes += check_seed(seed, options);
+    CHECK(successes >= count);
+  }
+}
+
+}  // namespace
+}  // namespace tickgraph::test
