@@ -1,0 +1,69 @@
+#include <unistd.h>
+
+#include <tickgraph/runtime/cpu/cpu_backend.h>
+#include <tickgraph/runtime/cpu/executor.h>
+#include <tickgraph/runtime/cpu/routines.h>
+#include <tickgraph/runtime/cpu/thread_pool.h>
+
+namespace tickgraph::cpu {
+namespace {
+
+class CpuProgram final : public DeviceProgram {
+ public:
+  explicit CpuProgram(const Preparation& with) {
+    for (StepId step = 0; step < std::ssize(with.program.steps); ++step) {
+      const auto prepare_work = [&]<class Kind>(const Kind& work) -> TaskMaker {
+        if constexpr (std::is_same_v<Kind, HostStep>) return prepare_host_step(step);
+        if constexpr (requires { prepare(with, work); }) return prepare(with, work);
+        return nullptr;
+      };
+      makers_.push_back(std::visit(prepare_work, with.program.steps[step].work));
+    }
+  }
+
+  std::unique_ptr<DevicePlan> bind(const Plan& plan) override {
+    std::vector<std::unique_ptr<Task>> tasks;
+    tasks.reserve(makers_.size());
+    for (const TaskMaker& maker : makers_) tasks.push_back(maker ? maker(plan) : nullptr);
+    return make_plan(plan, std::move(tasks));
+  }
+
+ private:
+  std::vector<TaskMaker> makers_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const BackendOptions& options)
+      : pool_(options.threads),
+        allocator_(host_resource(), options.memory_limit),
+        machine_{routines(), pool_, allocator_, options.threads, options.precision} {}
+
+  bool takes(const Program& /*program*/, const Work& work) const override {
+    return std::holds_alternative<Kernel>(work);
+  }
+
+  std::unique_ptr<DeviceProgram> compile(const Program& program, ConstantCache& constants) override {
+    return std::make_unique<CpuProgram>(Preparation{machine_, program, constants});
+  }
+  std::unique_ptr<Queue> create_queue(Stream /*stream*/) override { return make_queue(allocator_); }
+  Allocator& allocator() override { return allocator_; }
+
+ private:
+  ThreadPool pool_;
+  Allocator allocator_;
+  Machine machine_;
+};
+
+}  // namespace
+
+DeviceInfo describe_device() {
+  return {.description = text(std::thread::hardware_concurrency(), " hardware threads, ", routines().name),
+          .memory_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE))};
+}
+
+std::unique_ptr<Backend> create_backend(const BackendOptions& options) {
+  return std::make_unique<CpuBackend>(options);
+}
+
+}  // namespace tickgraph::cpu

@@ -1,0 +1,205 @@
+#include <cstring>
+#include <utility>
+
+#include <tickgraph/runtime/cpu/executor.h>
+#include <tickgraph/runtime/scheduler.h>
+
+namespace tickgraph::cpu {
+namespace {
+
+/// Holds the scratch memory that a session's plans take turns to use.
+class CpuQueue final : public Queue {
+ public:
+  explicit CpuQueue(Allocator& allocator) : allocator_(allocator) {}
+
+  Stream stream() const override { return nullptr; }
+  void copy(const Buffer& from, const Buffer& to, size_t bytes) override {
+    if (bytes > 0) std::memmove(to.data(), from.data(), bytes);
+  }
+
+  std::byte* scratch(size_t bytes) {
+    if (bytes > scratch_.size) {
+      scratch_ = {};
+      scratch_ = allocator_.allocate(AllocationShape::bytes(bytes), nullptr, {"workspace"});
+    }
+    return scratch_.data();
+  }
+
+ private:
+  Allocator& allocator_;
+  Buffer scratch_;
+};
+
+class HostTask final : public Task {
+ public:
+  HostTask(const Plan& plan, StepId id) : program_(*plan.program), id_(id) {
+    const auto& step = std::get<HostStep>(program_.steps[id].work);
+    input_count_ = step.inputs.size();
+    for (const View& view : step.inputs) add_argument(plan, view);
+    for (const View& view : step.outputs) add_argument(plan, view);
+  }
+
+  void run(Context& context) const override {
+    context.values.clear();
+    for (const Argument& argument : arguments_) {
+      Value& value = context.values.emplace_back();
+      if (argument.type == DataType::Undefined) continue;
+      value = Tensor(argument.type, argument.shape,
+                     Buffer{.base = context.at<void>(argument.address), .size = argument.bytes});
+    }
+    const std::span<Value> values(context.values);
+    context.failure = run_host_step(program_, id_, values.first(input_count_), values.subspan(input_count_));
+  }
+  std::string name() const override { return "reference"; }
+
+ private:
+  struct Argument {
+    DataType type = DataType::Undefined;
+    Shape shape;
+    Address address;
+    size_t bytes = 0;
+  };
+
+  void add_argument(const Plan& plan, const View& view) {
+    Argument& argument = arguments_.emplace_back();
+    if (!view) return;
+    argument = {program_.type_of(view), Shape(plan.sizes(view.shape)), address_of(plan, view)};
+    argument.bytes = argument.shape.elements() * element_size(argument.type);
+  }
+
+  const Program& program_;
+  StepId id_;
+  std::vector<Argument> arguments_;
+  size_t input_count_ = 0;
+};
+
+class CpuPlan final : public DevicePlan {
+ public:
+  CpuPlan(const Plan& bound, std::vector<std::unique_ptr<Task>> step_tasks)
+      : plan(bound), tasks(std::move(step_tasks)) {
+    for (const auto& task : tasks)
+      if (task) scratch_bytes = std::max(scratch_bytes, task->scratch_bytes());
+    buffers.reserve(plan.placements.size());
+    for (BufferId buffer = 0; buffer < std::ssize(plan.placements); ++buffer)
+      buffers.push_back({address_of(plan, buffer), plan.program->buffers[buffer].type == DataType::Bool});
+  }
+
+  std::unique_ptr<Executor> instantiate(Queue& queue) const override;
+  std::string kernel_name(StepId step) const override { return tasks[step] ? tasks[step]->name() : "control"; }
+
+  /// What the scheduler needs to read a selector, a condition or a limit.
+  struct ControlBuffer {
+    Address address;
+    bool is_bool = false;
+  };
+
+  const Plan& plan;
+  std::vector<std::unique_ptr<Task>> tasks;
+  std::vector<ControlBuffer> buffers;
+  size_t scratch_bytes = 0;
+};
+
+/// The scheduler's StepDriver.
+class Driver {
+ public:
+  Driver(const CpuPlan& plan, Context& context, Frame& frame) : plan_(plan), context_(context), frame_(frame) {}
+
+  bool launch(StepId step) {
+    plan_.tasks[step]->run(context_);
+    if (!context_.failure) [[likely]]
+      return true;
+    frame_.tally.failure = std::exchange(context_.failure, std::nullopt);
+    frame_.tally.failure->step = step;
+    return false;
+  }
+  static bool drives(StepId /*step*/) { return false; }
+  std::optional<int64_t> read(const View& view) const {
+    return plan_.buffers[view.buffer].is_bool ? *element<uint8_t>(view) != 0 : *element<int64_t>(view);
+  }
+  void write(const View& view, int64_t value) const { *element<int64_t>(view) = value; }
+
+ protected:
+  Frame& frame() const { return frame_; }
+
+ private:
+  template <class T>
+  T* element(const View& view) const {
+    return context_.at<T>(plan_.buffers[view.buffer].address) + plan_.plan.sizes(view.offset);
+  }
+
+  const CpuPlan& plan_;
+  Context& context_;
+  Frame& frame_;
+};
+
+/// Reads the clock once per step, so a step's time includes the few nanoseconds of getting to it.
+class TimedDriver : public Driver {
+ public:
+  using Driver::Driver;
+
+  bool launch(StepId step) {
+    const bool finished = Driver::launch(step);
+    const auto now_ns = static_cast<double>(static_cast<int64_t>(ticks() - start_ticks_)) * ns_per_tick_;
+    Tally& tally = frame().tally;
+    tally.inner_ns[step] += now_ns - last_ns_;
+    if (tally.events.size() < frame().event_budget) {
+      tally.events.push_back(
+          {step, start_ns_ + static_cast<int64_t>(last_ns_), start_ns_ + static_cast<int64_t>(now_ns)});
+    }
+    last_ns_ = now_ns;
+    return finished;
+  }
+
+ private:
+  double ns_per_tick_ = ns_per_tick();
+  int64_t start_ns_ = frame().event_budget > 0 ? steady_ns() : 0;
+  uint64_t start_ticks_ = ticks();
+  double last_ns_ = 0;
+};
+
+class CpuExecutor final : public Executor {
+ public:
+  CpuExecutor(const CpuPlan& plan, CpuQueue& queue)
+      : plan_(plan), queue_(queue), bases_(kFirstSlotBase + plan.plan.slot_count()) {
+    context_.bases = bases_.data();
+  }
+
+  void start(Frame& frame) override {
+    bases_[kScratchBase] = reinterpret_cast<uintptr_t>(queue_.scratch(plan_.scratch_bytes));
+    for (size_t slot = 0; slot < frame.slots.size(); ++slot) {
+      const Buffer* buffer = frame.slots[slot];
+      bases_[kFirstSlotBase + slot] = buffer != nullptr ? reinterpret_cast<uintptr_t>(buffer->data()) : 0;
+    }
+    frame.timed ? walk<TimedDriver>(frame) : walk<Driver>(frame);
+  }
+
+ private:
+  template <StepDriver Walker>
+  void walk(Frame& frame) {
+    Walker driver(plan_, context_, frame);
+    Scheduler(*plan_.plan.program, driver, frame).run();
+  }
+
+  const CpuPlan& plan_;
+  CpuQueue& queue_;
+  std::vector<uintptr_t> bases_;
+  Context context_;
+};
+
+std::unique_ptr<Executor> CpuPlan::instantiate(Queue& queue) const {
+  return std::make_unique<CpuExecutor>(*this, static_cast<CpuQueue&>(queue));
+}
+
+}  // namespace
+
+std::unique_ptr<DevicePlan> make_plan(const Plan& plan, std::vector<std::unique_ptr<Task>> tasks) {
+  return std::make_unique<CpuPlan>(plan, std::move(tasks));
+}
+
+std::unique_ptr<Queue> make_queue(Allocator& allocator) { return std::make_unique<CpuQueue>(allocator); }
+
+TaskMaker prepare_host_step(StepId step) {
+  return [step](const Plan& plan) { return std::make_unique<HostTask>(plan, step); };
+}
+
+}  // namespace tickgraph::cpu

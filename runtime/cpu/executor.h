@@ -1,0 +1,13 @@
+#pragma once
+
+#include <tickgraph/runtime/cpu/task.h>
+
+namespace tickgraph::cpu {
+
+/// The tasks are by step, and null for the steps that the scheduler runs itself.
+std::unique_ptr<DevicePlan> make_plan(const Plan& plan, std::vector<std::unique_ptr<Task>> tasks);
+std::unique_ptr<Queue> make_queue(Allocator& allocator);
+/// Runs the step's reference kernel.
+TaskMaker prepare_host_step(StepId step);
+
+}  // namespace tickgraph::cpu

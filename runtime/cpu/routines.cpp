@@ -1,0 +1,47 @@
+#include <atomic>
+
+#include <tickgraph/runtime/cpu/routines.h>
+
+namespace tickgraph::cpu {
+namespace {
+
+std::atomic<SimdTarget>& chosen_target() {
+  static std::atomic<SimdTarget> target = simd_targets().back();
+  return target;
+}
+
+Routines collect(SimdTarget target, std::string_view name) {
+  Routines routines{.name = name};
+  simd::add_arithmetic(target, routines);
+  simd::add_moves(target, routines);
+  return routines;
+}
+
+template <SimdTarget kTarget>
+const Routines& collected(std::string_view name) {
+  static const Routines routines = collect(kTarget, name);
+  return routines;
+}
+
+}  // namespace
+
+std::vector<SimdTarget> simd_targets() {
+  std::vector<SimdTarget> targets{SimdTarget::Baseline};
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("x86-64-v3")) targets.push_back(SimdTarget::Avx2);
+  if (__builtin_cpu_supports("x86-64-v4")) targets.push_back(SimdTarget::Avx512);
+#endif
+  return targets;
+}
+
+void choose_simd_target(SimdTarget target) { chosen_target() = target; }
+
+const Routines& routines() {
+  switch (chosen_target().load()) {
+    case SimdTarget::Avx512: return collected<SimdTarget::Avx512>("AVX-512");
+    case SimdTarget::Avx2: return collected<SimdTarget::Avx2>("AVX2");
+    default: return collected<SimdTarget::Baseline>("128-bit vectors");
+  }
+}
+
+}  // namespace tickgraph::cpu

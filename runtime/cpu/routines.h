@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include <tickgraph/runtime/cpu/instruction.h>
+
+namespace tickgraph::cpu {
+
+enum class SimdTarget { Baseline, Avx2, Avx512 };
+
+/// All the vector code, compiled for one instruction set. The files of simd/ fill it in.
+struct Routines {
+  std::string_view name;
+  /// Floats in a vector.
+  int64_t lanes = 0;
+
+  /// These four give null where only the scalar operation exists. Bit i of `broadcast` says that input i has
+  /// a zero column stride. Comparisons give, and Select takes, 32-bit lanes that are zero for false.
+  Operation (*apply)(ScalarOp function, unsigned broadcast) = nullptr;
+  Operation (*multiply_add)(unsigned broadcast) = nullptr;
+  Operation (*cast)(DataType from, DataType to) = nullptr;
+  Operation (*reduce)(ScalarOp function, Spread direction) = nullptr;
+
+  /// By Move. `copy` needs adjacent columns on both sides, and `fill` one 4-byte element for each row.
+  std::array<Operation, 2> copy{};
+  std::array<Operation, 2> fill{};
+  /// For 4-byte elements that have adjacent rows on one side and adjacent columns on the other.
+  Operation transpose = nullptr;
+};
+
+/// Those that this processor can run, the best last.
+std::vector<SimdTarget> simd_targets();
+/// Makes back ends that are created from now on use this one of them, so that tests can reach each.
+void choose_simd_target(SimdTarget target);
+const Routines& routines();
+
+namespace simd {
+
+void add_arithmetic(SimdTarget target, Routines& routines);
+void add_moves(SimdTarget target, Routines& routines);
+
+}  // namespace simd
+}  // namespace tickgraph::cpu

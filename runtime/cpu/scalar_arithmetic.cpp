@@ -1,0 +1,215 @@
+#include <cmath>
+#include <limits>
+
+#include <hwy/base.h>
+
+#include <tickgraph/base/error.h>
+#include <tickgraph/runtime/cpu/instruction.h>
+
+namespace tickgraph::cpu::scalar {
+namespace {
+
+template <class T>
+constexpr bool kIsHalf = std::is_same_v<T, hwy::float16_t> || std::is_same_v<T, hwy::bfloat16_t>;
+
+/// Calls `visit(T{})` with the C++ type of an arithmetic type.
+template <class Visit>
+Operation for_arithmetic_type(DataType type, const Visit& visit) {
+  switch (type) {
+    case DataType::Bool: return visit(bool{});
+    case DataType::Int32: return visit(int32_t{});
+    case DataType::Int64: return visit(int64_t{});
+    case DataType::Float32: return visit(float{});
+    case DataType::Float64: return visit(double{});
+    default: fail(ErrorCode::Internal, "a kernel cannot compute in ", type);
+  }
+}
+
+/// The same for the types that are only stored and cast. Null for any other.
+template <class Visit>
+Operation for_storage_type(DataType type, const Visit& visit) {
+  switch (type) {
+    case DataType::Int8: return visit(int8_t{});
+    case DataType::UInt8: return visit(uint8_t{});
+    case DataType::Int16: return visit(int16_t{});
+    case DataType::UInt16: return visit(uint16_t{});
+    case DataType::Float16: return visit(hwy::float16_t{});
+    case DataType::BFloat16: return visit(hwy::bfloat16_t{});
+    default: return nullptr;
+  }
+}
+
+/// Sets each element of the result to `compute` of the inputs, whose types are `In`.
+template <class... In, class Compute>
+void map_points(const Instruction& instruction, const Tile& tile, const Compute& compute) {
+  using Out = std::invoke_result_t<Compute, In...>;
+  const int64_t rows = tile.counts[instruction.rows];
+  const int64_t columns = tile.counts[instruction.columns];
+  [&]<size_t... kInput>(std::index_sequence<kInput...>) {
+    const std::array steps{instruction.in[kInput].column_stride...};
+    for (int64_t row = 0; row < rows; ++row) {
+      Out* out = tile.row<Out>(instruction.out, row);
+      const std::array in{tile.row<const std::byte>(instruction.in[kInput], row)...};
+      for (int64_t column = 0; column < columns; ++column)
+        out[column] = compute(*reinterpret_cast<const In*>(in[kInput] + column * steps[kInput])...);
+    }
+  }(std::index_sequence_for<In...>());
+}
+
+/// The type in which sums and products of T wrap.
+template <class T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+
+/// The functions that are common enough not to go through the ScalarInfo table.
+template <ScalarOp kFunction, class T>
+auto combine(T a, T b) {
+  using enum ScalarOp;
+  const auto x = static_cast<Wrapping<T>>(a);
+  const auto y = static_cast<Wrapping<T>>(b);
+  if constexpr (kFunction == Add) return static_cast<T>(x + y);
+  if constexpr (kFunction == Sub) return static_cast<T>(x - y);
+  if constexpr (kFunction == Mul && std::is_same_v<T, bool>) return a && b;
+  if constexpr (kFunction == Mul && !std::is_same_v<T, bool>) return static_cast<T>(x * y);
+  if constexpr (kFunction == Min) return a < b || std::isnan(a) ? a : b;
+  if constexpr (kFunction == Max) return a > b || std::isnan(a) ? a : b;
+  if constexpr (kFunction == Equal) return a == b;
+  if constexpr (kFunction == Less) return a < b;
+  if constexpr (kFunction == LessEqual) return a <= b;
+  if constexpr (kFunction == And) return static_cast<T>(x & y);
+  if constexpr (kFunction == Or) return static_cast<T>(x | y);
+}
+
+template <ScalarOp kFunction, class T>
+void apply_inline(const Instruction& instruction, const Tile& tile) {
+  map_points<T, T>(instruction, tile, [](T a, T b) { return combine<kFunction>(a, b); });
+}
+
+void record(const Tile& tile, const Fault& fault) {
+  if (tile.fault->kind == Fault::Kind::None) *tile.fault = fault;
+}
+
+/// A unary function's second input is its first again.
+template <class T, class Out>
+void apply_from_table(const Instruction& instruction, const Tile& tile) {
+  const ScalarInfo& info = scalar_info(instruction.function);
+  map_points<T, T>(instruction, tile, [&](T a, T b) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return static_cast<Out>(info.real(a, b));
+    } else {
+      if (b == 0 && divides(info.op)) {
+        record(tile, {Fault::Kind::DivisionByZero, instruction.node});
+        b = 1;
+      }
+      return static_cast<Out>(info.integer(a, b));
+    }
+  });
+}
+
+template <class T>
+void select(const Instruction& instruction, const Tile& tile) {
+  map_points<bool, T, T>(instruction, tile, [](bool condition, T a, T b) { return condition ? a : b; });
+}
+
+void logical_not(const Instruction& instruction, const Tile& tile) {
+  map_points<bool>(instruction, tile, [](bool value) { return !value; });
+}
+
+template <class T>
+Operation apply_to(ScalarOp function) {
+  using enum ScalarOp;
+  if constexpr (std::is_integral_v<T>) {
+    if (function == And) return apply_inline<And, T>;
+    if (function == Or) return apply_inline<Or, T>;
+    if (function == Not && std::is_same_v<T, bool>) return logical_not;
+  }
+  switch (function) {
+    case Add: return apply_inline<Add, T>;
+    case Sub: return apply_inline<Sub, T>;
+    case Mul: return apply_inline<Mul, T>;
+    case Min: return apply_inline<Min, T>;
+    case Max: return apply_inline<Max, T>;
+    case Equal: return apply_inline<Equal, T>;
+    case Less: return apply_inline<Less, T>;
+    case LessEqual: return apply_inline<LessEqual, T>;
+    case Select: return select<T>;
+    default: return scalar_info(function).gives_bool ? apply_from_table<T, bool> : apply_from_table<T, T>;
+  }
+}
+
+template <class To, class From>
+To convert(From value) {
+  if constexpr (kIsHalf<From>) {
+    return convert<To>(hwy::ConvertScalarTo<float>(value));
+  } else if constexpr (kIsHalf<To>) {
+    using Wide = std::conditional_t<std::is_same_v<From, float>, float, double>;
+    return hwy::ConvertScalarTo<To>(static_cast<Wide>(value));
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
+    using Limits = std::numeric_limits<To>;
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<From>(Limits::min())) return Limits::min();
+    return value >= static_cast<From>(Limits::max()) ? Limits::max() : static_cast<To>(value);
+  } else {
+    return static_cast<To>(value);  // NOLINT(bugprone-signed-char-misuse): Int8 is a number.
+  }
+}
+
+template <class From, class To>
+void cast_points(const Instruction& instruction, const Tile& tile) {
+  map_points<From>(instruction, tile, [](From value) { return convert<To>(value); });
+}
+
+template <ScalarOp kFunction, class T>
+void reduce_points(const Instruction& instruction, const Tile& tile) {
+  const bool along_columns = instruction.out.column_stride == 0;
+  const int64_t results = tile.counts[along_columns ? kByRow : kByColumn];
+  const int64_t length = tile.counts[along_columns ? kByColumn : kByRow];
+  const Grid& in = instruction.in[0];
+  T* out = tile.row<T>(instruction.out, 0);
+  for (int64_t result = 0; result < results; ++result) {
+    const auto item = [&](int64_t i) {
+      return along_columns ? tile.at<T>(in, result, i) : tile.at<T>(in, i, result);
+    };
+    T total = item(0);
+    for (int64_t i = 1; i < length; ++i) total = combine<kFunction>(total, item(i));
+    out[result] = tile.continues ? combine<kFunction>(out[result], total) : total;
+  }
+}
+
+void check_points(const Instruction& instruction, const Tile& tile) {
+  map_points<int64_t, int64_t>(instruction, tile, [&](int64_t index, int64_t size) -> int64_t {
+    if (index >= -size && index < size) return index < 0 ? index + size : index;
+    record(tile, {Fault::Kind::BadIndex, instruction.node, index, size});
+    return 0;
+  });
+}
+
+}  // namespace
+
+Operation apply(ScalarOp function, DataType type) {
+  return for_arithmetic_type(type, [&]<class T>(T) { return apply_to<T>(function); });
+}
+
+Operation cast(DataType from, DataType to) {
+  const auto from_type = [&]<class From>(From) {
+    return for_arithmetic_type(to, []<class To>(To) -> Operation { return cast_points<From, To>; });
+  };
+  const auto to_type = [&]<class To>(To) {
+    return for_arithmetic_type(from, []<class From>(From) -> Operation { return cast_points<From, To>; });
+  };
+  if (const Operation widen = for_storage_type(from, from_type)) return widen;
+  if (const Operation narrow = for_storage_type(to, to_type)) return narrow;
+  return for_arithmetic_type(from, from_type);
+}
+
+Operation reduce(ScalarOp function, DataType type) {
+  return for_arithmetic_type(type, [&]<class T>(T) -> Operation {
+    using enum ScalarOp;
+    if (function == Add) return reduce_points<Add, T>;
+    if (function == Mul) return reduce_points<Mul, T>;
+    return function == Min ? reduce_points<Min, T> : reduce_points<Max, T>;
+  });
+}
+
+Operation check_index() { return check_points; }
+
+}  // namespace tickgraph::cpu::scalar

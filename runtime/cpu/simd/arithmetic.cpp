@@ -1,0 +1,306 @@
+#include <cmath>
+
+// clang-format off
+#include <tickgraph/runtime/cpu/simd/targets.h>
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "tickgraph/runtime/cpu/simd/arithmetic.cpp"
+#include <hwy/foreach_target.h>
+#include <tickgraph/runtime/cpu/simd/vector-inl.h>
+#include <hwy/contrib/math/math-inl.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace tickgraph::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// For functions whose vector version covers only the `usual` lanes.
+template <class Mask>
+HWY_INLINE Vector with_fallback(Vector result, Mask usual, Vector x, ScalarOp function) {
+  if (hn::AllTrue(kFloats, usual)) return result;
+  float lanes[kLanes];
+  store(x, lanes);
+  for (float& lane : lanes) lane = static_cast<float>(scalar_info(function).real(lane, lane));
+  return hn::IfThenElse(usual, result, load(lanes));
+}
+
+HWY_INLINE Vector logarithm(Vector x) {
+  const Vector special = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-INFINITY),
+                                        hn::IfThenElse(hn::Lt(x, splat(0)), splat(NAN), x));
+  return hn::IfThenElse(hn::And(hn::Gt(x, splat(0)), hn::IsFinite(x)), hn::Log(kFloats, x), special);
+}
+
+HWY_INLINE Vector softplus(Vector x) {
+  const Vector sum = hn::Add(hn::Max(x, splat(0)), hn::Log1p(kFloats, exponential(hn::Neg(hn::Abs(x)))));
+  return hn::IfThenElse(hn::IsNaN(x), x, sum);
+}
+
+template <ScalarOp kFunction>
+struct Function {
+  using In = float;
+  using Out = float;
+  using enum ScalarOp;
+
+  static HWY_INLINE Vector of(Vector x) {
+    if constexpr (kFunction == Neg) return hn::Neg(x);
+    if constexpr (kFunction == Abs) return hn::Abs(x);
+    if constexpr (kFunction == Floor) return hn::Floor(x);
+    if constexpr (kFunction == Ceil) return hn::Ceil(x);
+    if constexpr (kFunction == Round) return hn::Round(x);
+    if constexpr (kFunction == Sqrt) return hn::Sqrt(x);
+    if constexpr (kFunction == Exp) return exponential(x);
+    if constexpr (kFunction == Log) return logarithm(x);
+    if constexpr (kFunction == Tanh) return hyperbolic_tangent(x);
+    if constexpr (kFunction == Erf) return error_function(x);
+    if constexpr (kFunction == Sigmoid) return sigmoid(x);
+    if constexpr (kFunction == Softplus) return softplus(x);
+    if constexpr (kFunction == Sin) return with_fallback(hn::Sin(kFloats, x), is_modest_angle(x), x, Sin);
+    if constexpr (kFunction == Cos) return with_fallback(hn::Cos(kFloats, x), is_modest_angle(x), x, Cos);
+  }
+  static HWY_INLINE Vector of(Vector a, Vector b) {
+    if constexpr (kFunction == Add) return hn::Add(a, b);
+    if constexpr (kFunction == Sub) return hn::Sub(a, b);
+    if constexpr (kFunction == Mul) return hn::Mul(a, b);
+    if constexpr (kFunction == Div) return hn::Div(a, b);
+    if constexpr (kFunction == Min) return minimum(a, b);
+    if constexpr (kFunction == Max) return maximum(a, b);
+    if constexpr (kFunction == Equal) return hn::VecFromMask(kFloats, hn::Eq(a, b));
+    if constexpr (kFunction == Less) return hn::VecFromMask(kFloats, hn::Lt(a, b));
+    if constexpr (kFunction == LessEqual) return hn::VecFromMask(kFloats, hn::Le(a, b));
+  }
+  /// Select, or with Add a multiply-add.
+  static HWY_INLINE Vector of(Vector a, Vector b, Vector c) {
+    if constexpr (kFunction == Add) return hn::MulAdd(a, b, c);
+    return hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(hn::BitCast(kIntegers, a), hn::Zero(kIntegers))), c, b);
+  }
+  static HWY_INLINE auto is_modest_angle(Vector x) { return hn::Le(hn::Abs(x), splat(30'000)); }
+};
+
+/// A cast among floats, Int32 and bytes, by way of Int32. With `kToBool` it tests for non-zero.
+template <class From, class To, bool kToBool = false>
+struct Conversion {
+  using In = From;
+  using Out = To;
+  using Tag = hn::Rebind<To, Floats>;
+
+  static HWY_INLINE hn::Vec<Tag> of(hn::Vec<hn::Rebind<From, Floats>> x) {
+    if constexpr (std::is_same_v<From, float>) {
+      x = hn::IfThenZeroElse(hn::IsNaN(x), x);
+      if constexpr (sizeof(To) == 1) x = clamp(x, splat(hwy::LimitsMin<To>()), splat(hwy::LimitsMax<To>()));
+      return narrow(hn::ConvertTo(kIntegers, x));
+    } else if constexpr (sizeof(From) == 1) {
+      return narrow(hn::PromoteTo(kIntegers, x));
+    } else {
+      return narrow(x);
+    }
+  }
+  static HWY_INLINE hn::Vec<Tag> narrow(hn::Vec<Integers> x) {
+    if constexpr (kToBool) x = hn::IfThenZeroElse(hn::Eq(x, hn::Zero(kIntegers)), hn::Set(kIntegers, 1));
+    if constexpr (std::is_same_v<To, float>) {
+      return hn::ConvertTo(kFloats, x);
+    } else if constexpr (sizeof(To) == 1) {
+      const auto words = hn::BitCast(hn::RebindToUnsigned<Floats>(), x);
+      return hn::BitCast(Tag(), hn::TruncateTo(hn::Rebind<uint8_t, Floats>(), words));
+    } else {
+      return x;
+    }
+  }
+};
+
+/// One row of one input.
+template <class T, bool kBroadcast>
+struct Source {
+  using Tag = hn::Rebind<T, Floats>;
+
+  HWY_INLINE explicit Source(const T* row)
+      : elements(row), value(kBroadcast ? hn::Set(Tag(), *row) : hn::Zero(Tag())) {}
+  HWY_INLINE hn::Vec<Tag> at(int64_t column) const {
+    return kBroadcast ? value : hn::LoadU(Tag(), elements + column);
+  }
+  HWY_INLINE hn::Vec<Tag> first(int64_t count) const {
+    return kBroadcast ? value : hn::LoadN(Tag(), elements, count);
+  }
+
+  const T* elements;
+  hn::Vec<Tag> value;
+};
+
+template <class Op, class... Sources>
+HWY_INLINE void map_row(typename Op::Out* out, int64_t columns, Sources... sources) {
+  const hn::Rebind<typename Op::Out, Floats> tag;
+  if (columns < kLanes) return hn::StoreN(Op::of(sources.first(columns)...), tag, out, columns);
+  // The last vector may overlap the one before it. It is computed first, since `out` may also be an input.
+  const int64_t last = columns - kLanes;
+  const auto ending = Op::of(sources.at(last)...);
+  for (int64_t column = 0; column < last; column += kLanes)
+    hn::StoreU(Op::of(sources.at(column)...), tag, out + column);
+  hn::StoreU(ending, tag, out + last);
+}
+
+template <class Op, unsigned kBroadcast, size_t... kInput>
+void map_tile(const Instruction& instruction, const Tile& tile) {
+  using In = Op::In;
+  const int64_t columns = tile.counts[instruction.columns];
+  auto* out = tile.row<typename Op::Out>(instruction.out, 0);
+  const In* in[] = {tile.row<const In>(instruction.in[kInput], 0)...};
+  for (int64_t rows = tile.counts[instruction.rows];;) {
+    map_row<Op>(out, columns, Source<In, (kBroadcast >> kInput & 1U) != 0>(in[kInput])...);
+    if (--rows == 0) return;
+    out = displaced(out, instruction.out.row_stride);
+    ((in[kInput] = displaced(in[kInput], instruction.in[kInput].row_stride)), ...);
+  }
+}
+
+template <class Op>
+constexpr Operation kUnary = map_tile<Op, 0, 0>;
+
+template <ScalarOp kFunction>
+Operation binary(unsigned broadcast) {
+  using Op = Function<kFunction>;
+  return std::array{map_tile<Op, 0, 0, 1>, map_tile<Op, 1, 0, 1>, map_tile<Op, 2, 0, 1>}[broadcast];
+}
+
+template <ScalarOp kFunction>
+Operation ternary(unsigned broadcast) {
+  using Op = Function<kFunction>;
+  return std::array{map_tile<Op, 0, 0, 1, 2>, map_tile<Op, 1, 0, 1, 2>, map_tile<Op, 2, 0, 1, 2>,
+                    map_tile<Op, 3, 0, 1, 2>, map_tile<Op, 4, 0, 1, 2>, map_tile<Op, 5, 0, 1, 2>,
+                    map_tile<Op, 6, 0, 1, 2>}[broadcast];
+}
+
+Operation apply(ScalarOp function, unsigned broadcast) {
+  using enum ScalarOp;
+  switch (function) {
+    case Neg: return kUnary<Function<Neg>>;
+    case Abs: return kUnary<Function<Abs>>;
+    case Floor: return kUnary<Function<Floor>>;
+    case Ceil: return kUnary<Function<Ceil>>;
+    case Round: return kUnary<Function<Round>>;
+    case Sqrt: return kUnary<Function<Sqrt>>;
+    case Exp: return kUnary<Function<Exp>>;
+    case Log: return kUnary<Function<Log>>;
+    case Sin: return kUnary<Function<Sin>>;
+    case Cos: return kUnary<Function<Cos>>;
+    case Tanh: return kUnary<Function<Tanh>>;
+    case Erf: return kUnary<Function<Erf>>;
+    case Sigmoid: return kUnary<Function<Sigmoid>>;
+    case Softplus: return kUnary<Function<Softplus>>;
+    case Add: return binary<Add>(broadcast);
+    case Sub: return binary<Sub>(broadcast);
+    case Mul: return binary<Mul>(broadcast);
+    case Div: return binary<Div>(broadcast);
+    case Min: return binary<Min>(broadcast);
+    case Max: return binary<Max>(broadcast);
+    case Equal: return binary<Equal>(broadcast);
+    case Less: return binary<Less>(broadcast);
+    case LessEqual: return binary<LessEqual>(broadcast);
+    case Select: return ternary<Select>(broadcast);
+    default: return nullptr;
+  }
+}
+
+template <class Wide>
+Operation cast_with_bytes(DataType from, DataType to) {
+  if (from == DataType::Int8) return kUnary<Conversion<int8_t, Wide>>;
+  if (from == DataType::UInt8 || from == DataType::Bool) return kUnary<Conversion<uint8_t, Wide>>;
+  if (to == DataType::Int8) return kUnary<Conversion<Wide, int8_t>>;
+  if (to == DataType::UInt8) return kUnary<Conversion<Wide, uint8_t>>;
+  return nullptr;
+}
+
+Operation cast(DataType from, DataType to) {
+  using enum DataType;
+  if (from == Float32 && to == Int32) return kUnary<Conversion<float, int32_t>>;
+  if (from == Int32 && to == Float32) return kUnary<Conversion<int32_t, float>>;
+  if (from == Int32 && to == Bool) return kUnary<Conversion<int32_t, uint8_t, true>>;
+  if (from == Float32 || to == Float32) return cast_with_bytes<float>(from, to);
+  if (from == Int32 || to == Int32) return cast_with_bytes<int32_t>(from, to);
+  return nullptr;
+}
+
+template <ScalarOp kFunction>
+constexpr float kIdentity = kFunction == ScalarOp::Add   ? 0.0F
+                            : kFunction == ScalarOp::Max ? -INFINITY
+                                                         : INFINITY;
+
+/// Combines `count` vectors that lie `stride` bytes apart, in four chains so that they overlap in time.
+template <ScalarOp kFunction>
+HWY_INLINE Vector combine_vectors(const float* from, int64_t stride, int64_t count, int64_t lanes) {
+  using Op = Function<kFunction>;
+  Vector a = splat(kIdentity<kFunction>);
+  Vector b = a;
+  Vector c = a;
+  Vector d = a;
+  for (; count >= 4; count -= 4, from = displaced(from, 4 * stride)) {
+    a = Op::of(a, load(from, lanes));
+    b = Op::of(b, load(displaced(from, stride), lanes));
+    c = Op::of(c, load(displaced(from, 2 * stride), lanes));
+    d = Op::of(d, load(displaced(from, 3 * stride), lanes));
+  }
+  for (; count > 0; --count, from = displaced(from, stride)) a = Op::of(a, load(from, lanes));
+  return Op::of(Op::of(a, b), Op::of(c, d));
+}
+
+template <ScalarOp kFunction>
+HWY_INLINE float combine_lanes(Vector x) {
+  if constexpr (kFunction == ScalarOp::Add) return hn::ReduceSum(kFloats, x);
+  if (!hn::AllFalse(kFloats, hn::IsNaN(x))) return NAN;
+  return kFunction == ScalarOp::Max ? hn::ReduceMax(kFloats, x) : hn::ReduceMin(kFloats, x);
+}
+
+template <ScalarOp kFunction>
+void reduce_along_rows(const Instruction& instruction, const Tile& tile) {
+  using Op = Function<kFunction>;
+  const int64_t columns = tile.counts[kByColumn];
+  const int64_t rest = columns % kLanes;
+  auto* out = tile.row<float>(instruction.out, 0);
+  for (int64_t row = 0; row < tile.counts[kByRow]; ++row) {
+    const auto* in = tile.row<const float>(instruction.in[0], row);
+    Vector total = combine_vectors<kFunction>(in, sizeof(Vector), columns / kLanes, kLanes);
+    if (rest > 0)
+      total = Op::of(total, hn::LoadNOr(splat(kIdentity<kFunction>), kFloats, in + columns - rest, rest));
+    const float result = combine_lanes<kFunction>(total);
+    out[row] = tile.continues ? hn::GetLane(Op::of(splat(out[row]), splat(result))) : result;
+  }
+}
+
+template <ScalarOp kFunction>
+void reduce_down_columns(const Instruction& instruction, const Tile& tile) {
+  const int64_t columns = tile.counts[kByColumn];
+  const auto* in = tile.row<const float>(instruction.in[0], 0);
+  auto* out = tile.row<float>(instruction.out, 0);
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    const int64_t lanes = columns - column;
+    Vector total =
+        combine_vectors<kFunction>(in + column, instruction.in[0].row_stride, tile.counts[kByRow], lanes);
+    if (tile.continues) total = Function<kFunction>::of(load(out + column, lanes), total);
+    store(total, out + column, lanes);
+  }
+}
+
+Operation reduce(ScalarOp function, Spread direction) {
+  using enum ScalarOp;
+  const bool down = direction == kByRow;
+  if (function == Add) return down ? reduce_down_columns<Add> : reduce_along_rows<Add>;
+  if (function == Min) return down ? reduce_down_columns<Min> : reduce_along_rows<Min>;
+  if (function == Max) return down ? reduce_down_columns<Max> : reduce_along_rows<Max>;
+  return nullptr;
+}
+
+}  // namespace
+
+void add_arithmetic(Routines& routines) {
+  routines.lanes = kLanes;
+  routines.apply = apply;
+  routines.multiply_add = ternary<ScalarOp::Add>;
+  routines.cast = cast;
+  routines.reduce = reduce;
+}
+
+}  // namespace tickgraph::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tickgraph::cpu::simd {
+TICKGRAPH_SIMD_ENTRY(add_arithmetic)
+}  // namespace tickgraph::cpu::simd
+#endif

@@ -1,0 +1,80 @@
+#include <cstring>
+
+// clang-format off
+#include <tickgraph/runtime/cpu/simd/targets.h>
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "tickgraph/runtime/cpu/simd/moves.cpp"
+#include <hwy/foreach_target.h>
+#include <tickgraph/runtime/cpu/simd/vector-inl.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace tickgraph::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// Calls `move(from, to, bytes)` for each row.
+template <Move kDirection, void (*kMove)(const uint8_t*, uint8_t*, int64_t)>
+void move_rows(const Instruction& instruction, const Tile& tile) {
+  const int64_t bytes = tile.counts[instruction.columns] * instruction.out.column_stride;
+  const int64_t rows = tile.counts[instruction.rows];
+  const Grid in = instruction.in[0];
+  const Grid out = instruction.out;
+  const auto* from = tile.row<const uint8_t>(in, 0);
+  auto* to = tile.row<uint8_t>(out, 0);
+  for (int64_t row = 0; row < rows; ++row) {
+    if constexpr (kDirection == Move::Read) {
+      kMove(from + instruction.row_offset(in, row), to + row * out.row_stride, bytes);
+    } else {
+      kMove(from + row * in.row_stride, to + instruction.row_offset(out, row), bytes);
+    }
+  }
+}
+
+HWY_INLINE void copy_bytes(const uint8_t* from, uint8_t* to, int64_t bytes) {
+  const hn::ScalableTag<uint8_t> tag;
+  const int64_t last = bytes - static_cast<int64_t>(sizeof(Vector));
+  if (last < 0 || bytes > 512) return static_cast<void>(std::memmove(to, from, bytes));
+  for (int64_t i = 0; i < last; i += sizeof(Vector)) hn::StoreU(hn::LoadU(tag, from + i), tag, to + i);
+  hn::StoreU(hn::LoadU(tag, from + last), tag, to + last);
+}
+
+HWY_INLINE void fill_words(const uint8_t* from, uint8_t* to, int64_t bytes) {
+  float word = 0;
+  std::memcpy(&word, from, sizeof(word));
+  auto* out = reinterpret_cast<float*>(to);
+  const int64_t count = bytes / static_cast<int64_t>(sizeof(word));
+  for (int64_t i = 0; i < count - kLanes; i += kLanes) store(splat(word), out + i);
+  store(splat(word), out + std::max<int64_t>(0, count - kLanes), count);
+}
+
+void transpose_tile(const Instruction& instruction, const Tile& tile) {
+  constexpr int64_t kSize = sizeof(float);
+  const Grid& in = instruction.in[0];
+  const Grid& out = instruction.out;
+  const auto* from = tile.row<const float>(in, 0);
+  auto* to = tile.row<float>(out, 0);
+  const int64_t rows = tile.counts[kByRow];
+  const int64_t columns = tile.counts[kByColumn];
+  if (out.column_stride == kSize) {
+    transpose(from, in.column_stride / kSize, to, out.row_stride / kSize, rows, columns);
+  } else {
+    transpose(from, in.row_stride / kSize, to, out.column_stride / kSize, columns, rows);
+  }
+}
+
+}  // namespace
+
+void add_moves(Routines& routines) {
+  routines.copy = {move_rows<Move::Read, copy_bytes>, move_rows<Move::Write, copy_bytes>};
+  routines.fill = {move_rows<Move::Read, fill_words>, move_rows<Move::Write, fill_words>};
+  routines.transpose = transpose_tile;
+}
+
+}  // namespace tickgraph::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tickgraph::cpu::simd {
+TICKGRAPH_SIMD_ENTRY(add_moves)
+}  // namespace tickgraph::cpu::simd
+#endif

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include <tickgraph/runtime/backend.h>
+#include <tickgraph/runtime/cpu/address.h>
+
+namespace tickgraph::cpu {
+
+class ThreadPool;
+struct Routines;
+
+/// What all the programs of one back end share.
+struct Machine {
+  const Routines& routines;
+  ThreadPool& pool;
+  Allocator& allocator;
+  int threads = 1;
+  Precision precision = Precision::Fp32;
+
+  /// How many threads are worth using on work that takes one core about this long.
+  int threads_for(double cycles) const;
+};
+
+/// What a task is given by the session that runs it.
+struct Context {
+  const uintptr_t* bases = nullptr;
+  /// Set by a task that fails. The executor fills in the step.
+  std::optional<Failure> failure;
+  /// Room for the arguments of reference kernels, kept so that a warm run allocates nothing.
+  std::vector<Value> values;
+
+  template <class T>
+  T* at(const Address& address) const {
+    return address.in<T>(bases);
+  }
+  std::byte* scratch() const { return at<std::byte>({kScratchBase}); }
+};
+
+/// A step bound to its sizes. Sessions share it, so running changes nothing in it.
+class Task {
+ public:
+  virtual ~Task() = default;
+  virtual void run(Context& context) const = 0;
+  virtual std::string name() const = 0;
+  /// Aligned memory that is its own while it runs, for all its threads together.
+  virtual size_t scratch_bytes() const { return 0; }
+};
+
+/// Makes a step's task for each plan. It holds whatever does not depend on sizes, such as packed weights.
+using TaskMaker = std::function<std::unique_ptr<Task>(const Plan& plan)>;
+
+/// What preparing a step needs. All but `constants` outlive the step's maker and its tasks.
+struct Preparation {
+  const Machine& machine;
+  const Program& program;
+  ConstantCache& constants;
+};
+
+TaskMaker prepare(const Preparation& with, const Kernel& kernel);
+
+Address address_of(const Plan& plan, BufferId buffer);
+/// Of its first element. Null for a view that is none.
+Address address_of(const Plan& plan, const View& view);
+
+}  // namespace tickgraph::cpu

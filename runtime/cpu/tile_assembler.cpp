@@ -1,0 +1,161 @@
+#include <cstring>
+#include <utility>
+
+#include <tickgraph/base/checked.h>
+#include <tickgraph/runtime/cpu/tile_assembler.h>
+
+namespace tickgraph::cpu {
+namespace {
+
+/// Calls `visit` on the address of each register that the instruction names, its result first.
+template <class Visit>
+void for_each_register(Instruction& instruction, const Visit& visit) {
+  if (instruction.out.address.base == kScratchBase) visit(instruction.out.address);
+  for (Grid& grid : instruction.in)
+    if (grid.address.base == kScratchBase) visit(grid.address);
+}
+
+}  // namespace
+
+TileAssembler::TileAssembler(TileProgram& program, const Kernel& kernel, const Plan& plan,
+                             const Routines& routines)
+    : program_(program),
+      plan_(plan),
+      routines_(routines),
+      counts_(program.tiling.counts()),
+      full_spread_((counts_[kByRow] > 1 ? kByRow : kUniform) | (counts_[kByColumn] > 1 ? kByColumn : kUniform)),
+      strides_(kernel.extents.size()) {
+  program.instructions.reserve(kernel.exprs.size());
+  registers_.reserve(kernel.exprs.size());
+  program.constants.reserve(kernel.exprs.size());
+}
+
+Place TileAssembler::memory(Address start, const Affine& at, int64_t element_size) {
+  for (size_t axis = 0; axis < strides_.size(); ++axis)
+    strides_[axis] = plan_.sizes(at.strides[axis]) * element_size;
+  Place place{.grid = {start + plan_.sizes(at.offset) * element_size}, .element_size = element_size};
+  if (!program_.tiling.single()) {
+    program_.cursors.push_back(place.grid.address);
+    program_.cursor_strides.insert(program_.cursor_strides.end(), strides_.begin(), strides_.end());
+    place.grid.address = {kFirstSlotBase + static_cast<int32_t>(program_.cursors.size()) - 1};
+  }
+  const auto walk = [&](Spread direction, int64_t& stride, const int64_t*& table) {
+    const AxisGroup& group = program_.tiling.group(direction);
+    const std::optional<int64_t> step = group.stride(strides_.data());
+    stride = step.value_or(0);
+    if (!step) table = program_.tables.emplace_back(group.offsets(strides_.data())).data();
+    if (step != 0) place.spread |= direction;
+  };
+  walk(kByRow, place.grid.row_stride, place.row_table);
+  walk(kByColumn, place.grid.column_stride, place.column_table);
+  return place;
+}
+
+Place TileAssembler::constant(const void* value, int64_t element_size) {
+  int64_t& word = program_.constants.emplace_back();
+  std::memcpy(&word, value, element_size);
+  return {.grid = {Address::of(&word)}, .element_size = element_size};
+}
+
+Place TileAssembler::new_register(Spread spread, int64_t element_size, bool lasting) {
+  Place place{{{kScratchBase, std::ssize(registers_)}}, spread, element_size};
+  if ((spread & kByColumn) != 0) place.grid.column_stride = element_size;
+  if ((spread & kByRow) != 0) place.grid.row_stride = counts_[spread & kByColumn] * element_size;
+  registers_.push_back({round_up<int64_t>(counts_[spread] * element_size, kBufferAlignment), lasting});
+  return place;
+}
+
+bool TileAssembler::is_flat(const Place& place) const {
+  return place.spread == kUniform || (place.spread == kByPoint && place.regular() &&
+                                      place.grid.row_stride == counts_[kByColumn] * place.element_size);
+}
+
+Instruction& TileAssembler::add(const Place& out, std::initializer_list<Place> inputs) {
+  Instruction& instruction = program_.instructions.emplace_back();
+  instruction.out = out.grid;
+  instruction.row_table = out.row_table;
+  instruction.column_table = out.column_table;
+  bool flat = is_flat(out);
+  size_t count = 0;
+  for (const Place& input : inputs) {
+    instruction.in[count++] = input.grid;
+    if (input.row_table != nullptr) instruction.row_table = input.row_table;
+    if (input.column_table != nullptr) instruction.column_table = input.column_table;
+    flat = flat && is_flat(input);
+  }
+
+  instruction.columns = out.spread;
+  if (out.spread == kByRow) {
+    // One value for each row: they are computed side by side, as if they were columns.
+    std::swap(instruction.row_table, instruction.column_table);
+    std::swap(instruction.out.row_stride, instruction.out.column_stride);
+    for (Grid& grid : instruction.in) std::swap(grid.row_stride, grid.column_stride);
+  } else if (out.spread == kByPoint && (!flat || program_.tiling.columns.ragged())) {
+    instruction.rows = kByRow;
+    instruction.columns = kByColumn;
+  }
+  return instruction;
+}
+
+void TileAssembler::move(Move direction, const Place& to, const Place& from) {
+  Instruction& instruction = add(to, {from});
+  instruction.operation = choose_move(direction, instruction, to.element_size);
+}
+
+Operation TileAssembler::choose_move(Move direction, const Instruction& instruction,
+                                     int64_t element_size) const {
+  const Grid& to = instruction.out;
+  const Grid& from = instruction.in[0];
+  const auto side = static_cast<size_t>(direction);
+  if (instruction.column_table != nullptr || counts_[instruction.columns] < 4)
+    return scalar::move(direction, element_size);
+  if (to.column_stride == element_size && from.column_stride == element_size) return routines_.copy[side];
+  if (element_size == sizeof(float)) {
+    if (to.column_stride == element_size && from.column_stride == 0) return routines_.fill[side];
+    const Grid& across = to.column_stride == element_size ? from : to;
+    const Grid& along = to.column_stride == element_size ? to : from;
+    if (instruction.row_table == nullptr && instruction.rows == kByRow && across.row_stride == element_size &&
+        along.column_stride == element_size)
+      return routines_.transpose;
+  }
+  return scalar::move(direction, element_size);
+}
+
+void TileAssembler::reduce(ScalarOp function, DataType type, const Place& out, const Place& in) {
+  const bool down_columns = program_.tiling.reduced == kByRow;
+  const Operation vector =
+      type == DataType::Float32 ? routines_.reduce(function, program_.tiling.reduced) : nullptr;
+  program_.instructions.push_back({.operation = vector != nullptr ? vector : scalar::reduce(function, type),
+                                   .out = {out.grid.address, 0, down_columns ? out.element_size : 0},
+                                   .in = {in.grid}});
+}
+
+void TileAssembler::finish() {
+  std::vector<Instruction>& instructions = program_.instructions;
+  for (size_t index = 0; index < instructions.size(); ++index)
+    for_each_register(instructions[index], [&](Address& name) { registers_[name.offset].last_use = index; });
+
+  // Each entry is the latest register to have used a range of bytes.
+  std::vector<const Register*> ranges;
+  for (size_t index = 0; index < instructions.size(); ++index) {
+    for_each_register(instructions[index], [&](Address& name) {
+      Register& wanted = registers_[name.offset];
+      if (wanted.offset < 0) {
+        const auto spare = std::ranges::find_if(ranges, [&](const Register* held) {
+          return !wanted.lasting && held->bytes == wanted.bytes && held->last_use < index;
+        });
+        if (spare != ranges.end()) {
+          wanted.offset = std::exchange(*spare, &wanted)->offset;
+        } else {
+          // The gap keeps registers of a power-of-two size off each other's cache sets.
+          wanted.offset = static_cast<int64_t>(program_.register_bytes);
+          program_.register_bytes += wanted.bytes + kBufferAlignment;
+          if (!wanted.lasting) ranges.push_back(&wanted);
+        }
+      }
+      name.offset = wanted.offset;
+    });
+  }
+}
+
+}  // namespace tickgraph::cpu

@@ -1,0 +1,330 @@
+#include <tickgraph/runtime/cpu/task.h>
+#include <tickgraph/runtime/cpu/tile_assembler.h>
+
+namespace tickgraph::cpu {
+namespace {
+
+constexpr int64_t kNoOffset = 0;
+constexpr bool kNoMask = true;
+
+int64_t size_of(DataType type) { return static_cast<int64_t>(element_size(type)); }
+
+template <class T>
+Place fixed_place(const T& value) {
+  return {.grid = {Address::of(&value)}, .element_size = sizeof(T)};
+}
+
+/// Bit i is set if input i has one value for all the columns of an instruction that has several.
+unsigned broadcast_inputs(const Instruction& instruction, size_t count) {
+  unsigned bits = 0;
+  for (size_t input = 0; input < count && instruction.columns != kUniform; ++input)
+    if (instruction.in[input].column_stride == 0) bits |= 1U << input;
+  return bits;
+}
+
+/// Turns expressions into instructions. Loads are used where they lie, and results are computed where they
+/// are stored, whenever the layout allows.
+class TileCompiler {
+ public:
+  TileCompiler(TileProgram& program, const Kernel& kernel, const Plan& plan, const Routines& routines)
+      : program_(program),
+        kernel_(kernel),
+        plan_(plan),
+        routines_(routines),
+        assembler_(program, kernel, plan, routines),
+        states_(kernel.exprs.size()),
+        loads_first_(kernel.stores.size() > 1 && overwrites_a_load()) {
+    for (const Expr& expr : kernel.exprs)
+      for (const ExprId arg : expr.args)
+        if (arg != kNone) ++states_[arg].uses;
+    for (const Store& store : kernel.stores) ++states_[store.value].uses;
+  }
+
+  void compile() {
+    if (program_.tiling.sweeps()) {
+      compile_passes();
+    } else {
+      compile_stores([](const Store&) { return true; });
+    }
+    assembler_.finish();
+  }
+
+ private:
+  struct State {
+    Place value;
+    /// Where a store wants it.
+    Place destination;
+    int uses = 0;
+  };
+
+  bool overwrites_a_load() const {
+    const auto overlap = [&](BufferId a, BufferId b) {
+      const Placement& first = plan_.placements[a];
+      const Placement& second = plan_.placements[b];
+      return first.slot == second.slot && first.byte_offset < second.byte_offset + bytes_of(b) &&
+             second.byte_offset < first.byte_offset + bytes_of(a);
+    };
+    for (const Store& store : kernel_.stores)
+      for (const Expr& expr : kernel_.exprs)
+        if (expr.kind == ExprKind::Load && overlap(store.buffer, expr.buffer)) return true;
+    return false;
+  }
+
+  size_t bytes_of(BufferId id) const {
+    const ProgramBuffer& buffer = plan_.program->buffers[id];
+    return plan_.sizes(buffer.length) * element_size(buffer.type);
+  }
+
+  /// One pass for each reduction, one for the stores along it, and one for the stores of its results.
+  void compile_passes() {
+    for (ExprId id = 0; id < std::ssize(kernel_.exprs); ++id) {
+      if (kernel_.exprs[id].kind != ExprKind::Reduce) continue;
+      value(id);
+      end_pass(true);
+    }
+    const auto moves_in_row = [&](const Store& store) {
+      return std::ranges::any_of(std::span(store.at.strides).last(kernel_.inner_rank),
+                                 [&](const Dim& stride) { return plan_.sizes(stride) != 0; });
+    };
+    compile_stores(moves_in_row);
+    end_pass(true);
+    compile_stores(std::not_fn(moves_in_row));
+    end_pass(false);
+  }
+
+  void end_pass(bool sweeps) {
+    const size_t begin = program_.passes.empty() ? 0 : program_.passes.back().end;
+    if (program_.instructions.size() > begin) program_.passes.push_back({program_.instructions.size(), sweeps});
+    for (size_t id = 0; id < states_.size(); ++id) {
+      const ExprKind kind = kernel_.exprs[id].kind;
+      if (kind != ExprKind::Reduce && kind != ExprKind::Constant) states_[id].value = {};
+      states_[id].destination = {};
+    }
+  }
+
+  template <class Wanted>
+  void compile_stores(const Wanted& wanted) {
+    std::vector<std::pair<const Store*, Place>> targets;
+    for (const Store& store : kernel_.stores) {
+      if (!wanted(store)) continue;
+      const Place target = assembler_.memory(address_of(plan_, store.buffer), store.at,
+                                             size_of(kernel_.exprs[store.value].type));
+      if (!loads_first_ && store.offset == kNone && target.regular()) states_[store.value].destination = target;
+      targets.emplace_back(&store, target);
+    }
+    for (const auto& [store, target] : targets) {
+      value(store->value);
+      if (store->offset != kNone) value(store->offset);
+    }
+    for (auto& [store, target] : targets) {
+      const Place result = value(store->value);
+      if (store->offset != kNone) {
+        const Place offset = value(store->offset);
+        target.spread |= offset.spread | result.spread;
+        assembler_.add(target, {result, offset, fixed_place(kNoMask)}).operation =
+            scalar::indirect_move(Move::Write, target.element_size);
+      } else if (result.grid.address != target.grid.address || result.spread != target.spread ||
+                 !states_[store->value].destination.defined()) {
+        assembler_.move(Move::Write, target, result);
+      }
+    }
+  }
+
+  /// A regular place that holds the expression.
+  Place value(ExprId id) {
+    if (!states_[id].value.defined()) states_[id].value = compute(id);
+    return states_[id].value;
+  }
+
+  Place compute(ExprId id) {
+    const Expr& expr = kernel_.exprs[id];
+    switch (expr.kind) {
+      case ExprKind::Constant: return constant(expr);
+      case ExprKind::Index: return index(id);
+      case ExprKind::Load: return load(id);
+      case ExprKind::Apply: return apply(id);
+      case ExprKind::Cast: return cast(id);
+      case ExprKind::Check: return scalar_call(id, scalar::check_index());
+      case ExprKind::Reduce: return reduce(id);
+    }
+    fail(ErrorCode::Internal, "unknown kind of expression");
+  }
+
+  Place result_place(ExprId id, Spread spread) {
+    const Place& destination = states_[id].destination;
+    if (destination.defined() && destination.spread == spread) return destination;
+    return assembler_.new_register(spread, size_of(kernel_.exprs[id].type));
+  }
+
+  Place constant(const Expr& expr) {
+    const auto hold = [&](auto value) { return assembler_.constant(&value, sizeof(value)); };
+    switch (expr.type) {
+      case DataType::Float32: return hold(static_cast<float>(expr.real));
+      case DataType::Float64: return hold(expr.real);
+      case DataType::Int32: return hold(static_cast<int32_t>(expr.integer));
+      case DataType::Bool: return hold(expr.integer != 0);
+      default: return hold(expr.integer);
+    }
+  }
+
+  Place index(ExprId id) {
+    Place positions = assembler_.memory({}, kernel_.exprs[id].at, 1);
+    // Positions are one apart where the result's elements are eight, which no flat loop could follow.
+    positions.element_size = -1;
+    const Place out = result_place(id, positions.spread);
+    assembler_.add(out, {positions}).operation = scalar::positions();
+    return out;
+  }
+
+  Place load(ExprId id) {
+    const Expr& expr = kernel_.exprs[id];
+    const Place source = assembler_.memory(address_of(plan_, expr.buffer), expr.at, size_of(expr.type));
+    if (expr.args[0] == kNone && expr.args[1] == kNone) {
+      if (source.regular() && !loads_first_) return source;
+      const Place out = result_place(id, source.spread);
+      assembler_.move(Move::Read, out, source);
+      return out;
+    }
+    const Place offset = expr.args[0] != kNone ? value(expr.args[0]) : fixed_place(kNoOffset);
+    const Place mask = expr.args[1] != kNone ? value(expr.args[1]) : fixed_place(kNoMask);
+    const Place out = result_place(id, source.spread | offset.spread | mask.spread);
+    assembler_.add(out, {source, offset, mask}).operation = scalar::indirect_move(Move::Read, out.element_size);
+    return out;
+  }
+
+  Place cast(ExprId id) {
+    const Expr& expr = kernel_.exprs[id];
+    const Place in = value(expr.args[0]);
+    const DataType from = kernel_.exprs[expr.args[0]].type;
+    return from == expr.type ? in : convert(result_place(id, in.spread), expr.type, in, from);
+  }
+
+  Place convert(const Place& out, DataType to, const Place& in, DataType from) {
+    const Operation vector = in.spread != kUniform ? routines_.cast(from, to) : nullptr;
+    assembler_.add(out, {in}).operation = vector != nullptr ? vector : scalar::cast(from, to);
+    return out;
+  }
+
+  Place reduce(ExprId id) {
+    const Expr& expr = kernel_.exprs[id];
+    const Tiling& tiling = program_.tiling;
+    Place in = value(expr.args[0]);
+    if (tiling.reduced == kUniform) return in;
+    if (in.spread != assembler_.full_spread()) {
+      const Place expanded = assembler_.new_register(assembler_.full_spread(), in.element_size);
+      assembler_.move(Move::Read, expanded, in);
+      in = expanded;
+    }
+    const Spread spread = in.spread & ~tiling.reduced;
+    const Place out =
+        tiling.sweeps() ? assembler_.new_register(spread, in.element_size, true) : result_place(id, spread);
+    assembler_.reduce(expr.function, expr.type, out, in);
+    return out;
+  }
+
+  Place scalar_call(ExprId id, Operation operation) {
+    const Expr& expr = kernel_.exprs[id];
+    const Place a = value(expr.args[0]);
+    const Place b = expr.args[1] != kNone ? value(expr.args[1]) : a;
+    const Place c = expr.args[2] != kNone ? value(expr.args[2]) : a;
+    const Place out = result_place(id, a.spread | b.spread | c.spread);
+    Instruction& instruction = assembler_.add(out, {a, b, c});
+    instruction.operation = operation;
+    instruction.function = expr.function;
+    instruction.node = expr.node;
+    return out;
+  }
+
+  /// Whether the expression is this function of Float32 values.
+  bool is_float_call(ExprId id, ScalarOp function) const {
+    const Expr& expr = kernel_.exprs[id];
+    return expr.kind == ExprKind::Apply && expr.function == function && operand_type(expr) == DataType::Float32;
+  }
+  DataType operand_type(const Expr& expr) const {
+    return kernel_.exprs[expr.args[expr.function == ScalarOp::Select ? 1 : 0]].type;
+  }
+  bool is_float_comparison(ExprId id) const {
+    return is_float_call(id, ScalarOp::Less) || is_float_call(id, ScalarOp::LessEqual) ||
+           is_float_call(id, ScalarOp::Equal);
+  }
+  Spread spread_of_arguments(const Expr& expr) {
+    Spread spread = kUniform;
+    for (const ExprId arg : expr.args)
+      if (arg != kNone) spread |= value(arg).spread;
+    return spread;
+  }
+
+  Place apply(ExprId id) {
+    const Expr& expr = kernel_.exprs[id];
+    const DataType type = operand_type(expr);
+    if (type != DataType::Float32 || routines_.apply(expr.function, 0) == nullptr)
+      return scalar_call(id, scalar::apply(expr.function, type));
+    if (expr.function == ScalarOp::Select) return select(id);
+    if (expr.function == ScalarOp::Add) {
+      for (const int side : {0, 1})
+        if (is_float_call(expr.args[side], ScalarOp::Mul) && states_[expr.args[side]].uses == 1)
+          return multiply_add(id, kernel_.exprs[expr.args[side]], expr.args[1 - side]);
+    }
+    const Spread spread = spread_of_arguments(expr);
+    if (!is_float_comparison(id)) return vector_call(expr, result_place(id, spread));
+    if (spread == kUniform) return scalar_call(id, scalar::apply(expr.function, type));
+    return convert(result_place(id, spread), DataType::Bool, condition_lanes(id), DataType::Int32);
+  }
+
+  Place vector_call(const Expr& expr, const Place& out) {
+    const Place a = value(expr.args[0]);
+    const bool binary = expr.args[1] != kNone;
+    Instruction& instruction = assembler_.add(out, {a, binary ? value(expr.args[1]) : a});
+    instruction.operation = routines_.apply(expr.function, broadcast_inputs(instruction, binary ? 2 : 1));
+    return out;
+  }
+
+  /// A Bool expression as 32-bit lanes that are zero where it is false.
+  Place condition_lanes(ExprId id) {
+    const Expr& expr = kernel_.exprs[id];
+    if (is_float_comparison(id))
+      return vector_call(expr, assembler_.new_register(spread_of_arguments(expr), sizeof(int32_t)));
+    const Place flags = value(id);
+    return convert(assembler_.new_register(flags.spread, sizeof(int32_t)), DataType::Int32, flags, DataType::Bool);
+  }
+
+  Place select(ExprId id) {
+    const Expr& expr = kernel_.exprs[id];
+    const Place a = value(expr.args[1]);
+    const Place b = value(expr.args[2]);
+    const Place condition = condition_lanes(expr.args[0]);
+    const Place out = result_place(id, condition.spread | a.spread | b.spread);
+    Instruction& instruction = assembler_.add(out, {condition, a, b});
+    instruction.operation = routines_.apply(ScalarOp::Select, broadcast_inputs(instruction, 3));
+    return out;
+  }
+
+  Place multiply_add(ExprId id, const Expr& product, ExprId addend) {
+    const Place a = value(product.args[0]);
+    const Place b = value(product.args[1]);
+    const Place c = value(addend);
+    const Place out = result_place(id, a.spread | b.spread | c.spread);
+    Instruction& instruction = assembler_.add(out, {a, b, c});
+    instruction.operation = routines_.multiply_add(broadcast_inputs(instruction, 3));
+    return out;
+  }
+
+  TileProgram& program_;
+  const Kernel& kernel_;
+  const Plan& plan_;
+  const Routines& routines_;
+  TileAssembler assembler_;
+  std::vector<State> states_;
+  /// One store could change what another needs, so loads are copied and stores come last.
+  const bool loads_first_;
+};
+
+}  // namespace
+
+TileProgram compile_tiles(const Kernel& kernel, const Plan& plan, const Routines& routines) {
+  TileProgram program{.tiling = choose_tiling(kernel, plan.sizes)};
+  TileCompiler(program, kernel, plan, routines).compile();
+  return program;
+}
+
+}  // namespace tickgraph::cpu

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <tickgraph/runtime/cpu/routines.h>
+#include <tickgraph/runtime/cpu/tiling.h>
+
+namespace tickgraph::cpu {
+
+/// A Kernel bound to its sizes, as instructions. It holds pointers into itself, so it can only be moved.
+///
+/// With a single tile, instructions use the run's own table of bases. With more, they use a table in which
+/// the slots' places are taken by cursors: one for each load and store, at the tile's first point.
+struct TileProgram {
+  /// Instructions that run on every tile of a reduction before the next pass starts, or just on its first.
+  struct Pass {
+    size_t end = 0;
+    bool sweeps = true;
+  };
+
+  std::vector<Instruction> instructions;
+  Tiling tiling;
+  /// Used only if the tiling sweeps.
+  std::vector<Pass> passes;
+  /// Where each cursor starts, and its stride in bytes on each of the kernel's axes.
+  std::vector<Address> cursors;
+  std::vector<int64_t> cursor_strides;
+  size_t register_bytes = 0;
+
+  std::vector<int64_t> constants;
+  std::vector<std::vector<int64_t>> tables;
+};
+
+TileProgram compile_tiles(const Kernel& kernel, const Plan& plan, const Routines& routines);
+
+}  // namespace tickgraph::cpu

@@ -1,0 +1,120 @@
+#include <tickgraph/runtime/cpu/tiling.h>
+
+namespace tickgraph::cpu {
+namespace {
+
+using Axes = std::vector<AxisGroup::Axis>;
+
+constexpr int64_t kTilePoints = 2048;
+/// A longer reduction takes several tiles, and computes its operands again for each pass.
+constexpr int64_t kLongestReduction = 8192;
+/// Rows shorter than this waste most of a vector, so several axes are laid end to end instead.
+constexpr int64_t kShortestRow = 8;
+/// The width of a tile that is read down its columns.
+constexpr int64_t kNarrowColumns = 64;
+/// Chunks are a multiple of the widest vector where they can be.
+constexpr int64_t kChunkMultiple = 16;
+
+int64_t points_of(const Axes& axes) {
+  int64_t points = 1;
+  for (const auto& axis : axes) points *= axis.extent;
+  return points;
+}
+
+/// How many loads walk adjacent elements along `axis`, and also move along `other`.
+int adjacent_loads(const Kernel& kernel, const Sizes& sizes, size_t axis, size_t other) {
+  return static_cast<int>(std::ranges::count_if(kernel.exprs, [&](const Expr& expr) {
+    return expr.kind == ExprKind::Load && sizes(expr.at.strides[axis]) == 1 &&
+           sizes(expr.at.strides[other]) != 0;
+  }));
+}
+
+Tiling tile_map(const Kernel& kernel, const Sizes& sizes, Axes axes) {
+  if (axes.empty()) return {};
+  const AxisGroup::Axis last = axes.back();
+  if (last.extent < kShortestRow) return {.columns = AxisGroup(std::move(axes), kTilePoints)};
+
+  axes.pop_back();
+  const auto transposed = std::ranges::find_if(axes, [&](const auto& axis) {
+    return axis.extent >= 4 && adjacent_loads(kernel, sizes, axis.index, last.index) > 0;
+  });
+  const bool transposes = transposed != axes.end();
+  if (transposes) std::rotate(transposed, transposed + 1, axes.end());
+  const int64_t width = transposes ? std::max(kNarrowColumns, kTilePoints / axes.back().extent) : kTilePoints;
+  AxisGroup columns({last}, width);
+  return {AxisGroup(std::move(axes), kTilePoints / columns.points(), transposes ? 1 : SIZE_MAX), columns};
+}
+
+bool reduces_down_columns(const Kernel& kernel, const Sizes& sizes, const Axes& outer, const Axes& inner) {
+  if (outer.empty()) return false;
+  if (points_of(inner) < kShortestRow) return points_of(outer) > points_of(inner);
+  const size_t across = outer.back().index;
+  const size_t along = inner.back().index;
+  return outer.back().extent >= 4 &&
+         adjacent_loads(kernel, sizes, across, along) > adjacent_loads(kernel, sizes, along, across);
+}
+
+Tiling tile_reduction(const Kernel& kernel, const Sizes& sizes, Axes outer, Axes inner) {
+  const int64_t length = points_of(inner);
+  if (reduces_down_columns(kernel, sizes, outer, inner)) {
+    const size_t max_axes = outer.back().extent >= kShortestRow ? 1 : SIZE_MAX;
+    AxisGroup columns(std::move(outer), std::max(kNarrowColumns, kTilePoints / length), max_axes);
+    return {AxisGroup(std::move(inner), kLongestReduction / columns.points()), columns, kByRow};
+  }
+  AxisGroup columns(std::move(inner), length <= kLongestReduction ? length : kTilePoints);
+  return {AxisGroup(std::move(outer), kTilePoints / columns.points()), columns, kByColumn};
+}
+
+}  // namespace
+
+AxisGroup::AxisGroup(std::vector<Axis> axes, int64_t limit, size_t max_axes) : axes_(std::move(axes)) {
+  for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
+    const bool open = tiles_ == 1 && static_cast<size_t>(axis - axes_.rbegin()) < max_axes;
+    const int64_t room = open ? std::max<int64_t>(1, limit / points_) : 1;
+    axis->chunk = std::min(axis->extent, room);
+    if (room < axis->extent && room > kChunkMultiple) axis->chunk -= room % kChunkMultiple;
+    axis->tiles = divide_up(axis->extent, axis->chunk);
+    points_ *= axis->chunk;
+    tiles_ *= axis->tiles;
+  }
+}
+
+bool AxisGroup::ragged() const {
+  return std::ranges::any_of(axes_, [](const Axis& axis) { return axis.extent % axis.chunk != 0; });
+}
+
+std::optional<int64_t> AxisGroup::stride(const int64_t* strides) const {
+  if (points_ == 1) return 0;
+  const int64_t step = strides[axes_.back().index];
+  int64_t expected = step;
+  for (auto axis = axes_.rbegin(); axis != axes_.rend() && axis->chunk > 1; ++axis) {
+    if (strides[axis->index] != expected) return std::nullopt;
+    expected *= axis->chunk;
+  }
+  return step;
+}
+
+std::vector<int64_t> AxisGroup::offsets(const int64_t* strides) const {
+  std::vector<int64_t> offsets(points_);
+  int64_t filled = 1;
+  for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
+    const int64_t stride = strides[axis->index];
+    for (int64_t point = filled; point < filled * axis->chunk; ++point)
+      offsets[point] = offsets[point - filled] + stride;
+    filled *= axis->chunk;
+  }
+  return offsets;
+}
+
+Tiling choose_tiling(const Kernel& kernel, const Sizes& sizes) {
+  Axes outer;
+  Axes inner;
+  for (size_t axis = 0; axis < kernel.extents.size(); ++axis) {
+    const int64_t extent = sizes(kernel.extents[axis]);
+    if (extent > 1) (axis < kernel.outer_rank() ? outer : inner).push_back({axis, extent});
+  }
+  if (inner.empty()) return tile_map(kernel, sizes, std::move(outer));
+  return tile_reduction(kernel, sizes, std::move(outer), std::move(inner));
+}
+
+}  // namespace tickgraph::cpu
