@@ -22,6 +22,8 @@ struct StepInfo {
   double bytes = 0;
   /// It runs a reference kernel on the host.
   bool on_host = false;
+  /// The bytes of the arena that hold live values while it runs.
+  size_t arena_bytes = 0;
 };
 using StepInfos = std::vector<StepInfo>;
 

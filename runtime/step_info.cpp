@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include <tickgraph/runtime/compile/step_views.h>
 #include <tickgraph/runtime/step_info.h>
 
@@ -72,6 +74,20 @@ Traffic traffic_of(const Plan& plan, const Work& work) {
   return traffic;
 }
 
+/// For each step, the bytes of the temporaries that are live during it.
+std::vector<size_t> live_bytes(const Plan& plan) {
+  const Program& program = *plan.program;
+  const std::vector<Lifetime> ranges = live_ranges(program);
+  std::vector<size_t> changes(program.steps.size() + 1);
+  for (BufferId buffer = 0; buffer < std::ssize(ranges); ++buffer) {
+    if (program.buffers[buffer].role != BufferRole::Temporary || ranges[buffer].first == kNone) continue;
+    changes[ranges[buffer].first] += plan.bytes_of(buffer);
+    changes[ranges[buffer].last + 1] -= plan.bytes_of(buffer);
+  }
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return changes;
+}
+
 }  // namespace
 
 std::vector<OriginId> origins_of(const Graph& graph, std::span<const NodeId> nodes) {
@@ -86,6 +102,7 @@ std::vector<OriginId> origins_of(const Graph& graph, std::span<const NodeId> nod
 StepInfos describe_steps(const BoundPlan& bound) {
   const Plan& plan = *bound.plan;
   const Graph& graph = *plan.program->graph;
+  const std::vector<size_t> live = live_bytes(plan);
   StepInfos infos;
   for (StepId id = 0; id < std::ssize(plan.program->steps); ++id) {
     const Step& step = plan.program->steps[id];
@@ -95,7 +112,8 @@ StepInfos describe_steps(const BoundPlan& bound) {
                      .shapes = text(traffic.sides[0], " -> ", traffic.sides[1]),
                      .flops = operations(plan.sizes, step.work),
                      .bytes = traffic.bytes,
-                     .on_host = std::holds_alternative<HostStep>(step.work)});
+                     .on_host = std::holds_alternative<HostStep>(step.work),
+                     .arena_bytes = live[id]});
   }
   return infos;
 }
