@@ -80,6 +80,8 @@ class Backend {
   /// host. The other steps, and kernels that only copy, are never offered. Sizes should be judged by
   /// their hints, since work that was taken must then run at any size.
   virtual bool takes(const Program& program, const Work& work) const = 0;
+  /// A last rewrite of a finished program, which must keep its inputs, outputs and blocks.
+  virtual void adapt(Program& /*program*/, ConstantCache& /*constants*/) const {}
   /// The program's Dims may still be combined and compared here.
   virtual std::unique_ptr<DeviceProgram> compile(const Program& program, ConstantCache& constants) = 0;
   /// On the caller's stream, or on one of its own if that is null.

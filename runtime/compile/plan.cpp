@@ -27,6 +27,8 @@ std::vector<Lifetime> live_ranges(const Program& program) {
           range.last = std::max(range.last, last_inside[outer]);
       }
     });
+    for (const BufferId buffer : program.steps[step].holds)
+      ranges[buffer].last = std::max(ranges[buffer].last, step);
   }
   return ranges;
 }

@@ -143,6 +143,9 @@ struct Step {
   /// The core nodes whose work it does. Its time goes to the first.
   std::vector<NodeId> nodes;
   BlockId block = kNone;
+  /// Buffers of earlier steps whose bytes must not be reused until this one has run, for a back end that
+  /// runs those steps beside it.
+  std::vector<BufferId> holds;
 };
 
 struct Block {

@@ -120,6 +120,7 @@ Segment Specializer::finish() {
     program.inputs.push_back({buffer, 0, {info.length}, {1}});
     segment_.inputs.push_back(value);
   }
+  context_.backend.adapt(program, context_.constants);
   segment_.program = std::make_shared<const Program>(std::move(program));
   return std::move(segment_);
 }
