@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import clang_tidy
+import include_rules
 
 ROOT = Path(__file__).resolve().parent.parent
 CPP_SUFFIXES = {".c", ".cpp", ".h", ".hpp"}
@@ -42,6 +43,7 @@ def main() -> int:
         "ruff format": passes(["ruff", "format", "--check", "-q"], python),
         "ruff": passes(["ruff", "check", "-q"], python),
         "mypy": passes(["mypy", "--no-error-summary"], typed),
+        "include rules": include_rules.check(ROOT, cpp),
         "clang-tidy": clang_tidy.check(ROOT, arguments.build, cpp),
     }
     for name, passed in results.items():

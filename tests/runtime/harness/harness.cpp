@@ -1,6 +1,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/elementwise.h>
 #include <tickgraph/tests/runtime/harness/harness.h>
@@ -52,6 +53,13 @@ NodeState state_of(const Session& session, const std::string& name) {
   return session.node_states().at(std::ranges::find(origins, name, &Origin::name) - origins.begin());
 }
 
+std::vector<Step> steps_of(Session& session) {
+  std::vector<Step> steps;
+  for (const PlanReport& report : session.plans())
+    std::ranges::copy(report.plan->program->steps, std::back_inserter(steps));
+  return steps;
+}
+
 OriginId Sketch::begin(const std::string& name, std::string_view op) {
   return begin_origin(name, std::string(op), text(graph().origins.size()), parent_);
 }
@@ -67,6 +75,8 @@ ValueId Sketch::node(const std::string& name, Op op, Values inputs) {
 ValueId Sketch::math(const std::string& name, ScalarOp function, Values inputs) {
   return node(name, op::Elementwise{function}, std::move(inputs));
 }
+
+ValueId Sketch::length_of(ValueId value) { return add(op::ShapeOf{0, 1}, {value}); }
 
 RegionId Sketch::inner_region(OriginId owner, size_t parameters, const Body& body) {
   const OriginId outer = std::exchange(parent_, owner);

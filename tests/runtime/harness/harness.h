@@ -18,6 +18,8 @@ std::vector<Value> run(Session& session, const std::vector<Value>& inputs, const
 std::string state_lines(const Graph& graph, const std::vector<NodeState>& states);
 /// The state of the node with that name.
 NodeState state_of(const Session& session, const std::string& name);
+/// The steps of all the plans that the last run used.
+std::vector<Step> steps_of(Session& session);
 
 /// A builder that makes each call a named node, as an importer would.
 class Sketch : public GraphBuilder {
@@ -27,6 +29,8 @@ class Sketch : public GraphBuilder {
   ValueId node(const std::string& name, Op op, Values inputs);
   ValueId math(const std::string& name, ScalarOp function, Values inputs);
   ValueId number(float value) { return constant(Tensor::scalar(value)); }
+  /// The size of the first axis, as a vector of one.
+  ValueId length_of(ValueId value);
   Values branch(const std::string& name, ValueId selector, const std::vector<std::function<Values()>>& arms);
   /// `inputs` and the body's parameters and results are those of op::Loop.
   Values loop(const std::string& name, const Values& inputs, const Body& body);

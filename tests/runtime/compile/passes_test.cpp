@@ -1,0 +1,96 @@
+#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/graph/ops/matmul.h>
+#include <tickgraph/graph/ops/reduction.h>
+#include <tickgraph/graph/ops/window.h>
+#include <tickgraph/tests/runtime/harness/harness.h>
+
+namespace tickgraph::test {
+namespace {
+
+using enum ScalarOp;
+using Values = Sketch::Values;
+
+/// The steps of the optimised plan, once its results have been checked against the reference kernels.
+std::vector<Step> optimised_steps(Graph graph) {
+  Model model(std::move(graph));
+  std::vector<Value> inputs;
+  for (const GraphInput& input : model.graph().inputs) {
+    const DeclaredType& declared = model.graph().values[input.value].declared;
+    Shape shape;
+    for (const DeclaredDim& axis : *declared.shape) shape.push_back(axis.size);
+    inputs.emplace_back(random_tensor(declared.type, shape, inputs.size()));
+  }
+  Session reference(model, {.reference = true});
+  Session session(model, {});
+  const std::vector<Value> expected = run(reference, inputs);
+  const std::vector<Value> actual = run(session, inputs);
+  for (size_t i = 0; i < expected.size(); ++i) CHECK_CLOSE(actual[i].tensor(), expected[i].tensor(), 1e-3, 1e-4);
+  return steps_of(session);
+}
+
+ValueId floats(Sketch& sketch, const std::vector<int64_t>& shape) {
+  return sketch.input(text("x", sketch.graph().inputs.size()), tensor_type(DataType::Float32, shape));
+}
+
+ValueId weights(Sketch& sketch, const Shape& shape) {
+  return sketch.constant(random_tensor(DataType::Float32, shape, sketch.graph().nodes.size()));
+}
+
+TEST_CASE("a normalisation written as nine nodes is one kernel") {
+  Sketch sketch;
+  const auto mean = [&](const char* name, ValueId value) {
+    return sketch.node(name, op::Reduce{op::ReduceKind::Mean, true}, {value, sketch.integers({-1})});
+  };
+  const ValueId x = floats(sketch, {5, 48});
+  const ValueId centred = sketch.math("centred", Sub, {x, mean("mean", x)});
+  const ValueId variance = mean("variance", sketch.math("square", Pow, {centred, sketch.number(2)}));
+  const ValueId spread = sketch.math("spread", Sqrt, {sketch.math("safe", Add, {variance, sketch.number(1e-5F)})});
+  const ValueId scaled = sketch.math("scaled", Mul, {sketch.math("unit", Div, {centred, spread}), weights(sketch, {48})});
+  const ValueId y = sketch.math("y", Add, {scaled, weights(sketch, {48})});
+  CHECK(optimised_steps(std::move(sketch).finish_with({y})).size() == 1);
+}
+
+TEST_CASE("transposes and slices are views, and producers write straight into a Concat") {
+  Sketch sketch;
+  const ValueId x = sketch.node("turn", op::Transpose{}, {floats(sketch, {8, 12})});
+  const ValueId part = sketch.node("part", op::Slice{}, {x, sketch.integers({2}), sketch.integers({6})});
+  const ValueId y = sketch.node("y", op::Concat{}, {sketch.math("sin", Sin, {part}), sketch.math("exp", Exp, {x})});
+  CHECK(optimised_steps(std::move(sketch).finish_with({y})).size() == 2);
+}
+
+TEST_CASE("a scale, a bias, a residual and a clamp fold into the product before them") {
+  Sketch sketch;
+  const ValueId x = floats(sketch, {64, 96});
+  ValueId y = sketch.node("product", op::MatMul{}, {x, weights(sketch, {96, 96})});
+  y = sketch.math("scale", Mul, {y, weights(sketch, {96})});
+  y = sketch.math("bias", Add, {y, weights(sketch, {96})});
+  y = sketch.math("relu", Max, {sketch.math("residual", Add, {x, y}), sketch.number(0)});
+  const std::vector<Step> steps = optimised_steps(std::move(sketch).finish_with({y}));
+  REQUIRE(steps.size() == 1);
+  CHECK(std::holds_alternative<MatMulStep>(steps[0].work));
+}
+
+TEST_CASE("no copy stands between two convolutions") {
+  Sketch sketch;
+  ValueId y = floats(sketch, {1, 16, 10, 10});
+  for (const char* name : {"first", "second", "third"}) {
+    y = sketch.node(name, op::Conv{{.pads = {1, 1, 1, 1}}}, {y, weights(sketch, {16, 16, 3, 3})});
+    y = sketch.math(text(name, " tanh"), Tanh, {y});
+  }
+  const std::vector<Step> steps = optimised_steps(std::move(sketch).finish_with({y}));
+  // The input's change of layout, and each layer's two nodes; the last tanh also changes the layout back.
+  CHECK(steps.size() == 7);
+}
+
+TEST_CASE("what a loop does the same on every trip is done once before it") {
+  Sketch sketch;
+  const ValueId x = floats(sketch, {16});
+  const Values y = sketch.loop("loop", {sketch.integer(4), kNone, x}, [&](const Values& in) {
+    return Values{kNone, sketch.math("step", Mul, {in[1], sketch.math("invariant", Exp, {x})})};
+  });
+  const std::vector<Step> steps = optimised_steps(std::move(sketch).finish_with(y));
+  CHECK(std::ranges::count_if(steps, [](const Step& step) { return step.block != kMainBlock; }) == 1);
+}
+
+}  // namespace
+}  // namespace tickgraph::test
