@@ -11,6 +11,16 @@ using flatbuffers::Offset;
 using tg::AttributeKind;
 
 class Writer final : FieldVisitor {
+  // It comes first, since its type is deduced.
+  template <class Items>
+  auto list(const Items& items) {
+    std::vector<decltype(write(items[0]))> offsets;
+    offsets.reserve(items.size());
+    for (const auto& item : items) offsets.push_back(write(item));
+    expect_room(offsets.size() * sizeof(uint32_t));
+    return builder_.CreateVector(offsets);
+  }
+
  public:
   void save(const Graph& graph, const std::filesystem::path& path) {
     const auto values = list(graph.values);
@@ -50,9 +60,6 @@ class Writer final : FieldVisitor {
   Offset<flatbuffers::String> unless_empty(const std::string& value) {
     return value.empty() ? 0 : write(value);
   }
-
-  template <class Items>
-  auto list(const Items& items);
 
   Offset<tg::DeclaredDim> write(const DeclaredDim& dim) {
     return tg::CreateDeclaredDim(builder_, dim.size, unless_empty(dim.label));
@@ -120,15 +127,6 @@ class Writer final : FieldVisitor {
   std::vector<std::span<const std::byte>> weights_;
   size_t weights_size_ = 0;
 };
-
-template <class Items>
-auto Writer::list(const Items& items) {
-  std::vector<decltype(write(items[0]))> offsets;
-  offsets.reserve(items.size());
-  for (const auto& item : items) offsets.push_back(write(item));
-  expect_room(offsets.size() * sizeof(uint32_t));
-  return builder_.CreateVector(offsets);
-}
 
 Offset<tg::Value> Writer::write(const ValueInfo& value) {
   expect_room(0);
