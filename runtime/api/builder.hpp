@@ -144,6 +144,13 @@ class Builder {
   Edges if_else(Edge condition, const Arm& then, const Arm& otherwise, const std::string& name = {}) {
     return branch(condition, {otherwise, then}, name);
   }
+  /// A branch in dataflow form. Of the two results, the first has `value` if `predicate` is false and the
+  /// second if it is true; the nodes that read the other do not run.
+  Edges switch_on(Edge predicate, Edge value, const std::string& name = {}) {
+    return add_many("Switch", {value, predicate}, 2, {}, name);
+  }
+  /// Ends a `switch_on`, with whichever of the two edges has a value.
+  Edge merge(Edge first, Edge second, const std::string& name = {}) { return add("Merge", {first, second}, {}, name); }
   /// Repeats `body` while the trip is below the Int64 `limit` and the latest condition is true; either may be
   /// `{}`. Gives the carried values, then the stacked ones.
   Edges loop(Edge limit, Edge condition, const Edges& carried, const Body& body,

@@ -25,6 +25,7 @@ class OpCall {
   }
   /// The `cudaStream_t` for the CUDA launcher.
   void* stream() const { return call_.stream; }
+  const tg_op_call& raw() const { return call_; }
 
   /// Null if the node has none of that name.
   const tg_attribute* attribute(std::string_view name) const {

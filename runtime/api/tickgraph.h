@@ -347,8 +347,8 @@ TG_API tg_status tg_session_cancel(tg_session* session);
 
 /** Later runs read this input from `value`, whose elements may change between them. Null unbinds. */
 TG_API tg_status tg_session_bind_input(tg_session* session, const char* name, tg_value* value);
-/** Later runs write this output into `value`, a tensor of its type with at least as many elements, which
- * overlaps no input. The result is a view of it with the true shape. Null unbinds. */
+/** Later runs write this output into `value`, a tensor of its type with at least as many elements, which may
+ * also be an input. The result is a view of it with the true shape. Null unbinds. */
 TG_API tg_status tg_session_bind_output(tg_session* session, const char* name, tg_value* value);
 /** Makes `output` of each run that succeeds the `input` of the next, without leaving the device. The first
  * run reads a copy of `initial` or, if that is null, the input's default. The output's result is a null

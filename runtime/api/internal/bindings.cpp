@@ -40,7 +40,6 @@ void Bindings::bind_input(std::string_view name, tg_value* value) {
   if (std::ranges::count(feedback_, index, &Feedback::input) != 0)
     fail(ErrorCode::InvalidArgument, "input '", name, "' is fed by an output, so it cannot be bound");
   inputs_[index] = value != nullptr ? take(value) : Value();
-  stale_ = true;
 }
 
 void Bindings::bind_output(const std::string& name, tg_value* value) {
@@ -85,9 +84,7 @@ void Bindings::begin(std::span<const tg_input> given, const tg_run_options& aske
     displaced_.emplace_back(index, std::move(inputs_[index]));
     inputs_[index] = std::move(value);
   }
-  const bool changed = !is_selected(asked);
-  if (changed) select(asked);
-  if (!bound_outputs_.empty() && (changed || !given.empty())) check_overlaps();
+  if (!is_selected(asked)) select(asked);
   if (by_name_ || names_.size() != wanted_) options.outputs = names_;
   if (keep_on_device_ || !feedback_.empty()) options.keep_on_device = {stays_on_device_.get(), names_.size()};
 }
@@ -170,18 +167,13 @@ void Bindings::select(const tg_run_options& asked) {
     }
     stays_on_device_[i] = keep_on_device_ || roles_[i] == Role::Fed;
   }
+  check_overlaps();
   stale_ = false;
 }
 
 void Bindings::check_overlaps() const {
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (roles_[i] != Role::Bound) continue;
-    for (size_t input = 0; input < inputs_.size(); ++input) {
-      if (overlap(outputs_[i], inputs_[input])) {
-        fail(ErrorCode::InvalidArgument, "the buffer of output '", names_[i], "' overlaps input '",
-             graph_.inputs[input].name, "': feed the output back instead");
-      }
-    }
     for (size_t other = 0; other < i; ++other) {
       if (overlap(outputs_[i], outputs_[other]))
         fail(ErrorCode::InvalidArgument, "the buffers of outputs '", names_[other], "' and '", names_[i],
