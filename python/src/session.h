@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+
+#include "common.h"
+
+namespace tickgraph::python {
+
+/// The base class of tickgraph.Session. Python's arguments are all taken as handles and checked here, so that
+/// every error is a tickgraph.Error.
+class PySession {
+ public:
+  PySession(const Model& model, const SessionOptions& options);
+  PySession(const PySession&) = delete;
+  PySession& operator=(const PySession&) = delete;
+  ~PySession();
+
+  Session& session() { return *session_; }
+
+  /// What may differ from run to run, as Python gave it.
+  struct Arguments {
+    nb::handle inputs;
+    nb::handle outputs;
+    nb::handle timeout;
+    nb::handle keep_on_device;
+    nb::handle profile;
+  };
+  nb::dict run(const Arguments& arguments);
+  void start(const Arguments& arguments);
+  nb::dict wait();
+
+  void bind_input(nb::handle name, nb::handle object);
+  void bind_output(nb::handle name, nb::handle object);
+  void feed_back(nb::handle output, nb::handle input, nb::handle initial);
+  nb::object allocate(nb::handle dtype, nb::handle shape);
+  void copy(nb::handle source, nb::handle target);
+
+  /// Converts what Python gave for the input of that name.
+  Value to_input(const Port& port, nb::handle object, bool must_share = false) const;
+  const Port& input_port(nb::handle name) const;
+
+ private:
+  class Request;
+
+  Value to_value(const Port& port, nb::handle object, bool must_share) const;
+  /// Memory to be written in place.
+  Value to_target(const std::string& name, nb::handle object) const;
+  nb::object to_python(Value value);
+  template <class Call>
+  nb::dict collect(const nb::list& names, const Call& call);
+
+  std::optional<Session> session_;
+  void* stream_ = nullptr;
+  bool on_cpu_ = true;
+  std::vector<Port> inputs_;
+  /// From name to index in `inputs_`.
+  nb::dict input_indices_;
+  nb::list output_names_;
+  std::optional<nb::list> started_names_;
+  /// Makes arrays of Python's own numbers, strings and lists.
+  nb::object as_array_;
+};
+
+void bind_session(nb::module_& module);
+
+}  // namespace tickgraph::python

@@ -1,0 +1,50 @@
+"""A runtime for graphs that branch and loop.
+
+session = tickgraph.Session("model.onnx")
+outputs = session.run({"x": array})
+states = session.node_states()
+"""
+
+from ._tickgraph import DeviceTensor
+from ._tickgraph import version as __version__
+from .errors import (
+    CancelledError,
+    DeadlineError,
+    DeviceError,
+    Error,
+    FileError,
+    InvalidArgumentError,
+    InvalidModelError,
+    OutOfMemoryError,
+    RunError,
+    UnsupportedError,
+)
+from .host import Device, devices, set_log_level
+from .model import CustomOp, Model, Port
+from .profile import Profile
+from .session import MemoryStatistics, NodeState, Session
+
+__all__ = [
+    "CancelledError",
+    "CustomOp",
+    "DeadlineError",
+    "Device",
+    "DeviceError",
+    "DeviceTensor",
+    "Error",
+    "FileError",
+    "InvalidArgumentError",
+    "InvalidModelError",
+    "MemoryStatistics",
+    "Model",
+    "NodeState",
+    "OutOfMemoryError",
+    "Port",
+    "Profile",
+    "RunError",
+    "Session",
+    "UnsupportedError",
+    "__version__",
+    "devices",
+    "set_log_level",
+]

@@ -1,0 +1,156 @@
+"""Running models."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from . import _tickgraph
+from ._arguments import choice, encode_path, instance, integer
+from .model import Model, ModelSource, Port
+from .profile import ROWS, Format, Profile, layout
+
+# In the order of tg_precision and tg_control.
+Precision = Literal["fp32", "tf32", "fp16", "bf16"]
+Control = Literal["auto", "host", "conditional", "persistent"]
+_CUDA_STREAM_LEGACY = 1
+
+
+@dataclass(frozen=True)
+class NodeState:
+    """What one node of the model did in the last run. docs/node-states.md defines the fields."""
+
+    id: int
+    name: str
+    op: str
+    path: str
+    active: bool
+    executed: bool
+    executions: int
+    branch: int | None
+    branch_counts: list[int] | None
+    trips: int | None
+    inner_ns: int | None
+    outer_ns: int | None
+    group: int | None
+    parent: int | None
+
+
+@dataclass(frozen=True)
+class MemoryStatistics:
+    """Of the device's allocator, which sessions of one model share if their options are equal.
+
+    `by_shape` gives the bytes held for each (dtype, length), and `by_holder` the live bytes of each role, such as
+    "arena", and node id. Both put the largest first.
+    """
+
+    live_bytes: int
+    cached_bytes: int
+    peak_bytes: int
+    hits: int
+    misses: int
+    evictions: int
+    by_shape: dict[tuple[np.dtype[Any], int], int]
+    by_holder: dict[tuple[str, int | None], int]
+
+
+def _restore(kind: type["Session"], model: Model, options: dict[str, Any]) -> "Session":
+    session = kind.__new__(kind)
+    Session.__init__(session, model, **options)
+    return session
+
+
+class Session(_tickgraph.Session):
+    """Runs a model on one device, for one thread at a time. Sessions of one Model share its weights.
+
+    `memory_limit` is in bytes. `stream` is the number of a CUDA stream, such as PyTorch's `cuda_stream`.
+    A session pickles as its model and options: streams, bindings and fed state stay behind.
+    """
+
+    def __init__(
+        self,
+        model: Model | ModelSource,
+        device: str = "cpu",
+        threads: int = 1,
+        profile: bool = False,
+        optimize: bool = True,
+        memory_limit: int | None = None,
+        *,
+        precision: Precision = "fp32",
+        control: Control = "auto",
+        cache_folder: str | os.PathLike[str] | None = None,
+        stream: int | None = None,
+    ) -> None:
+        self.model = model if isinstance(model, Model) else Model(model)
+        self._options = {
+            "device": str(device),
+            "threads": threads,
+            "profile": profile,
+            "optimize": optimize,
+            "memory_limit": memory_limit,
+            "precision": precision,
+            "control": control,
+            "cache_folder": cache_folder,
+        }
+        super().__init__(
+            self.model,
+            str(device),
+            integer("threads", threads, 1, 31),
+            bool(profile),
+            bool(optimize),
+            0 if memory_limit is None else integer("memory_limit", memory_limit, 1),
+            choice("precision", precision, Precision),
+            choice("control", control, Control),
+            b"" if cache_folder is None else encode_path(cache_folder),
+            0 if stream is None else integer("stream", stream, 0, 64) or _CUDA_STREAM_LEGACY,
+        )
+
+    @property
+    def inputs(self) -> list[Port]:
+        return self.model.inputs
+
+    @property
+    def outputs(self) -> list[Port]:
+        return self.model.outputs
+
+    def node_states(self) -> list[NodeState]:
+        """One for each node of the model, nested ones too."""
+        return [NodeState(*fields) for fields in self._node_states()]
+
+    def memory(self) -> MemoryStatistics:
+        return MemoryStatistics(*self._memory())
+
+    def profile(self) -> Profile:
+        """What the timed runs so far add up to. Any thread may ask, also during a run."""
+        return Profile(_tickgraph.Profile.of(self))
+
+    def configure_profile(self, warmup_runs: int = 1, timeline_runs: int = 3) -> None:
+        """The times of the next `warmup_runs` are kept apart, and the `timeline_runs` after get timelines."""
+        _tickgraph.configure_profile(
+            self, integer("warmup_runs", warmup_runs), integer("timeline_runs", timeline_runs)
+        )
+
+    def clear_profile(self) -> None:
+        _tickgraph.clear_profile(self)
+
+    def inspect(self, format: Format = "text", rows: int = ROWS) -> str:
+        """As Model's, with the steps, host fallbacks and arena of the last run."""
+        return _tickgraph.inspect_session(self, *layout(format, rows)).decode(errors="replace")
+
+    def check_finite(self, on: bool = True) -> None:
+        """While this is on, a run raises at the first node to make a NaN or an infinity. Such runs are slow."""
+        _tickgraph.check_finite(self, bool(on))
+
+    def find_divergence(
+        self, reference: "Session", inputs: Mapping[str, Any], rtol: float = 1e-3, atol: float = 1e-4
+    ) -> str | None:
+        """Describes the first node whose results differ in another session of the same Model, if any does."""
+        found = _tickgraph.find_divergence(
+            self, instance("reference", reference, Session), inputs, rtol, atol
+        )
+        return found.decode(errors="replace") or None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (type(self), self.model, self._options)

@@ -1,0 +1,14 @@
+if(NOT TARGET tickgraph_python)
+  return()
+endif()
+
+function(tickgraph_pytest name)
+  add_test(NAME ${name} COMMAND python -m pytest -q -rs -p no:cacheprovider ${ARGN}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 3000 ENVIRONMENT
+                       "PYTHONPATH=${PROJECT_BINARY_DIR}/python;TICKGRAPH_BUILD=${PROJECT_BINARY_DIR}")
+endfunction()
+
+tickgraph_pytest(python tests/python --ignore tests/python/test_ray.py --ignore tests/python/test_packaging.py)
+tickgraph_pytest(python_ray tests/python/test_ray.py)
+tickgraph_pytest(packaging tests/python/test_packaging.py)
