@@ -4,9 +4,13 @@ namespace tickgraph {
 
 Value Environment::share(ValueId value) {
   if (value == kNone) return {};
-  if (places_[value] != kNone) slots_[places_[value]].provenance.fresh = false;
-  const Tensor* stored = schedule_.stored(value);
-  return stored != nullptr ? Value(*stored) : (*this)[value];
+  if (places_[value] == kNone) {
+    const Tensor* stored = schedule_.stored(value);
+    return stored != nullptr ? Value(*stored) : Value();
+  }
+  Slot& held = slots_[places_[value]];
+  held.provenance.fresh = false;
+  return held.value;
 }
 
 const Tensor& Environment::on_host(ValueId value) {

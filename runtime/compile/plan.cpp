@@ -30,6 +30,12 @@ std::vector<Lifetime> live_ranges(const Program& program) {
     for (const BufferId buffer : program.steps[step].holds)
       ranges[buffer].last = std::max(ranges[buffer].last, step);
   }
+  // What a loop leaves behind may have been written on any trip.
+  for (Lifetime& range : ranges) {
+    for (StepId outer = range.first; outer != kNone && last_inside[outer] < range.last; outer = owner_of(outer)) {
+      if (std::holds_alternative<LoopStep>(program.steps[outer].work)) range.first = outer;
+    }
+  }
   return ranges;
 }
 

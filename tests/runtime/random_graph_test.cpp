@@ -1,5 +1,7 @@
+#include <cstdio>
 #include <cstdlib>
 
+#include <tickgraph/base/log.h>
 #include <tickgraph/tests/runtime/harness/harness.h>
 #include <tickgraph/tests/runtime/harness/random_graph.h>
 
@@ -37,7 +39,7 @@ int check_seed(uint32_t seed, const EngineOptions& options) {
     // Which of several bad indices is reported is not fixed, so only the node is compared.
     CHECK(actual.error.substr(0, actual.error.find(':')) ==
           expected.error.substr(0, expected.error.find(':')));
-    CHECK(actual.states == expected.states);
+    CHECK(first_difference(actual.states, expected.states) == kMatches);
     for (size_t i = 0; i < std::min(actual.outputs.size(), expected.outputs.size()); ++i) {
       CHECK_CLOSE(actual.outputs[i].tensor(), expected.outputs[i].tensor(), 1e-3, 1e-3);
     }
@@ -51,7 +53,8 @@ uint32_t number_from(const char* variable, uint32_t otherwise) {
   return value != nullptr ? std::stoul(value) : otherwise;
 }
 
-// TICKGRAPH_TEST_SEEDS and TICKGRAPH_TEST_FIRST_SEED ask for a longer run, or for one graph.
+// TICKGRAPH_TEST_SEEDS and TICKGRAPH_TEST_FIRST_SEED ask for a longer run, or for one graph, whose programs
+// are then printed.
 TEST_CASE("random graphs give what the reference kernels give", "[random]") {
   const uint32_t first = number_from("TICKGRAPH_TEST_FIRST_SEED", 0);
   for (const EngineOptions& options : engines_under_test()) {
@@ -59,6 +62,7 @@ TEST_CASE("random graphs give what the reference kernels give", "[random]") {
     // Each graph costs a GPU a few runs of its compiler.
     const uint32_t usual = options.backend.device.kind == DeviceKind::Cpu ? 1000 : options.optimize ? 24 : 4;
     const uint32_t count = number_from("TICKGRAPH_TEST_SEEDS", usual);
+    if (count == 1) logger().set_sink(LogLevel::Debug, [](LogLevel, const std::string& line) { std::puts(line.c_str()); });
     uint32_t successes = 0;
     for (uint32_t seed = first; seed < first + count; ++seed) successes += check_seed(seed, options);
     CHECK(successes >= count);

@@ -64,7 +64,7 @@ void check_model(const std::string& name) {
       check_control_flow(session, data / "control_flow.json");
       const std::string states = state_lines(model.graph(), session.node_states());
       if (options.reference) reference_states.at(set) = states;
-      CHECK((states == reference_states.at(set)));
+      CHECK(first_difference(states, reference_states.at(set)) == kMatches);
     }
   }
 }

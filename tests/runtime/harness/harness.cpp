@@ -48,6 +48,14 @@ std::string state_lines(const Graph& graph, const std::vector<NodeState>& states
   return lines;
 }
 
+std::string first_difference(const std::string& actual, const std::string& expected) {
+  if (actual == expected) return kMatches;
+  const size_t differs = std::ranges::mismatch(actual, expected).in1 - actual.begin();
+  const size_t start = differs == 0 ? 0 : actual.rfind('\n', differs - 1) + 1;
+  const auto line = [&](const std::string& lines) { return lines.substr(start, lines.find('\n', start) - start); };
+  return text(line(actual), ", expected ", line(expected));
+}
+
 NodeState state_of(const Session& session, const std::string& name) {
   const std::vector<Origin>& origins = session.graph().origins;
   return session.node_states().at(std::ranges::find(origins, name, &Origin::name) - origins.begin());

@@ -16,6 +16,8 @@ std::vector<Value> run(Session& session, const std::vector<Value>& inputs, const
 
 /// The fields that must not depend on the device or on optimisation, one line per node.
 std::string state_lines(const Graph& graph, const std::vector<NodeState>& states);
+/// The first lines that differ, or kMatches.
+std::string first_difference(const std::string& actual, const std::string& expected);
 /// The state of the node with that name.
 NodeState state_of(const Session& session, const std::string& name);
 /// The steps of all the plans that the last run used.
