@@ -206,13 +206,15 @@ void RegionRunner::run_loop(const Entry& entry) {
   }
 
   // A chunk of no trips runs no node, but tells the shapes of the stacked outputs.
-  if (!loop.has_trips_left() && !loop.stacks.empty()) run_chunk(loop);
+  if (!loop.has_trips_left() && !loop.stacks.empty()) run_chunk(loop, 0);
   const bool may_compile = !context_.engine->options().reference && context_.options.observer == nullptr;
   bool in_chunks = false;
   while (loop.has_trips_left()) {
     if (context_.stop.requested()) context_.stop_at(graph_, id);
     // Carried shapes that change at all mostly settle on the first trip, or never.
-    in_chunks = may_compile && (in_chunks || loop.trip <= 1) && run_chunk(loop);
+    // Rows that no longer match the first must fail on their own trip, so a chunk after it starts with one.
+    const int64_t most_trips = loop.trip == 1 && !in_chunks ? 1 : loop.limit - loop.trip;
+    in_chunks = may_compile && (in_chunks || loop.trip <= 1) && run_chunk(loop, most_trips);
     if (!in_chunks) run_trip(loop);
   }
 
@@ -227,14 +229,14 @@ void RegionRunner::run_loop(const Entry& entry) {
   }
 }
 
-bool RegionRunner::run_chunk(LoopState& loop) {
+bool RegionRunner::run_chunk(LoopState& loop, int64_t most_trips) {
   const auto set_count = [&](ValueId value, int64_t count) {
     const Tensor tensor = context_.allocate(DataType::Int64, {}, false, {});
     *tensor.data<int64_t>() = count;
     environment_.set(value, tensor);
   };
   set_count(environment_.chunk_first_trip(), loop.trip);
-  set_count(environment_.chunk_trips(), loop.has_trips_left() ? loop.limit - loop.trip : 0);
+  set_count(environment_.chunk_trips(), most_trips);
   ReadyPlan& ready = plans_.find(loop.chunk);
   const auto stack_of = [&](ValueId output) -> RowStack& {
     return loop

@@ -34,7 +34,7 @@ class RegionRunner {
   void run_branch(NodeId id);
   void run_loop(const Entry& entry);
   /// False if the body cannot be compiled whole for the carried values.
-  bool run_chunk(LoopState& loop);
+  bool run_chunk(LoopState& loop, int64_t most_trips);
   void run_trip(LoopState& loop);
   Tensor finish_stack(LoopState& loop, size_t output);
 

@@ -69,8 +69,7 @@ void hoist_from(Emitter& emit, const Step& loop, const UseCounts& uses, std::vec
       return uses.writes[buffer] == 1 && info.length.hint() * element_size(info.type) <= kMaxHoistedBytes;
     };
     const bool is_invariant =
-        !effects.can_fail && blocks_of(step.work).empty() &&
-        std::ranges::all_of(effects.writes, is_own_and_small) &&
+        !effects.can_fail && !effects.is_control && std::ranges::all_of(effects.writes, is_own_and_small) &&
         std::ranges::none_of(effects.reads, [&](BufferId buffer) { return changing.contains(buffer); });
     if (is_invariant) {
       for (const BufferId buffer : effects.writes) changing.erase(buffer);
@@ -83,14 +82,15 @@ void hoist_from(Emitter& emit, const Step& loop, const UseCounts& uses, std::vec
 }  // namespace
 
 Effects effects_of(Emitter& emit, const Work& work) {
-  Effects effects;
+  Effects effects{.is_control = !blocks_of(work).empty()};
   add_effects(emit, work, effects);
   return effects;
 }
 
 bool conflict(const Emitter& emit, const Effects& a, const Effects& b) {
   const auto disturbs_b = [&](BufferId buffer) {
-    return b.reads_from(buffer) || (emit.is_rewritten(buffer) && b.writes_to(buffer));
+    const bool may_overwrite = a.is_control || b.is_control || emit.is_rewritten(buffer);
+    return b.reads_from(buffer) || (may_overwrite && b.writes_to(buffer));
   };
   return (a.can_fail && b.can_fail) || std::ranges::any_of(a.writes, disturbs_b) ||
          std::ranges::any_of(b.writes, [&](BufferId buffer) { return a.reads_from(buffer); });

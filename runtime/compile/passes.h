@@ -24,6 +24,8 @@ struct Effects {
   std::vector<BufferId> reads;
   std::vector<BufferId> writes;
   bool can_fail = false;
+  /// It is a branch or a loop, so it may write what the block around it wrote already.
+  bool is_control = false;
 
   bool reads_from(BufferId buffer) const { return std::ranges::find(reads, buffer) != reads.end(); }
   bool writes_to(BufferId buffer) const { return std::ranges::find(writes, buffer) != writes.end(); }

@@ -32,7 +32,8 @@ std::vector<Lifetime> live_ranges(const Program& program) {
   }
   // What a loop leaves behind may have been written on any trip.
   for (Lifetime& range : ranges) {
-    for (StepId outer = range.first; outer != kNone && last_inside[outer] < range.last; outer = owner_of(outer)) {
+    for (StepId outer = range.first; outer != kNone && last_inside[outer] < range.last;
+         outer = owner_of(outer)) {
       if (std::holds_alternative<LoopStep>(program.steps[outer].work)) range.first = outer;
     }
   }

@@ -63,7 +63,11 @@ TEST_CASE("random expressions evaluate as they do on constants") {
       for (Dims* list : {&symbolic, &plain}) {
         const Dim x = (*list)[a];
         const Dim y = (*list)[b];
-        list->push_back(kind == 0 ? x + y : kind == 1 ? x - y : kind == 2 ? x * y : kind == 3 ? x / y : x % y);
+        list->push_back(kind == 0   ? x + y
+                        : kind == 1 ? x - y
+                        : kind == 2 ? x * y
+                        : kind == 3 ? x / y
+                                    : x % y);
       }
     }
     const std::optional<Sizes> sizes = table.evaluate(later);

@@ -87,8 +87,8 @@ TEST_CASE("a branch that sizes decide still reports its arm") {
   Sketch sketch;
   const ValueId x = sketch.input("x", tensor_type(DataType::Float32, {kDynamicSize}));
   const ValueId is_long = sketch.math("is_long", Less, {sketch.integers({3}), sketch.length_of(x)});
-  const Values y = sketch.branch("branch", is_long,
-                                 {[&] { return Values{x}; }, [&] { return Values{sketch.math("neg", Neg, {x})}; }});
+  const Values y = sketch.branch(
+      "branch", is_long, {[&] { return Values{x}; }, [&] { return Values{sketch.math("neg", Neg, {x})}; }});
   Model model(std::move(sketch).finish_with(y));
   Session session(model, options);
   for (const int64_t length : {2, 5, 3, 9, 2}) {

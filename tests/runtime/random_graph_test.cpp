@@ -62,7 +62,8 @@ TEST_CASE("random graphs give what the reference kernels give", "[random]") {
     // Each graph costs a GPU a few runs of its compiler.
     const uint32_t usual = options.backend.device.kind == DeviceKind::Cpu ? 1000 : options.optimize ? 24 : 4;
     const uint32_t count = number_from("TICKGRAPH_TEST_SEEDS", usual);
-    if (count == 1) logger().set_sink(LogLevel::Debug, [](LogLevel, const std::string& line) { std::puts(line.c_str()); });
+    if (count == 1)
+      logger().set_sink(LogLevel::Debug, [](LogLevel, const std::string& line) { std::puts(line.c_str()); });
     uint32_t successes = 0;
     for (uint32_t seed = first; seed < first + count; ++seed) successes += check_seed(seed, options);
     CHECK(successes >= count);

@@ -30,8 +30,7 @@ TEST_CASE("new sizes bind one program, with the shape arithmetic gone") {
           Shape{2 * rows, 3});
     programs.insert(session.plans().at(0).plan->program);
   }
-  // The first is for the first sizes alone, since most callers never change them.
-  CHECK(programs.size() == 2);
+  CHECK(programs.size() == 1);
   CHECK(steps_of(session).size() == 1);
   CHECK_FALSE(state_of(session, "doubled").group);
 }
@@ -43,7 +42,8 @@ TEST_CASE("an arm that is invalid for the present shapes fails only when it is t
   const ValueId x = sketch.input("x", tensor_type(DataType::Float32, {kDynamicSize}));
   const ValueId selector = sketch.input("selector", tensor_type(DataType::Bool, {}));
   const auto product = [&] {
-    return Values{sketch.node("product", op::MatMul{}, {x, sketch.constant(Tensor::zeros(DataType::Float32, {4, 4}))})};
+    return Values{
+        sketch.node("product", op::MatMul{}, {x, sketch.constant(Tensor::zeros(DataType::Float32, {4, 4}))})};
   };
   const Values y = sketch.branch("branch", selector, {[&] { return Values{x}; }, product});
   Model model(std::move(sketch).finish_with(y));
@@ -63,7 +63,8 @@ TEST_CASE("a size that data decides splits the plan, and the steps around it sta
   const ValueId y = sketch.math("y", Neg, {sketch.node("real", op::Cast{DataType::Float32}, {places})});
   Model model(std::move(sketch).finish_with({y}));
   Session session(model, {});
-  CHECK_CLOSE(run(session, {Tensor::vector<float>({0, 2, 0, -2, 0})})[0].tensor(), Tensor::of<float>({1, 2}, {-1, -3}));
+  CHECK_CLOSE(run(session, {Tensor::vector<float>({0, 2, 0, -2, 0})})[0].tensor(),
+              Tensor::of<float>({1, 2}, {-1, -3}));
   CHECK(run(session, {Tensor::zeros(DataType::Float32, {5})})[0].tensor().shape() == Shape{1, 0});
   CHECK_CLOSE(run(session, {Tensor::vector<float>({0, 0, 5, 5, 5})})[0].tensor(),
               Tensor::of<float>({1, 3}, {-2, -3, -4}));
@@ -91,7 +92,8 @@ TEST_CASE("a huge constant expression in an arm that is not taken is never made"
   Sketch sketch;
   const ValueId selector = sketch.input("selector", tensor_type(DataType::Bool, {}));
   const auto huge = [&] {
-    const ValueId range = sketch.node("range", op::Range{}, {sketch.integer(0), sketch.integer(1 << 28), sketch.integer(1)});
+    const ValueId range =
+        sketch.node("range", op::Range{}, {sketch.integer(0), sketch.integer(1 << 28), sketch.integer(1)});
     const ValueId largest = sketch.node("largest", op::TopK{}, {range, sketch.integers({1})});
     return Values{largest};
   };

@@ -52,7 +52,9 @@ std::string first_difference(const std::string& actual, const std::string& expec
   if (actual == expected) return kMatches;
   const size_t differs = std::ranges::mismatch(actual, expected).in1 - actual.begin();
   const size_t start = differs == 0 ? 0 : actual.rfind('\n', differs - 1) + 1;
-  const auto line = [&](const std::string& lines) { return lines.substr(start, lines.find('\n', start) - start); };
+  const auto line = [&](const std::string& lines) {
+    return lines.substr(start, lines.find('\n', start) - start);
+  };
   return text(line(actual), ", expected ", line(expected));
 }
 
