@@ -1,8 +1,7 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
-
-#include <iconv.h>
+#include <filesystem>
 
 #include "numpy.h"
 #include "terminal.h"
@@ -27,20 +26,23 @@ struct Header {
   Sizes shape;
 };
 
-/// Between UTF-8 and the UTF-32 of NumPy's strings.
-std::string transcode(std::string text, const char* from, const char* to) {
-  std::string result(4 * text.size(), '\0');
-  char* in = text.data();
-  char* out = result.data();
-  size_t in_left = text.size();
-  size_t out_left = result.size();
-  iconv_t converter = iconv_open(to, from);
-  if (reinterpret_cast<intptr_t>(converter) == -1) fail("this system cannot convert ", from, " to ", to);
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left > 0) fail("a string is not valid ", from);
-  result.resize(result.size() - out_left);
-  return result;
+/// NumPy's strings are UTF-32. Paths are the one Unicode converter that the standard has not deprecated.
+template <class To, class From>
+std::basic_string<To> transcode(const std::basic_string<From>& text) try {
+  return std::filesystem::path(text).string<To>();
+} catch (const std::filesystem::filesystem_error&) {
+  fail("a string is not valid Unicode");
+}
+
+std::string to_utf8(std::string_view utf32) {
+  std::u32string letters(utf32.size() / sizeof(char32_t), U'\0');
+  std::memcpy(letters.data(), utf32.data(), utf32.size());
+  return transcode<char>(letters);
+}
+
+std::string to_utf32(std::string_view utf8) {
+  const std::u32string letters = transcode<char32_t>(std::string(utf8));
+  return {reinterpret_cast<const char*>(letters.data()), letters.size() * sizeof(char32_t)};
 }
 
 [[noreturn]] void fail_header(std::string_view key) { fail("the .npy header is damaged at '", key, "'"); }
@@ -147,7 +149,7 @@ Value decode_strings(const Header& header, size_t count, const char* data) {
   std::vector<std::string> strings(count);
   for (size_t i = 0; i < count; ++i) {
     strings[i] = ordered.substr(i * header.item_bytes, header.item_bytes);
-    if (header.kind == 'U') strings[i] = transcode(strings[i], "UTF-32LE", "UTF-8");
+    if (header.kind == 'U') strings[i] = to_utf8(strings[i]);
     strings[i].erase(strings[i].find_last_not_of('\0') + 1);
   }
   return Value::strings(header.shape, strings);
@@ -167,7 +169,7 @@ std::string encode_strings(const Value& tensor) {
   std::vector<std::string> wide(tensor.size());
   size_t item_bytes = 4;
   for (size_t i = 0; i < wide.size(); ++i) {
-    wide[i] = transcode(std::string(tensor.string(i)), "UTF-8", "UTF-32LE");
+    wide[i] = to_utf32(tensor.string(i));
     item_bytes = std::max(item_bytes, wide[i].size());
   }
   std::string bytes = encode_header(join("<U", item_bytes / 4), tensor.shape());

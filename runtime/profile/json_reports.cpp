@@ -89,6 +89,7 @@ Json record_json(const RunRecord& record) {
   const auto group_json = [&](const CostGroup& group) {
     Json json = {{"name", group.name}, {"nodes", group.nodes}};
     json.update(cost_json(summary, group.cost));
+    if (group.inner.count() > 0) json.update(distribution_json(group.inner));
     return json;
   };
   const auto ids = std::views::iota(0, static_cast<OriginId>(record.nodes.size()));
@@ -120,7 +121,7 @@ Json record_json(const RunRecord& record) {
           {"slowest", array_of(record.slowest, slow_run_json)}};
 }
 
-/// Each session is a process, with a thread for its runs, one for each track, and one for each queue.
+/// Each session is a process, with a thread for its runs and one for each track.
 class TraceWriter {
  public:
   explicit TraceWriter(const RunRecord& record) : record_(record) {
@@ -142,24 +143,41 @@ class TraceWriter {
     name("thread_name", kRunThread, "runs");
     slice(kRunThread, text("run ", timeline.number), "run", 0, timeline.wall_ns, Json::object());
     for (const Timeline::Event& event : timeline.events) add(event);
-    for (const MemorySample& sample : timeline.memory)
-      events_.push_back({{"ph", "C"},
-                         {"pid", process_},
-                         {"name", "memory"},
-                         {"ts", microseconds(sample.at_ns)},
-                         {"args", {{"live_bytes", sample.live_bytes}}}});
+    for (const MemorySample& sample : timeline.memory) counter("allocated", sample.at_ns, sample.live_bytes);
+    counter("live in the arena", timeline.wall_ns, 0);
   }
 
   void add(const Timeline::Event& event) {
     const int64_t thread = kRunThread + 1 + static_cast<uint32_t>(event.track);
     name("thread_name", thread, text(record_.device == "cpu" ? "thread " : "stream ", event.track));
+    counter("live in the arena", event.start_ns, event.arena_bytes);
     if (event.node == kNone)
       return slice(thread, "(step of no node)", "copy", event.start_ns, event.end_ns, Json::object());
     const Outline::Node& node = record_.outline.nodes[event.node];
     const NodeKernel& kernel = record_.nodes[event.node].kernel;
-    Json arguments = {{"path", node.path}, {"kernel", kernel.name}, {"shapes", kernel.shapes}};
-    if (event.queued_ns < event.start_ns) arguments["waited_ns"] = event.start_ns - event.queued_ns;
-    slice(thread, node.label(), node.op, event.start_ns, event.end_ns, std::move(arguments));
+    slice(thread, node.label(), node.op, event.start_ns, event.end_ns,
+          {{"path", node.path}, {"kernel", kernel.name}, {"shapes", kernel.shapes}});
+    wait("queued", node.label(), event.queued_ns, event.submitted_ns);
+    wait("submitted", node.label(), event.submitted_ns, event.start_ns);
+  }
+
+  /// Waits overlap without nesting, so they are asynchronous events, which get a track for each `state`.
+  void wait(const char* state, const std::string& label, int64_t start_ns, int64_t end_ns) {
+    if (start_ns >= end_ns) return;
+    const size_t id = events_.size();
+    for (const auto& [phase, ns] : {std::pair("b", start_ns), std::pair("e", end_ns)})
+      events_.push_back({{"ph", phase},
+                         {"pid", process_},
+                         {"id2", {{"local", id}}},
+                         {"name", state},
+                         {"cat", "wait"},
+                         {"ts", microseconds(ns)},
+                         {"args", {{"node", label}}}});
+  }
+
+  void counter(const char* label, int64_t ns, size_t bytes) {
+    events_.push_back(
+        {{"ph", "C"}, {"pid", process_}, {"name", label}, {"ts", microseconds(ns)}, {"args", {{"bytes", bytes}}}});
   }
 
   void slice(int64_t thread, const std::string& label, const std::string& category, int64_t start_ns,
@@ -217,7 +235,7 @@ std::string page_json(const RunRecord& record, const std::string& layout) {
   json["outputs"] = array_of(outline.outputs, port_name);
   json["timelines"] = array_of(record.timelines, [](const Timeline& timeline) -> Json {
     const auto event_json = [](const Timeline::Event& event) {
-      return Json::array({event.node, event.track, event.start_ns, event.end_ns});
+      return Json::array({event.node, event.track, event.start_ns, event.end_ns, event.arena_bytes});
     };
     const auto sample_json = [](const MemorySample& sample) {
       return Json::array({sample.at_ns, sample.live_bytes});

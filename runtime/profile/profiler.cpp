@@ -157,20 +157,23 @@ class Times {
 };
 
 Timeline timeline_of(const RunTrace& trace, uint64_t number) {
-  std::vector<OriginId> leaders(trace.times.size(), kNone);
+  std::vector<const StepInfo*> steps(trace.times.size());
   for (const TimedPlan& plan : trace.plans)
-    std::ranges::transform(*plan.steps, &leaders[plan.first_time], leader_of);
+    for (size_t i = 0; i < plan.steps->size(); ++i) steps[plan.first_time + i] = &(*plan.steps)[i];
 
   Timeline timeline{.number = number, .start_ns = trace.start_ns, .wall_ns = trace.wall_ns};
   const auto since_start = [&](int64_t ns) { return std::max<int64_t>(0, ns - trace.start_ns); };
   for (const StepEvent& event : trace.events) {
     const int64_t start = since_start(event.start_ns);
-    const int64_t queued = event.queued_ns == 0 ? start : std::min(start, since_start(event.queued_ns));
-    timeline.events.push_back(
-        {leaders[event.step], event.track, queued, start, std::max(start, since_start(event.end_ns))});
+    const int64_t submitted = event.submitted_ns == 0 ? start : std::min(start, since_start(event.submitted_ns));
+    const int64_t queued = event.queued_ns == 0 ? submitted : std::min(submitted, since_start(event.queued_ns));
+    const StepInfo& step = *steps[event.step];
+    timeline.events.push_back({leader_of(step), event.track, queued, submitted, start,
+                               std::max(start, since_start(event.end_ns)), step.arena_bytes});
   }
   for (const MemorySample& sample : trace.memory)
     timeline.memory.push_back({since_start(sample.at_ns), sample.live_bytes});
+  std::ranges::stable_sort(timeline.memory, {}, &MemorySample::at_ns);
   return timeline;
 }
 

@@ -67,10 +67,12 @@ struct Timeline {
   struct Event {
     OriginId node = kNone;
     int32_t track = 0;
-    /// When the host queued it, or `start_ns` on a device that has no queue.
+    /// When the host queued it and the driver submitted it, or `start_ns` on a device that does not tell.
     int64_t queued_ns = 0;
+    int64_t submitted_ns = 0;
     int64_t start_ns = 0;
     int64_t end_ns = 0;
+    size_t arena_bytes = 0;
   };
 
   uint32_t session = 0;

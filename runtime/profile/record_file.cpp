@@ -75,7 +75,7 @@ class Writer {
 
   fb::Offset<record::Timeline> write(const Timeline& timeline) {
     const auto events = mapped(timeline.events, [](const Timeline::Event& event) {
-      return record::Event(event.node, event.track, event.queued_ns, event.start_ns, event.end_ns);
+      return record::Event(event.node, event.track, event.queued_ns, event.submitted_ns, event.start_ns, event.end_ns, event.arena_bytes);
     });
     const auto memory = mapped(timeline.memory, [](const MemorySample& sample) {
       return record::MemorySample(sample.at_ns, sample.live_bytes);
@@ -231,7 +231,7 @@ class Reader {
   Timeline timeline(const record::Timeline& source) {
     const auto event = [&](const record::Event* item) {
       return Timeline::Event{index(item->node(), kNone, nodes_), item->track(), duration(item->queued()),
-                             duration(item->start()), duration(item->end())};
+                             duration(item->submitted()), duration(item->start()), duration(item->end()), item->arena_bytes()};
     };
     const auto sample = [](const record::MemorySample* item) {
       return MemorySample{duration(item->at()), item->live_bytes()};

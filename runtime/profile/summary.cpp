@@ -8,11 +8,12 @@ namespace {
 
 using Groups = std::map<std::string, CostGroup>;
 
-/// `own_ns` leaves out the node's children, so that no time is counted twice.
-void add_node(CostGroup& group, const Cost& cost, double own_ns) {
+/// The outer time must leave out the node's children, so that no time is counted twice.
+void add_node(CostGroup& group, const Cost& cost, const Histogram& inner) {
   ++group.nodes;
+  group.inner.merge(inner);
   group.cost.inner_ns += cost.inner_ns;
-  group.cost.outer_ns += own_ns;
+  group.cost.outer_ns += cost.outer_ns;
   group.cost.calls += cost.calls;
   group.cost.flops += cost.flops;
   group.cost.bytes += cost.bytes;
@@ -32,14 +33,14 @@ std::vector<CostGroup> costliest_first(const Groups& groups) {
 /// The groups directly inside each scope, by its name.
 using ScopeTree = std::map<std::string, Groups>;
 
-void add_to_scopes(ScopeTree& tree, const std::string& name, const Cost& cost, double own_ns) {
+void add_to_scopes(ScopeTree& tree, const std::string& name, const Cost& cost, const Histogram& inner) {
   constexpr size_t kDeepest = 16;
   std::string outer;
   size_t end = name.find('/', 1);
-  if (end == std::string::npos) add_node(tree[outer]["(no scope)"], cost, own_ns);
+  if (end == std::string::npos) add_node(tree[outer]["(no scope)"], cost, inner);
   for (size_t depth = 0; end != std::string::npos && depth < kDeepest; ++depth) {
     std::string scope = name.substr(0, end + 1);
-    add_node(tree[outer][scope], cost, own_ns);
+    add_node(tree[outer][scope], cost, inner);
     outer = std::move(scope);
     end = name.find('/', end + 1);
   }
@@ -81,8 +82,8 @@ Summary summarize(const RunRecord& record) {
     budget.dispatch_ns += times.dispatch_ns / runs;
     if (kernel.group != kNone && kernel.group != id) summary.members[kernel.group].push_back(id);
     if (counts.executions == 0) continue;
-    add_node(ops[record.outline.nodes[id].op], cost, cost.outer_ns);
-    add_to_scopes(scopes, record.outline.nodes[id].name, cost, cost.outer_ns);
+    add_node(ops[record.outline.nodes[id].op], cost, times.inner);
+    add_to_scopes(scopes, record.outline.nodes[id].name, cost, times.inner);
   }
   for (size_t id = record.nodes.size(); id-- > 0;)
     if (const OriginId parent = record.outline.nodes[id].parent; parent != kNone)

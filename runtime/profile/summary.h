@@ -22,6 +22,8 @@ struct CostGroup {
   size_t depth = 0;
   size_t nodes = 0;
   Cost cost;
+  /// One entry for each of its nodes in each run.
+  Histogram inner;
 };
 
 /// Where the mean measured run's time went. Inner time plus overhead, less overlap, is the wall time.

@@ -146,15 +146,18 @@ class TextReport {
                      {"share", true},
                      {"outer", true},
                      {"calls", true},
+                     {"median node", true},
+                     {"p99", true},
                      {"bytes", true},
                      {"GFLOP/s", true},
                      {"GB/s", true}});
     double rest_ns = summary_.budget.inner_ns - summary_.budget.unowned_ns;
     for (const size_t index : shown) {
-      const auto& [name, depth, nodes, cost] = groups[index];
+      const auto& [name, depth, nodes, cost, inner] = groups[index];
       if (depth == 0) rest_ns -= cost.inner_ns;
       table.add({std::string(2 * depth, ' ') + name, text(nodes), time_text(cost.inner_ns),
                  share(cost.inner_ns), time_text(cost.outer_ns), unless_zero(cost.calls, calls_text),
+                 unless_zero(inner.median(), time_text), unless_zero(inner.quantile(0.99), time_text),
                  unless_zero(cost.bytes, bytes_text), unless_zero(cost.gflops(), figure_text),
                  unless_zero(cost.gbytes_per_second(), figure_text)});
     }

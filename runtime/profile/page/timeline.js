@@ -1,10 +1,10 @@
 
 /** One run's steps, a lane for each track, over its live memory. */
 class TimelineView {
-  static LEFT = 76;
+  static LEFT = 92;
   static AXIS = 20;
   static LANE = 26;
-  static MEMORY = 44;
+  static MEMORY = 32;
 
   constructor(onSelect) {
     this.canvas = byId("timeline");
@@ -35,7 +35,7 @@ class TimelineView {
     const { AXIS, LANE, MEMORY } = TimelineView;
     this.run = profile.timelines[byId("runs").selectedIndex];
     this.tracks = [...new Set(this.run.events.map((event) => event[1]))].sort((a, b) => a - b);
-    this.canvas.style.height = `${AXIS + LANE * this.tracks.length + MEMORY + 12}px`;
+    this.canvas.style.height = `${AXIS + LANE * this.tracks.length + 2 * MEMORY + 14}px`;
     this.look(0, Math.max(1, this.run.wall_ns));
   }
 
@@ -111,13 +111,20 @@ class TimelineView {
 
   drawMemory(pen) {
     const { AXIS, LANE, MEMORY } = TimelineView;
-    const samples = this.run.memory;
-    const bottom = AXIS + LANE * this.tracks.length + MEMORY + 4;
+    const top = AXIS + LANE * this.tracks.length;
+    const arena = this.run.events.map(([, , start, , bytes]) => [start, bytes]).sort((a, b) => a[0] - b[0]);
+    this.drawCounter(pen, "live in arena", arena, top + MEMORY + 2, "#1769d277");
+    this.drawCounter(pen, "allocated", this.run.memory, top + 2 * MEMORY + 8, "#66707e44");
+  }
+
+  /** Each sample is a time and the bytes from then on. */
+  drawCounter(pen, name, samples, bottom, fill) {
+    const { MEMORY } = TimelineView;
     const peak = samples.reduce((most, [, bytes]) => Math.max(most, bytes), 0);
     pen.fillStyle = "#66707e";
-    pen.fillText("memory", 10, bottom - MEMORY + 16);
-    pen.fillText(bytesText(peak), 10, bottom - MEMORY + 30);
-    pen.fillStyle = "#1769d255";
+    pen.fillText(name, 10, bottom - MEMORY + 13);
+    pen.fillText(`≤ ${bytesText(peak)}`, 10, bottom - MEMORY + 26);
+    pen.fillStyle = fill;
     pen.beginPath();
     samples.forEach(([at, bytes], i) => {
       const height = (MEMORY * bytes) / Math.max(1, peak);
