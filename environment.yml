@@ -25,6 +25,7 @@ dependencies:
   - dlpack=1
   - xbyak=7
   - ocl-icd=2
+  - ocl-icd-system=1  # lets that loader find the drivers in /etc/OpenCL
   - opencl-headers
   - graphviz=14
   # Python package
