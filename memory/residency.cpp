@@ -67,7 +67,8 @@ void Residency::promote(Weight& weight) {
 void Residency::pin(Weight& weight) {
   if (!options_.pinned || weight.host_.kind == MemoryKind::Pinned) return;
   try {
-    Buffer pinned = options_.pinned->allocate(AllocationShape::bytes(weight.host_.size), nullptr, {"weights"});
+    Buffer pinned =
+        options_.pinned->allocate(AllocationShape::bytes(weight.host_.size), nullptr, {"weights"});
     std::memcpy(pinned.data(), weight.host_.data(), pinned.size);
     weight.host_ = std::move(pinned);
   } catch (const Error& error) {

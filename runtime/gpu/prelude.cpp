@@ -173,7 +173,10 @@ std::string prelude(Dialect dialect) {
                                                        {"STEP_WORDS", kStepWords}};
   std::string source;
   for (const auto& [name, word] : words) source += text("#define TG_", name, ' ', word, '\n');
-  return text(source, dialect == Dialect::Cuda ? kCuda : kOpenCl, kCommon);
+  std::string helpers(scalar_helper_source());
+  for (size_t at = 0; (at = helpers.find("$F", at)) != std::string::npos;)
+    helpers.replace(at, 2, "TG_FUNCTION");
+  return text(source, dialect == Dialect::Cuda ? kCuda : kOpenCl, kCommon, helpers);
 }
 
 }  // namespace tickgraph::gpu

@@ -2,29 +2,42 @@
 #include <cerrno>
 
 #include <catch2/catch_test_macros.hpp>
+#include <malloc.h>
 
 #include <tickgraph/tests/memory/heap_counter.h>
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-
-size_t tickgraph::test::count_heap_allocations(const std::function<void()>& /*body*/) {
-  SKIP("heap allocations cannot be counted under a sanitizer");
-  return 0;
-}
-
-#else
-
 namespace {
 
-std::atomic<size_t> calls = 0;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define TICKGRAPH_WATCHES_HEAP 0
+#else
+#define TICKGRAPH_WATCHES_HEAP 1
+#endif
 
-void* counted(void* memory) {
-  ++calls;
+std::atomic<size_t> calls = 0;
+std::atomic<size_t> asked_bytes = 0;
+std::atomic<int64_t> live_bytes = 0;
+std::atomic<size_t> failing_call = SIZE_MAX;
+
+void skip_if_unwatched() {
+  if (TICKGRAPH_WATCHES_HEAP == 0) SKIP("the heap cannot be watched under a sanitizer");
+}
+
+template <class Allocate>
+void* watched(size_t bytes, const Allocate& allocate) {
+  if (calls++ == failing_call) {
+    errno = ENOMEM;
+    return nullptr;
+  }
+  void* memory = allocate();
+  asked_bytes += bytes;
+  live_bytes += static_cast<int64_t>(malloc_usable_size(memory));
   return memory;
 }
 
 }  // namespace
 
+#if TICKGRAPH_WATCHES_HEAP
 // These replace glibc's functions in the whole process, and hand the work back to it.
 #pragma GCC visibility push(default)
 extern "C" {
@@ -32,24 +45,55 @@ void* __libc_malloc(size_t bytes);
 void* __libc_calloc(size_t count, size_t bytes);
 void* __libc_realloc(void* memory, size_t bytes);
 void* __libc_memalign(size_t alignment, size_t bytes);
+void __libc_free(void* memory);
 
-void* malloc(size_t bytes) noexcept { return counted(__libc_malloc(bytes)); }
-void* calloc(size_t count, size_t bytes) noexcept { return counted(__libc_calloc(count, bytes)); }
-void* realloc(void* memory, size_t bytes) noexcept { return counted(__libc_realloc(memory, bytes)); }
+void* malloc(size_t bytes) noexcept {
+  return watched(bytes, [&] { return __libc_malloc(bytes); });
+}
+void* calloc(size_t count, size_t bytes) noexcept {
+  return watched(count * bytes, [&] { return __libc_calloc(count, bytes); });
+}
+void* realloc(void* memory, size_t bytes) noexcept {
+  return watched(bytes, [&] {
+    live_bytes -= static_cast<int64_t>(malloc_usable_size(memory));
+    return __libc_realloc(memory, bytes);
+  });
+}
 void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
-  return counted(__libc_memalign(alignment, bytes));
+  return watched(bytes, [&] { return __libc_memalign(alignment, bytes); });
 }
 int posix_memalign(void** memory, size_t alignment, size_t bytes) noexcept {
   *memory = aligned_alloc(alignment, bytes);
   return *memory ? 0 : ENOMEM;
 }
+void free(void* memory) noexcept {
+  live_bytes -= static_cast<int64_t>(malloc_usable_size(memory));
+  __libc_free(memory);
+}
 }
 #pragma GCC visibility pop
+#endif
 
-size_t tickgraph::test::count_heap_allocations(const std::function<void()>& body) {
-  const size_t before = calls;
+namespace tickgraph::test {
+
+HeapUse measure_heap(const std::function<void()>& body) {
+  skip_if_unwatched();
+  const HeapUse before{calls, asked_bytes, live_bytes};
   body();
-  return calls - before;
+  return {calls - before.calls, asked_bytes - before.bytes, live_bytes - before.growth};
 }
 
-#endif
+bool fail_heap_allocation(size_t number, const std::function<void()>& body) {
+  skip_if_unwatched();
+  const size_t victim = failing_call = calls + number;
+  try {
+    body();
+  } catch (...) {
+    failing_call = SIZE_MAX;
+    throw;
+  }
+  failing_call = SIZE_MAX;
+  return calls > victim;
+}
+
+}  // namespace tickgraph::test

@@ -1,12 +1,25 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 
+/// Watches malloc and its relatives, in all threads. Each function skips the test under a sanitizer, which
+/// needs malloc for itself.
 namespace tickgraph::test {
 
-/// How often any thread calls malloc or one of its relatives while `body` runs. It skips the test under a
-/// sanitizer, which needs malloc for itself.
-size_t count_heap_allocations(const std::function<void()>& body);
+struct HeapUse {
+  size_t calls = 0;
+  /// All that those calls asked for.
+  size_t bytes = 0;
+  /// Bytes allocated less bytes freed.
+  int64_t growth = 0;
+};
+
+HeapUse measure_heap(const std::function<void()>& body);
+inline size_t count_heap_allocations(const std::function<void()>& body) { return measure_heap(body).calls; }
+
+/// Runs `body` with the allocation of that number, from 0, failing. False if it made too few to get there.
+bool fail_heap_allocation(size_t number, const std::function<void()>& body);
 
 }  // namespace tickgraph::test

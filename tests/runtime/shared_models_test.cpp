@@ -2,30 +2,14 @@
 
 #include <nlohmann/json.hpp>
 
-#include <tickgraph/base/module.h>
-#include <tickgraph/graph/file.h>
 #include <tickgraph/graph/load.h>
 #include <tickgraph/tests/runtime/harness/harness.h>
+#include <tickgraph/tests/runtime/harness/test_data.h>
 
 namespace tickgraph::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-Value read_value(const fs::path& folder, const char* prefix, size_t number) {
-  return load_module<OnnxModule>("onnx")
-      .read_value(map_file(folder / text(prefix, number, ".pb")), {})
-      .second;
-}
-
-std::vector<Value> read_inputs(const Graph& graph, const fs::path& folder) {
-  std::vector<Value> inputs;
-  inputs.reserve(graph.inputs.size());
-  size_t number = 0;
-  for (const GraphInput& input : graph.inputs)
-    inputs.push_back(input.default_value.defined() ? Value() : read_value(folder, "input_", number++));
-  return inputs;
-}
 
 void check_control_flow(const Session& session, const fs::path& file) {
   if (!fs::exists(file)) return;
@@ -70,14 +54,8 @@ void check_model(const std::string& name) {
 }
 
 TEST_CASE("third-party models give their expected outputs and node states", "[models]") {
-  std::vector<std::string> names;
-  for (const fs::directory_entry& entry : fs::directory_iterator(shared_data("models"))) {
-    if (entry.is_directory()) names.push_back(entry.path().filename());
-  }
-  std::ranges::sort(names);
-  REQUIRE(!names.empty());
-  for (const std::string& name : names) {
-    DYNAMIC_SECTION(name) { check_model(name); }
+  for (const fs::path& folder : shared_model_folders()) {
+    DYNAMIC_SECTION(folder.filename().string()) { check_model(folder.filename()); }
   }
 }
 

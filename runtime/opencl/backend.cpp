@@ -1,0 +1,43 @@
+#include <tickgraph/runtime/opencl/backend.h>
+#include <tickgraph/runtime/opencl/program.h>
+
+namespace tickgraph::opencl {
+namespace {
+
+class OpenClBackend final : public Backend {
+ public:
+  OpenClBackend(const DeviceTraits& traits, const BackendOptions& options)
+      : device_(traits, options), contractions_(device_) {}
+
+  bool takes(const Program& program, const Work& work) const override {
+    if (const auto* product = std::get_if<MatMulStep>(&work)) return contractions_.takes(program, *product);
+    if (const auto* convolution = std::get_if<ConvStep>(&work))
+      return contractions_.takes(program, *convolution);
+    const auto* kernel = std::get_if<Kernel>(&work);
+    return kernel != nullptr && (device_.traits.has_fp64 ||
+                                 std::ranges::count(kernel->exprs, DataType::Float64, &Expr::type) == 0);
+  }
+
+  std::unique_ptr<DeviceProgram> compile(const Program& program, ConstantCache& constants) override {
+    return compile_program(program, device_, contractions_, constants);
+  }
+
+  std::unique_ptr<Queue> create_queue(Stream stream) override {
+    if (stream != nullptr) fail(ErrorCode::Unsupported, "an OpenCL session cannot run on a caller's stream");
+    return std::make_unique<CommandQueue>(device_.traits, device_.allocator);
+  }
+
+  Allocator& allocator() override { return device_.allocator; }
+
+ private:
+  DeviceState device_;
+  Contractions contractions_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> create_backend(const DeviceTraits& device, const BackendOptions& options) {
+  return std::make_unique<OpenClBackend>(device, options);
+}
+
+}  // namespace tickgraph::opencl

@@ -1,0 +1,68 @@
+#include <tickgraph/base/log.h>
+#include <tickgraph/runtime/opencl/builder.h>
+
+namespace tickgraph::opencl {
+namespace {
+
+std::string binary_of(const ProgramHandle& program) {
+  std::string binary(query<size_t>(clGetProgramInfo, program.get(), CL_PROGRAM_BINARY_SIZES), '\0');
+  char* destination = binary.data();
+  check(clGetProgramInfo(program.get(), CL_PROGRAM_BINARIES, sizeof(destination),
+                         static_cast<void*>(&destination), nullptr),
+        "clGetProgramInfo");
+  return binary;
+}
+
+}  // namespace
+
+// Some drivers print warnings to the host's standard error, hence -w.
+KernelBuilder::KernelBuilder(const DeviceTraits& device, const std::filesystem::path& cache_folder)
+    : device_(device),
+      options_(text("-cl-std=CL1.2 -w",
+                    device.has_exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "")),
+      cache_(cache_folder, text("opencl|", device.name, '|', device.driver, '|', options_)) {}
+
+std::vector<KernelRef> KernelBuilder::build(const std::string& source, std::span<const std::string> names) {
+  ProgramHandle program = load(source);
+  if (!program) program = compile(source);
+  std::vector<KernelRef> kernels;
+  for (const std::string& name : names) {
+    kernels.push_back(std::make_shared<BuiltKernel>());
+    kernels.back()->handle =
+        create<KernelHandle>("clCreateKernel", clCreateKernel, program.get(), name.c_str());
+  }
+  return kernels;
+}
+
+cl_int KernelBuilder::link(const ProgramHandle& program) const {
+  return clBuildProgram(program.get(), 1, &device_.id, options_.c_str(), nullptr, nullptr);
+}
+
+ProgramHandle KernelBuilder::load(const std::string& source) const {
+  const std::optional<std::string> binary = cache_.find(source);
+  if (!binary) return {};
+  const size_t size = binary->size();
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary->data());
+  ProgramHandle program(
+      clCreateProgramWithBinary(context_of(device_), 1, &device_.id, &size, &bytes, nullptr, nullptr));
+  if (program && link(program) == CL_SUCCESS) return program;
+  log(LogLevel::Warning, "the OpenCL driver refused a cached program, which will be compiled again");
+  return {};
+}
+
+ProgramHandle KernelBuilder::compile(const std::string& source) const {
+  log(LogLevel::Debug, "compiling ", source.size(), " bytes of OpenCL C for ", device_.name);
+  const char* characters = source.c_str();
+  auto program = create<ProgramHandle>("clCreateProgramWithSource", clCreateProgramWithSource,
+                                       context_of(device_), 1, &characters, nullptr);
+  const cl_int status = link(program);
+  if (status == CL_BUILD_PROGRAM_FAILURE) {
+    fail(ErrorCode::Device, "the OpenCL compiler failed:\n",
+         query_text(clGetProgramBuildInfo, program.get(), device_.id, CL_PROGRAM_BUILD_LOG));
+  }
+  check(status, "clBuildProgram");
+  cache_.store(source, binary_of(program));
+  return program;
+}
+
+}  // namespace tickgraph::opencl
