@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <fstream>
 
 #include <nlohmann/json.hpp>
@@ -29,6 +30,12 @@ void check_control_flow(const Session& session, const fs::path& file) {
   }
 }
 
+/// OpenCL is mostly PoCL, which takes minutes over all the models. It gets them when it is named.
+bool is_left_out(const std::string& name, const EngineOptions& options) {
+  if (options.backend.device.kind != DeviceKind::OpenCl || std::getenv("TICKGRAPH_TEST_DEVICE")) return false;
+  return !options.optimize || (name != "mnist" && name != "silero_vad" && name != "sklearn_knn_scan");
+}
+
 void check_model(const std::string& name) {
   const fs::path folder = shared_data("models") / name;
   const ScratchFolder scratch;
@@ -37,6 +44,7 @@ void check_model(const std::string& name) {
 
   std::array<std::string, 2> reference_states;
   for (const EngineOptions& options : engines_under_test()) {
+    if (is_left_out(name, options)) continue;
     Session session(model, options);
     // The first set comes again, to run on cached plans after other shapes.
     for (const size_t set : {0, 1, 0}) {
