@@ -18,6 +18,9 @@ from pathlib import Path
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tickgraph"
 MODELS = CACHE / "models"
 ENVIRONMENT = CACHE / "exporters"
+OPSET = 17
+# Optimum has no task for this: one graph whose If picks the decoder with a cache or the one without.
+MERGED_GPT2 = "merged GPT-2"
 HUB_PACKAGES = ("huggingface_hub>=0.34,<1",)
 EXPORT_PACKAGES = (*HUB_PACKAGES, "torch==2.8.0", "optimum-onnx[onnxruntime]==0.1.0", "pillow")
 
@@ -29,7 +32,6 @@ class Source:
     repository: str
     file: str = "model.onnx"
     task: str | None = None
-    opset: int = 17
 
 
 SOURCES = {
@@ -38,7 +40,7 @@ SOURCES = {
     "piper": Source("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
     "resnet50": Source("microsoft/resnet-50", task="image-classification"),
     "vit": Source("google/vit-base-patch16-224", task="image-classification"),
-    "distilgpt2": Source("distilbert/distilgpt2", task="text-generation-with-past"),
+    "distilgpt2": Source("distilbert/distilgpt2", task=MERGED_GPT2),
     "whisper_encoder": Source("openai/whisper-tiny", "encoder_model.onnx", "automatic-speech-recognition"),
     "whisper_decoder": Source("openai/whisper-tiny", "decoder_model.onnx", "automatic-speech-recognition"),
 }
@@ -53,7 +55,23 @@ def tool(name: str, packages: tuple[str, ...]) -> Path:
     return programs / name
 
 
+def export_merged_gpt2(repository: str, folder: str) -> None:
+    """Runs in the exporters' environment."""
+    from optimum.exporters.onnx import export
+    from optimum.exporters.onnx.model_configs import GPT2OnnxConfig
+    from optimum.onnx import merge_decoders
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained(repository)
+    halves = [Path(folder) / "first.onnx", Path(folder) / "cached.onnx"]
+    for path, cached in zip(halves, (False, True), strict=True):
+        config = GPT2OnnxConfig(model.config, "text-generation", use_past=True, use_past_in_inputs=cached)
+        export(model, config, path, opset=OPSET)
+    merge_decoders(*halves, save_path=Path(folder) / "model.onnx")
+
+
 def produce(source: Source, folder: Path) -> None:
+    command: list[Path | str]
     if source.task is None:
         command = [
             tool("hf", HUB_PACKAGES),
@@ -63,11 +81,15 @@ def produce(source: Source, folder: Path) -> None:
             "--local-dir",
             folder,
         ]
+    elif source.task == MERGED_GPT2:
+        python = tool("optimum-cli", EXPORT_PACKAGES).with_name("python")
+        program = "import sys, fetch_models; fetch_models.export_merged_gpt2(*sys.argv[1:])"
+        command = [python, "-B", "-c", program, source.repository, folder]
     else:
         exporter = tool("optimum-cli", EXPORT_PACKAGES)
-        options = ["--model", source.repository, "--task", source.task, "--opset", str(source.opset)]
+        options = ["--model", source.repository, "--task", source.task, "--opset", str(OPSET)]
         command = [exporter, "export", "onnx", *options, folder]
-    subprocess.run([str(part) for part in command], check=True, stdout=sys.stderr)
+    subprocess.run(command, check=True, stdout=sys.stderr, cwd=Path(__file__).parent)
 
 
 def fetch(name: str) -> Path:
