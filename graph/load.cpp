@@ -64,19 +64,19 @@ std::optional<std::string_view> name_stranger(std::string_view content) {
   return "text, not a .tg, ONNX or SameDiff model";
 }
 
-Graph import_graph(const Buffer& bytes, const std::optional<std::filesystem::path>& folder,
+Graph import_graph(const Buffer& bytes, const std::optional<std::filesystem::path>& path,
                    const LoadOptions& options) {
   if (tg::has_identifier(bytes)) return tg::read_graph(bytes, options);
   if (const auto stranger = name_stranger({reinterpret_cast<const char*>(bytes.data()), bytes.size})) {
     fail(ErrorCode::InvalidModel, "the file is ", *stranger);
   }
-  return load_module<OnnxModule>("onnx").import_model(bytes, folder, options);
+  return load_module<OnnxModule>("onnx").import_model(bytes, path, options);
 }
 
-Graph load_verified(const Buffer& bytes, const std::optional<std::filesystem::path>& folder,
+Graph load_verified(const Buffer& bytes, const std::optional<std::filesystem::path>& path,
                     const LoadOptions& options) {
   try {
-    Graph graph = import_graph(bytes, folder, options);
+    Graph graph = import_graph(bytes, path, options);
     verify(graph);
     return graph;
   } catch (const Error& error) {
@@ -90,8 +90,8 @@ Graph load_verified(const Buffer& bytes, const std::optional<std::filesystem::pa
 
 Graph load_graph(const std::filesystem::path& path, const LoadOptions& options) {
   const Buffer bytes = map_file(path);
-  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
-  return with_context([&] { return path.string(); }, [&] { return load_verified(bytes, folder, options); });
+  return with_context([&] { return path.string(); },
+                      [&] { return load_verified(bytes, std::filesystem::absolute(path), options); });
 }
 
 Graph load_graph(const Buffer& bytes, const LoadOptions& options) {

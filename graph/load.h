@@ -35,8 +35,8 @@ void save_graph(const Graph& graph, const std::filesystem::path& path);
 
 /// The functions of the `onnx` module.
 struct OnnxModule {
-  /// External data is looked for under `folder`, and is an error without one.
-  Graph (*import_model)(const Buffer& bytes, const std::optional<std::filesystem::path>& folder,
+  /// External data is looked for beside the model's absolute `path`, and is an error without one.
+  Graph (*import_model)(const Buffer& bytes, const std::optional<std::filesystem::path>& path,
                         const LoadOptions& options);
   /// A serialised TensorProto, SequenceProto or OptionalProto, as `declared` says, and its name.
   std::pair<std::string, Value> (*read_value)(const Buffer& bytes, const DeclaredType& declared);

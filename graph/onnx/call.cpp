@@ -1,4 +1,5 @@
 #include <tickgraph/graph/onnx/importer.h>
+#include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/onnx/payload.h>
 
 namespace tickgraph::onnx_import {
@@ -137,6 +138,10 @@ DataType Call::known_type(Term term) const {
     fail(ErrorCode::Unsupported, "the model must declare the type of '", builder().info(term.id()).name, "'");
   }
   return result;
+}
+
+Terms Call::as(std::string_view op, Terms inputs) const {
+  return (*all_lowerings().at(op))(Call(importer_, scope_, source_, std::move(inputs)));
 }
 
 const SourceGraph& Call::graph(std::string_view attribute) const {

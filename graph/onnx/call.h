@@ -68,6 +68,9 @@ class Call {
   /// Undefined unless the term is a stored tensor that no run can override.
   Tensor value(Term term) const;
 
+  /// Lowers the standard op of that name, with this node's attributes and these inputs.
+  Terms as(std::string_view op, Terms inputs) const;
+
   const SourceGraph& graph(std::string_view attribute) const;
   /// Lowers a graph attribute into the current region, and gives its outputs.
   Terms inline_graph(std::string_view attribute, const Terms& arguments) const;

@@ -91,6 +91,8 @@ DataType Facts::output_type(const Node& node, size_t output) const {
   if (const auto* bits = node.op.as<op::BitCast>()) return bits->to;
   if (const auto* random = node.op.as<op::Random>()) return random->type;
   if (is_one_of(name, {"StringConcat", "StringSplit", "StringCase"})) return DataType::String;
+  if (name == "OptionalHas") return DataType::Bool;
+  if (name == "CountNGrams") return DataType::Float32;
   if (name == "QuantizedMatMul") return DataType::Int32;
   if (is_one_of(name, {"ShapeOf", "ArgReduce", "NonZero", "NonMaxSuppression", "SequenceLength", "Lookup"})) {
     return DataType::Int64;

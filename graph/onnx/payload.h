@@ -1,10 +1,5 @@
 #pragma once
 
-#include <filesystem>
-#include <map>
-#include <optional>
-#include <string>
-
 #include <tickgraph/memory/tensor.h>
 
 /// The ways in which ONNX stores a tensor's elements.
@@ -20,9 +15,5 @@ Tensor unpack(DataType type, const Shape& shape, const Buffer& bytes);
 
 /// `indices` holds a flat position, or a row of coordinates, for each value.
 Tensor densify(const Shape& shape, const Tensor& values, const Tensor& indices);
-
-/// Reads the `size` bytes that a tensor's `external_data` entries point to, under `folder`.
-Buffer read_external_data(const std::optional<std::filesystem::path>& folder,
-                          const std::map<std::string, std::string>& entries, size_t size);
 
 }  // namespace tickgraph::onnx_import

@@ -62,6 +62,19 @@ Terms either(Term condition, const std::function<Terms()>& if_true, const std::f
   return to_terms(builder, builder.add(op::Branch{}, {condition.id()}, outputs, {no, yes}));
 }
 
+Terms repeat(GraphBuilder& builder, Term limit, Term condition, const Terms& carried, const LoopBody& body) {
+  const RegionId region = builder.region(1 + carried.size(), [&](const std::vector<ValueId>& parameters) {
+    return to_ids(
+        body({builder, parameters[0]}, to_terms(builder, {parameters.begin() + 1, parameters.end()})));
+  });
+  const size_t results = builder.graph().regions[region].results.size();
+  if (results < 1 + carried.size())
+    fail(ErrorCode::InvalidModel, "the body has too few outputs for ", carried.size(), " carried values");
+  std::vector<ValueId> inputs = to_ids(carried);
+  inputs.insert(inputs.begin(), {limit.id(), condition.id()});
+  return to_terms(builder, builder.add(op::Loop{}, std::move(inputs), results - 1, {region}));
+}
+
 Term checked(Term x, Term condition, std::string message) {
   return emit(op::Identity{}, {x, emit(op::Assert{std::move(message)}, {condition})});
 }

@@ -65,6 +65,10 @@ Term emit(Op op, const Terms& inputs);
 Terms emit(Op op, const Terms& inputs, size_t outputs);
 /// Only the chosen side runs.
 Terms either(Term condition, const std::function<Terms()>& if_true, const std::function<Terms()>& if_false);
+/// A core Loop. The limit and the condition may be left out. From the trip and the carried values, the body
+/// gives (condition?, carried..., stacked...).
+using LoopBody = std::function<Terms(Term trip, const Terms& carried)>;
+Terms repeat(GraphBuilder& builder, Term limit, Term condition, const Terms& carried, const LoopBody& body);
 /// x, once a run has checked that the condition holds throughout.
 Term checked(Term x, Term condition, std::string message);
 

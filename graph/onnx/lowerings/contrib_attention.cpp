@@ -1,5 +1,6 @@
 #include <tickgraph/graph/onnx/lowerings/attention_parts.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/onnx/lowerings/quantized_parts.h>
 #include <tickgraph/graph/ops/indexing.h>
 #include <tickgraph/graph/ops/layout.h>
 

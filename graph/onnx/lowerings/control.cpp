@@ -5,38 +5,26 @@
 namespace tickgraph::onnx_import {
 namespace {
 
-/// A core Loop, as its op describes it.
+/// The arguments of `repeat`.
 struct LoopParts {
   Term limit;
   Term condition;
   Terms carried;
-  /// From the trip and the carried values, gives (condition?, carried..., stacked...).
-  std::function<Terms(Term trip, const Terms& carried)> body;
+  LoopBody body;
   /// Whether this is the loop whose trips the node's state counts.
   bool reported = true;
 };
 
+/// A loop around the user's nodes, whose lowerings may ask for the parameters' types.
 Terms loop(const Call& call, const LoopParts& parts) {
   GraphBuilder& builder = call.builder();
-  const RegionId region =
-      builder.region(1 + parts.carried.size(), [&](const std::vector<ValueId>& parameters) {
-        builder.info(parameters[0]).declared.type = DataType::Int64;
-        const Terms carried = to_terms(builder, {parameters.begin() + 1, parameters.end()});
-        for (size_t i = 0; i < carried.size(); ++i) {
-          const DataType type = call.type(parts.carried[i]);
-          builder.info(carried[i].id()).declared.type = type;
-        }
-        return to_ids(parts.body(Term(builder, parameters[0]), carried));
-      });
-  const size_t results = builder.graph().regions[region].results.size();
-  if (results < 1 + parts.carried.size()) {
-    fail(ErrorCode::InvalidModel, "the body has too few outputs for ", parts.carried.size(),
-         " carried values");
-  }
-  if (parts.reported) call.report(ControlKind::Loop, {{"body", region}});
-  std::vector<ValueId> inputs = to_ids(parts.carried);
-  inputs.insert(inputs.begin(), {parts.limit.id(), parts.condition.id()});
-  return to_terms(builder, builder.add(op::Loop{}, std::move(inputs), results - 1, {region}));
+  return repeat(builder, parts.limit, parts.condition, parts.carried, [&](Term trip, const Terms& carried) {
+    if (parts.reported) call.report(ControlKind::Loop, {{"body", builder.current_region()}});
+    builder.info(trip.id()).declared.type = DataType::Int64;
+    for (size_t i = 0; i < carried.size(); ++i)
+      builder.info(carried[i].id()).declared.type = call.type(parts.carried[i]);
+    return parts.body(trip, carried);
+  });
 }
 
 Terms joined(Terms first, const Terms& second) {

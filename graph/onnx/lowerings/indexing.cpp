@@ -97,6 +97,8 @@ constexpr Lowering kLowerings[] = {
     {"TopK", top_k},
     {"Trilu", triangle},
     {"Unique", unique},
+    {"com.microsoft:GatherND", gather_nd},
+    {"com.microsoft:Trilu", triangle},
 };
 
 }  // namespace

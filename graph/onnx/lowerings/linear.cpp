@@ -24,10 +24,18 @@ Term fused_matmul(const Call& call) {
   return times(matmul(a, operand(1, "transBatchB", "transB")), call.real("alpha", 1));
 }
 
+/// The distance between each row of one matrix and each row of another.
+Term distances(const Call& call) {
+  const Term difference = unsqueeze(call.input(0), {1}) - call.input(1);
+  const Term squares = reduce(op::ReduceKind::Sum, difference * difference, {2}, false);
+  return call.choice("metric", {"sqeuclidean", "euclidean"}) == 0 ? squares : sqrt(squares);
+}
+
 constexpr Lowering kLowerings[] = {
     {"Det", same_as<op::Determinant>},
     {"Gemm", gemm},
     {"MatMul", same_as<op::MatMul>},
+    {"com.microsoft:CDist", distances},
     {"com.microsoft:FusedGemm", fused_gemm},
     {"com.microsoft:FusedMatMul", fused_matmul},
     {"com.microsoft:TransposeMatMul", fused_matmul},

@@ -15,12 +15,15 @@ const LoweringIndex& all_lowerings();
 Lowerings activation_lowerings();
 Lowerings arithmetic_lowerings();
 Lowerings attention_lowerings();
+Lowerings block_quantized_lowerings();
 Lowerings contrib_attention_lowerings();
+Lowerings contrib_quantized_lowerings();
 Lowerings control_lowerings();
 Lowerings einsum_lowerings();
 Lowerings generator_lowerings();
 Lowerings indexing_lowerings();
 Lowerings layout_lowerings();
+Lowerings legacy_lowerings();
 Lowerings linear_lowerings();
 Lowerings ml_lowerings();
 Lowerings normalization_lowerings();
@@ -32,6 +35,7 @@ Lowerings resampling_lowerings();
 Lowerings sequence_lowerings();
 Lowerings signal_lowerings();
 Lowerings text_lowerings();
+Lowerings training_lowerings();
 Lowerings tree_lowerings();
 Lowerings window_lowerings();
 
@@ -46,10 +50,6 @@ Term same_as(const Call& call) {
 Term gelu(Term x, bool approximate);
 /// The activation that a fused op names in its `activation` attribute, if any.
 Term fused_activation(const Call& call, Term x);
-/// A convolution with the node's attributes.
-Term convolve(const Call& call, Term x, Term weights, Term bias);
-/// The QuantizedMatMul of these operands, as Float32 and times the factor.
-Term scaled_product(const Terms& operands, Term factor);
 /// Whether each index equals the position along a new last axis.
 Term one_hot(Term indices, Term depth);
 

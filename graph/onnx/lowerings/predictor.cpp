@@ -1,5 +1,6 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/onnx/lowerings/ml_parts.h>
+#include <tickgraph/graph/ops/indexing.h>
 #include <tickgraph/graph/ops/layout.h>
 
 namespace tickgraph::onnx_import {
@@ -51,9 +52,46 @@ Term svm_regressor(const Call& call) {
   return call.flag("one_class") ? select(less(0, y), literal(1, y), -1) : y;
 }
 
+/// The probabilities that agree best with the chances [rows, i, j] that class i beats class j, by the second
+/// method of Wu, Lin and Weng (2004). Each row stops where LIBSVM would, so that it has the same error.
+Term coupled(const Call& call, Term chances, int64_t classes) {
+  const Term count = call.constant(Tensor::scalar(classes));
+  const Term diagonal = one_hot(iota(count), count);
+  const Term against = transpose(chances, {0, 2, 1});
+  const Term own = reduce(op::ReduceKind::Sum, against * against, {2}, false);
+  const Term form = select(diagonal, unsqueeze(own, {2}), -(chances * against));
+  const auto errors = [&](Term p) {
+    const Term slopes = reduce(op::ReduceKind::Sum, form * unsqueeze(p, {1}), {2}, false);
+    return reduce(op::ReduceKind::Sum, p * slopes, {1}) - slopes;
+  };
+  const auto improve_class = [&](Term i, const Terms& p) {
+    const Term moved = p[0] + select(gather(diagonal, i), errors(p[0]) / own, 0);
+    return Terms{{}, moved / reduce(op::ReduceKind::Sum, moved, {1})};
+  };
+  const auto sweep = [&](Term, const Terms& p) {
+    const Term open =
+        less_equal(0.005 / static_cast<double>(classes), reduce(op::ReduceKind::Max, abs(errors(p[0])), {1}));
+    const Term improved = repeat(call.builder(), count, {}, p, improve_class)[0];
+    return Terms{emit(op::Reduce{op::ReduceKind::Max}, {open}), select(open, improved, p[0])};
+  };
+  const Term even = expand(literal(1 / static_cast<double>(classes), own), shape(own));
+  return repeat(call.builder(), call.constant(Tensor::scalar<int64_t>(100)), {}, {even}, sweep)[0];
+}
+
+/// From the decisions between the classes `firsts` and `seconds`.
+Term probabilities(const Call& call, Term decisions, Term firsts, Term seconds, int64_t classes) {
+  const Term wins =
+      clamp(sigmoid(-(decisions * stored(call, "prob_a") + stored(call, "prob_b"))), 1e-7, 1 - 1e-7);
+  const Term size = call.ints({classes});
+  const Term both = concat({wins, 1 - wins}, 1);
+  const Term places = concat({firsts * size + seconds, seconds * size + firsts}, 0);
+  const Term chances = emit(op::ScatterElements{1}, {expand(literal(0, wins), {dim(wins, 0), size * size}),
+                                                     expand(places, shape(both)), both});
+  return coupled(call, reshape(chances, {dim(wins, 0), size, size}), classes);
+}
+
 /// Each pair of classes has a decision, which is a vote for one of them.
 Terms svm_classifier(const Call& call) {
-  if (!call.reals("prob_a").empty()) fail(ErrorCode::Unsupported, "calibrated probabilities");
   const std::vector<int64_t> counts = call.integers("vectors_per_class");
   if (counts.size() < 2) fail(ErrorCode::Unsupported, "a model without support vectors for two classes");
   const Terms kernels = emit(op::Split{1}, {kernel_values(call), call.ints(counts)}, counts.size());
@@ -82,8 +120,13 @@ Terms svm_classifier(const Call& call) {
   const Term winners = select(less(0, decisions), call.ints(firsts), call.ints(seconds));
   const Term votes = reduce(op::ReduceKind::Sum,
                             cast(one_hot(winners, call.ints({others + 1})), DataType::Int32), {1}, false);
-  return {best_label(call, votes),
-          transformed(others == 1 ? concat({-decisions, decisions}, 1) : decisions, named_transform(call))};
+  Term scores = decisions;
+  if (!call.reals("prob_a").empty()) {
+    scores = probabilities(call, decisions, call.ints(firsts), call.ints(seconds), others + 1);
+  } else if (others == 1) {
+    scores = concat({-decisions, decisions}, 1);
+  }
+  return {best_label(call, votes), transformed(scores, named_transform(call))};
 }
 
 constexpr Lowering kLowerings[] = {

@@ -13,6 +13,13 @@ Term concat_from_sequence(const Call& call) {
   return emit(op::SequenceConcat{call.integer("axis"), call.flag("new_axis")}, call.inputs());
 }
 
+Term empty_sequence(const Call& call) {
+  const Term sequence = same_as<op::SequenceMake>(call);
+  call.builder().info(sequence.id()).declared = {.type = call.data_type("dtype", DataType::Float32),
+                                                 .sequence = true};
+  return sequence;
+}
+
 Term optional(const Call& call) {
   return call.optional(0) ? call.input(0) : Term(call.builder(), call.builder().add(op::OptionalNone{}, {}));
 }
@@ -22,11 +29,16 @@ Term has_element(const Call& call) {
 }
 
 constexpr Lowering kLowerings[] = {
-    {"ConcatFromSequence", concat_from_sequence},     {"Optional", optional},
-    {"OptionalGetElement", same_as<op::OptionalGet>}, {"OptionalHasElement", has_element},
-    {"SequenceAt", same_as<op::SequenceAt>},          {"SequenceConstruct", same_as<op::SequenceMake>},
-    {"SequenceEmpty", same_as<op::SequenceMake>},     {"SequenceErase", same_as<op::SequenceErase>},
-    {"SequenceInsert", same_as<op::SequenceInsert>},  {"SequenceLength", same_as<op::SequenceLength>},
+    {"ConcatFromSequence", concat_from_sequence},
+    {"Optional", optional},
+    {"OptionalGetElement", same_as<op::OptionalGet>},
+    {"OptionalHasElement", has_element},
+    {"SequenceAt", same_as<op::SequenceAt>},
+    {"SequenceConstruct", same_as<op::SequenceMake>},
+    {"SequenceEmpty", empty_sequence},
+    {"SequenceErase", same_as<op::SequenceErase>},
+    {"SequenceInsert", same_as<op::SequenceInsert>},
+    {"SequenceLength", same_as<op::SequenceLength>},
     {"SplitToSequence", split_to_sequence},
 };
 

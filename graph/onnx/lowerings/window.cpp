@@ -19,7 +19,10 @@ op::Window window(const Call& call) {
   return result;
 }
 
-Term conv(const Call& call) { return convolve(call, call.input(0), call.input(1), call.optional(2)); }
+Term conv(const Call& call) {
+  return emit(op::Conv{window(call), call.integer("group", 1)},
+              {call.input(0), call.input(1), call.optional(2)});
+}
 Term fused_conv(const Call& call) { return fused_activation(call, plus(conv(call), call.optional(3))); }
 
 Term conv_transpose(const Call& call) {
@@ -140,10 +143,6 @@ constexpr Lowering kLowerings[] = {
 };
 
 }  // namespace
-
-Term convolve(const Call& call, Term x, Term weights, Term bias) {
-  return emit(op::Conv{window(call), call.integer("group", 1)}, {x, weights, bias});
-}
 
 Lowerings window_lowerings() { return kLowerings; }
 

@@ -46,18 +46,18 @@ std::vector<ValueInfo> read_values(const Repeated<onnx::ValueInfoProto>& protos)
   return values;
 }
 
-SourceGraph read_graph(onnx::GraphProto& proto, const Folder& folder);
+SourceGraph read_graph(onnx::GraphProto& proto, ExternalData& external);
 
 /// Goes by the field that is set, since old files state no type and some writers leave out a zero.
-Attribute read_attribute(onnx::AttributeProto& proto, const Folder& folder) {
+Attribute read_attribute(onnx::AttributeProto& proto, ExternalData& external) {
   using Proto = onnx::AttributeProto;
   Attribute result{.name = proto.name(), .reference = proto.ref_attr_name()};
   if (proto.has_g()) {
-    result.graph = std::make_shared<SourceGraph>(read_graph(*proto.mutable_g(), folder));
+    result.graph = std::make_shared<SourceGraph>(read_graph(*proto.mutable_g(), external));
   } else if (proto.has_t()) {
-    result.value = read_tensor(*proto.mutable_t(), folder);
+    result.value = read_tensor(*proto.mutable_t(), external);
   } else if (proto.has_sparse_tensor()) {
-    result.value = read_sparse_tensor(*proto.mutable_sparse_tensor(), folder);
+    result.value = read_sparse_tensor(*proto.mutable_sparse_tensor(), external);
   } else if (proto.type() == Proto::INTS || proto.ints_size() > 0) {
     result.value = std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
   } else if (proto.type() == Proto::FLOATS || proto.floats_size() > 0) {
@@ -76,13 +76,13 @@ Attribute read_attribute(onnx::AttributeProto& proto, const Folder& folder) {
   return result;
 }
 
-std::vector<Attribute> read_attributes(Repeated<onnx::AttributeProto>& protos, const Folder& folder) {
+std::vector<Attribute> read_attributes(Repeated<onnx::AttributeProto>& protos, ExternalData& external) {
   std::vector<Attribute> attributes;
-  for (auto& proto : protos) attributes.push_back(read_attribute(proto, folder));
+  for (auto& proto : protos) attributes.push_back(read_attribute(proto, external));
   return attributes;
 }
 
-void read_nodes(Repeated<onnx::NodeProto>& protos, const Folder& folder, SourceGraph& graph) {
+void read_nodes(Repeated<onnx::NodeProto>& protos, ExternalData& external, SourceGraph& graph) {
   graph.nodes.reserve(protos.size());
   for (onnx::NodeProto& proto : protos) {
     graph.nodes.push_back({.index = graph.nodes.size(),
@@ -92,39 +92,39 @@ void read_nodes(Repeated<onnx::NodeProto>& protos, const Folder& folder, SourceG
                            .overload = proto.overload(),
                            .inputs = {proto.input().begin(), proto.input().end()},
                            .outputs = {proto.output().begin(), proto.output().end()},
-                           .attributes = read_attributes(*proto.mutable_attribute(), folder)});
+                           .attributes = read_attributes(*proto.mutable_attribute(), external)});
   }
   sort_nodes(graph);
 }
 
-SourceGraph read_graph(onnx::GraphProto& proto, const Folder& folder) {
+SourceGraph read_graph(onnx::GraphProto& proto, ExternalData& external) {
   SourceGraph graph{.name = proto.name(),
                     .inputs = read_values(proto.input()),
                     .outputs = read_values(proto.output()),
                     .declarations = read_values(proto.value_info())};
   for (auto& tensor : *proto.mutable_initializer()) {
-    graph.initializers.emplace_back(tensor.name(), read_tensor(tensor, folder));
+    graph.initializers.emplace_back(tensor.name(), read_tensor(tensor, external));
   }
   for (auto& tensor : *proto.mutable_sparse_initializer()) {
-    graph.initializers.emplace_back(tensor.values().name(), read_sparse_tensor(tensor, folder));
+    graph.initializers.emplace_back(tensor.values().name(), read_sparse_tensor(tensor, external));
   }
-  read_nodes(*proto.mutable_node(), folder, graph);
+  read_nodes(*proto.mutable_node(), external, graph);
   return graph;
 }
 
 }  // namespace
 
-SourceFunction read_function(onnx::FunctionProto& proto, const Folder& folder) {
+SourceFunction read_function(onnx::FunctionProto& proto, ExternalData& external) {
   SourceFunction function{.opsets = read_opsets(proto.opset_import()),
-                          .defaults = read_attributes(*proto.mutable_attribute_proto(), folder),
+                          .defaults = read_attributes(*proto.mutable_attribute_proto(), external),
                           .body = {.name = proto.name()}};
   for (const std::string& name : proto.input()) function.body.inputs.push_back({name});
   for (const std::string& name : proto.output()) function.body.outputs.push_back({name});
-  read_nodes(*proto.mutable_node(), folder, function.body);
+  read_nodes(*proto.mutable_node(), external, function.body);
   return function;
 }
 
-SourceModel read_model(const Buffer& bytes, const Folder& folder) {
+SourceModel read_model(const Buffer& bytes, ExternalData& external) {
   google::protobuf::Arena arena;
   auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
   parse_message(bytes, proto, "an ONNX model");
@@ -134,10 +134,10 @@ SourceModel read_model(const Buffer& bytes, const Folder& folder) {
       fail(ErrorCode::Unsupported, "input '", input.name(), "' is a map, which is not supported");
   }
 
-  SourceModel model{read_opsets(proto.opset_import()), read_graph(*proto.mutable_graph(), folder)};
+  SourceModel model{read_opsets(proto.opset_import()), read_graph(*proto.mutable_graph(), external)};
   for (onnx::FunctionProto& function : *proto.mutable_functions()) {
     model.functions[function_key(read_domain(function.domain()), function.name(), function.overload())] =
-        read_function(function, folder);
+        read_function(function, external);
   }
   return model;
 }

@@ -81,11 +81,14 @@ std::optional<SourceFunction> standard_function(const Call& call) {
   for (const auto& [name, attribute] : schema->attributes()) {
     if (attribute.default_value.has_type()) *body.add_attribute_proto() = attribute.default_value;
   }
-  return read_function(body, {});
+  ExternalData none;
+  return read_function(body, none);
 }
 
-Graph import_model(const Buffer& bytes, const Folder& folder, const LoadOptions& options) {
-  return lower_model(read_model(bytes, folder), options, standard_function);
+Graph import_model(const Buffer& bytes, const std::optional<std::filesystem::path>& path,
+                   const LoadOptions& options) {
+  ExternalData external(path);
+  return lower_model(read_model(bytes, external), options, standard_function);
 }
 
 }  // namespace

@@ -33,11 +33,11 @@ Buffer narrowed(const Numbers& numbers, size_t width) {
 }
 
 /// The elements as `raw_data` would hold them, wherever they are.
-Buffer payload(onnx::TensorProto& proto, DataType type, const Shape& shape, const Folder& folder) {
+Buffer payload(onnx::TensorProto& proto, DataType type, const Shape& shape, ExternalData& external) {
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-    std::map<std::string, std::string> entries;
+    ExternalData::Entries entries;
     for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
-    return read_external_data(folder, entries, packed_size(type, shape));
+    return external.read(entries, packed_size(type, shape));
   }
   if (!proto.raw_data().empty()) return take_bytes(*proto.mutable_raw_data());
   const size_t width = element_size(type);
@@ -58,12 +58,12 @@ Shape read_shape(const google::protobuf::RepeatedField<int64_t>& dims) {
   return std::span(dims.data(), dims.size());
 }
 
-Sequence read_sequence(onnx::SequenceProto& proto) {
+Sequence read_sequence(onnx::SequenceProto& proto, ExternalData& external) {
   if (proto.sequence_values_size() + proto.map_values_size() + proto.optional_values_size() > 0) {
     fail(ErrorCode::Unsupported, "a sequence may only hold tensors");
   }
   Sequence items;
-  for (onnx::TensorProto& item : *proto.mutable_tensor_values()) items.push_back(read_tensor(item, {}));
+  for (onnx::TensorProto& item : *proto.mutable_tensor_values()) items.push_back(read_tensor(item, external));
   return items;
 }
 
@@ -84,11 +84,11 @@ void parse_message(const Buffer& bytes, google::protobuf::MessageLite& message, 
 
 DataType read_data_type(int32_t number) { return number == 0 ? DataType::Undefined : element_type(number); }
 
-Tensor read_tensor(onnx::TensorProto& proto, const Folder& folder) {
+Tensor read_tensor(onnx::TensorProto& proto, ExternalData& external) {
   const auto read = [&] {
     const DataType type = element_type(proto.data_type());
     const Shape shape = read_shape(proto.dims());
-    if (type != DataType::String) return unpack(type, shape, payload(proto, type, shape, folder));
+    if (type != DataType::String) return unpack(type, shape, payload(proto, type, shape, external));
     if (proto.string_data_size() != shape.elements()) {
       fail(ErrorCode::InvalidModel, "its shape is ", shape, ", but it has ", proto.string_data_size(),
            " strings");
@@ -98,29 +98,31 @@ Tensor read_tensor(onnx::TensorProto& proto, const Folder& folder) {
   return with_context([&] { return text("tensor '", proto.name(), "'"); }, read);
 }
 
-Tensor read_sparse_tensor(onnx::SparseTensorProto& proto, const Folder& folder) {
-  const Tensor values = read_tensor(*proto.mutable_values(), folder);
-  const Tensor indices = read_tensor(*proto.mutable_indices(), folder);
+Tensor read_sparse_tensor(onnx::SparseTensorProto& proto, ExternalData& external) {
+  const Tensor values = read_tensor(*proto.mutable_values(), external);
+  const Tensor indices = read_tensor(*proto.mutable_indices(), external);
   return with_context([&] { return text("sparse tensor '", proto.values().name(), "'"); },
                       [&] { return densify(read_shape(proto.dims()), values, indices); });
 }
 
 std::pair<std::string, Value> read_value(const Buffer& bytes, const DeclaredType& declared) {
+  ExternalData external;
   if (declared.optional) {
     onnx::OptionalProto proto;
     parse_message(bytes, proto, "an ONNX optional");
-    if (proto.has_tensor_value()) return {proto.name(), read_tensor(*proto.mutable_tensor_value(), {})};
-    if (proto.has_sequence_value()) return {proto.name(), read_sequence(*proto.mutable_sequence_value())};
+    if (proto.has_tensor_value()) return {proto.name(), read_tensor(*proto.mutable_tensor_value(), external)};
+    if (proto.has_sequence_value())
+      return {proto.name(), read_sequence(*proto.mutable_sequence_value(), external)};
     return {proto.name(), Value()};
   }
   if (declared.sequence) {
     onnx::SequenceProto proto;
     parse_message(bytes, proto, "an ONNX sequence");
-    return {proto.name(), read_sequence(proto)};
+    return {proto.name(), read_sequence(proto, external)};
   }
   onnx::TensorProto proto;
   parse_message(bytes, proto, "an ONNX tensor");
-  return {proto.name(), read_tensor(proto, {})};
+  return {proto.name(), read_tensor(proto, external)};
 }
 
 }  // namespace tickgraph::onnx_import

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include <tickgraph/memory/buffer.h>
+
+namespace tickgraph::onnx_import {
+
+/// The files beside a model that hold its weights. Each is mapped once.
+class ExternalData {
+ public:
+  using Entries = std::map<std::string, std::string>;
+
+  /// Without the model's path, every read is an error.
+  explicit ExternalData(std::optional<std::filesystem::path> model = {}) : model_(std::move(model)) {}
+
+  /// The `size` bytes that a tensor's `external_data` entries point to.
+  Buffer read(const Entries& entries, size_t size);
+
+ private:
+  std::filesystem::path locate(const std::string& location) const;
+
+  std::optional<std::filesystem::path> model_;
+  /// By location.
+  std::map<std::string, Buffer> files_;
+};
+
+}  // namespace tickgraph::onnx_import
