@@ -2,6 +2,7 @@
 
 #include <tickgraph/graph/format/container.h>
 #include <tickgraph/graph/format/copy_budget.h>
+#include <tickgraph/graph/ops/custom.h>
 #include <tickgraph/graph/ops/registry.h>
 #include <tickgraph/schemas/graph_generated.h>
 
@@ -99,7 +100,15 @@ class Reader final : FieldVisitor {
     Op op = with_context([&] { return text("op ", name); }, [&] { return blank->visit_fields(*this); });
     if (!unread_.empty())
       fail(ErrorCode::Unsupported, "the attribute '", unread_.begin()->first, "' of ", name, kAdvice);
-    return op;
+    return op.is<op::Custom>() ? supplied(*op.as<op::Custom>()) : op;
+  }
+
+  Op supplied(const op::Custom& stored) const {
+    const auto op = options_.custom_op ? options_.custom_op(stored.domain, stored.name, stored.attributes())
+                                       : std::nullopt;
+    if (!op)
+      fail(ErrorCode::Unsupported, "the custom op ", stored.domain, ':', stored.name, " was not given");
+    return *op;
   }
 
   /// Null if the node lacks it.
