@@ -1,5 +1,6 @@
 #include <tickgraph/base/log.h>
 #include <tickgraph/graph/passes/expose.h>
+#include <tickgraph/runtime/compile/guesses/guesses.h>
 #include <tickgraph/runtime/compile/traced.h>
 #include <tickgraph/runtime/engine.h>
 
@@ -35,16 +36,11 @@ std::shared_ptr<Engine> Model::engine(const EngineOptions& options) {
   return engine;
 }
 
-Route::Route(const std::shared_ptr<const Graph>& graph, std::span<const std::string> names,
-             std::vector<bool> overridden)
-    : names_(names.begin(), names.end()), overridden_(std::move(overridden)) {
-  if (std::optional<std::vector<ValueId>> outputs = declared_outputs(*graph, names)) {
-    schedule_ = std::make_shared<const Schedule>(graph, *std::move(outputs), overridden_);
-    return;
-  }
-  const auto exposed = std::make_shared<const Graph>(expose_values(*graph, names));
-  schedule_ = std::make_shared<const Schedule>(exposed, *declared_outputs(*exposed, {}), overridden_);
-}
+Route::Route(std::shared_ptr<const Graph> graph, std::vector<ValueId> outputs,
+             std::span<const std::string> names, std::vector<bool> overridden)
+    : names_(names.begin(), names.end()),
+      overridden_(std::move(overridden)),
+      schedule_(std::make_shared<const Schedule>(std::move(graph), std::move(outputs), overridden_)) {}
 
 const std::string& Route::output_name(size_t index) const {
   return names_.empty() ? schedule_->graph().outputs[index].name : names_[index];
@@ -63,7 +59,19 @@ std::shared_ptr<Route> Engine::route(std::span<const std::string> names,
   for (const std::shared_ptr<Route>& route : routes_) {
     if (route->serves(names, overridden)) return route;
   }
-  routes_.push_front(std::make_shared<Route>(graph_, names, overridden));
+  std::shared_ptr<const Graph> graph = graph_;
+  std::optional<std::vector<ValueId>> outputs = declared_outputs(*graph, names);
+  if (!outputs) {
+    graph = std::make_shared<const Graph>(expose_values(*graph, names));
+    outputs = declared_outputs(*graph, {});
+  }
+  auto route = std::make_shared<Route>(graph, *outputs, names, overridden);
+  const bool guesses = options_.optimize && !options_.reference;
+  if (std::optional<Graph> rewritten = guesses ? rewrite_with_guesses(*graph) : std::nullopt) {
+    route->guessing_ = std::make_unique<Route>(std::make_shared<const Graph>(*std::move(rewritten)), *outputs,
+                                               names, overridden);
+  }
+  routes_.push_front(std::move(route));
   if (routes_.size() > kMaxRoutes) routes_.pop_back();
   return routes_.front();
 }

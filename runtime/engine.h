@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -33,8 +34,13 @@ struct BoundPlan {
 /// One choice of outputs and of overridden defaults, and all that has been compiled for it.
 class Route {
  public:
-  Route(const std::shared_ptr<const Graph>& graph, std::span<const std::string> names,
+  Route(std::shared_ptr<const Graph> graph, std::vector<ValueId> outputs, std::span<const std::string> names,
         std::vector<bool> overridden);
+
+  /// The same route over the graph as compile/guesses rewrites it. Null if there is none, or once a guess
+  /// has proved wrong.
+  Route* guessing() const { return refuted_.load(std::memory_order_relaxed) ? nullptr : guessing_.get(); }
+  void refute_guesses() { refuted_.store(true, std::memory_order_relaxed); }
 
   bool serves(std::span<const std::string> names, const std::vector<bool>& overridden) const {
     return std::ranges::equal(names, names_) && overridden == overridden_;
@@ -66,6 +72,8 @@ class Route {
   std::vector<bool> overridden_;
   std::shared_ptr<const Schedule> schedule_;
   std::unordered_map<size_t, Compiled> compiled_;
+  std::unique_ptr<Route> guessing_;
+  std::atomic<bool> refuted_ = false;
 };
 
 /// A graph on one device with one set of options: the back end, the weights as it wants them, and bounded

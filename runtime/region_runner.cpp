@@ -37,13 +37,13 @@ struct RegionRunner::LoopState {
   bool has_trips_left() const { return goes_on && trip < limit; }
 };
 
-RegionRunner::RegionRunner(RunContext& context, std::shared_ptr<Route> route)
+RegionRunner::RegionRunner(RunContext& context, Route& route)
     : context_(context),
-      route_(std::move(route)),
-      schedule_(route_->schedule()),
+      route_(route),
+      schedule_(route.schedule()),
       graph_(schedule_.graph()),
       environment_(schedule_, context.queue),
-      plans_(context, *route_, environment_) {}
+      plans_(context, route, environment_) {}
 
 template <class Body>
 auto RegionRunner::blaming(NodeId node, const Body& body) {

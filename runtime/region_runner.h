@@ -9,9 +9,9 @@ namespace tickgraph {
 /// branch, repeating a loop or calling a reference kernel itself.
 class RegionRunner {
  public:
-  RegionRunner(RunContext& context, std::shared_ptr<Route> route);
+  RegionRunner(RunContext& context, Route& route);
 
-  const Route& route() const { return *route_; }
+  const Route& route() const { return route_; }
   Environment& environment() { return environment_; }
   PlanRunner& plans() { return plans_; }
 
@@ -43,7 +43,7 @@ class RegionRunner {
   auto blaming(NodeId node, const Body& body);
 
   RunContext& context_;
-  std::shared_ptr<Route> route_;
+  Route& route_;
   const Schedule& schedule_;
   const Graph& graph_;
   Environment environment_;

@@ -1,5 +1,6 @@
 #include <list>
 
+#include <tickgraph/base/log.h>
 #include <tickgraph/runtime/inputs.h>
 #include <tickgraph/runtime/region_runner.h>
 #include <tickgraph/runtime/step_info.h>
@@ -29,6 +30,13 @@ bool any_overlap(std::span<const Value> inputs, std::span<const Value> outputs) 
   return false;
 }
 
+/// A session's means of running one route, with its guesses or without.
+struct Runners {
+  std::shared_ptr<Route> route;
+  std::optional<RegionRunner> exact;
+  std::optional<RegionRunner> guessing;
+};
+
 }  // namespace
 
 class Session::State : public RunContext {
@@ -41,36 +49,41 @@ class Session::State : public RunContext {
     options = run_options;
     outputs = results;
     outputs_overlap_inputs = any_overlap(inputs, results);
+    inputs_ = inputs;
     try {
-      admit(inputs);
+      choose_route();
+      begin(options.observer == nullptr ? runners_.front().route->guessing() : nullptr, start_ns);
     } catch (...) {
       recorder.forget_run();
-      if (!runners_.empty()) runner().environment().clear();
+      if (runner_ != nullptr) runner().environment().clear();
       throw;
     }
-    recorder.begin_run(runner().route().shared_schedule(), options.timed, options.event_budget, start_ns);
-    ending_on_failure([&] { runner().start(); });
+    ending_on_failure([&] { despite_wrong_guesses([&] { runner().start(); }); });
   }
 
   void finish() {
     ending_on_failure([&] {
-      runner().finish();
+      despite_wrong_guesses([&] { runner().finish(); });
       deliver();
     });
     end_run();
   }
 
   void trim() {
-    for (RegionRunner& each : runners_) each.plans().clear();
+    for (Runners& each : runners_) {
+      if (each.exact) each.exact->plans().clear();
+      if (each.guessing) each.guessing->plans().clear();
+    }
     arena = {};
     engine->backend().allocator().trim();
     engine->host_allocator().trim();
   }
 
  private:
-  RegionRunner& runner() { return runners_.front(); }
+  RegionRunner& runner() { return *runner_; }
 
-  void admit(std::span<const Value> inputs) {
+  void choose_route() {
+    const std::span<const Value> inputs = inputs_;
     const std::vector<GraphInput>& declared = engine->graph().inputs;
     if (inputs.size() != declared.size())
       fail(ErrorCode::InvalidArgument, "expected ", declared.size(), " inputs, got ", inputs.size());
@@ -78,22 +91,46 @@ class Session::State : public RunContext {
     for (size_t i = 0; i < inputs.size(); ++i)
       overridden_[i] = declared[i].default_value.defined() && !inputs[i].is_none();
 
-    const auto found = std::ranges::find_if(runners_, [&](const RegionRunner& each) {
-      return each.route().serves(options.outputs, overridden_);
-    });
+    const auto found = std::ranges::find_if(
+        runners_, [&](const Runners& each) { return each.route->serves(options.outputs, overridden_); });
     if (found != runners_.end()) {
       runners_.splice(runners_.begin(), runners_, found);
     } else {
-      runners_.emplace_front(*this, engine->route(options.outputs, overridden_));
+      runner_ = nullptr;
+      runners_.emplace_front(engine->route(options.outputs, overridden_));
       if (runners_.size() > kMaxRunners) runners_.pop_back();
     }
-    const Schedule& schedule = runner().route().schedule();
-    const size_t count = schedule.outputs().size();
+    const size_t count = runners_.front().route->schedule().outputs().size();
     if (outputs.size() != count ||
         (!options.keep_on_device.empty() && options.keep_on_device.size() != count)) {
       fail(ErrorCode::InvalidArgument, "expected room for ", count, " outputs, got ", outputs.size());
     }
-    admit_inputs(schedule, inputs, runner().environment());
+  }
+
+  void begin(Route* guessing, int64_t start_ns) {
+    Runners& runners = runners_.front();
+    std::optional<RegionRunner>& chosen = guessing != nullptr ? runners.guessing : runners.exact;
+    if (!chosen) chosen.emplace(*this, guessing != nullptr ? *guessing : *runners.route);
+    runner_ = &*chosen;
+    admit_inputs(runner().route().schedule(), inputs_, runner().environment());
+    recorder.begin_run(runner().route().shared_schedule(), options.timed, options.event_budget, start_ns);
+  }
+
+  /// A run that fails with guesses is repeated whole without them. Unless that fails too, they were wrong.
+  template <class Body>
+  void despite_wrong_guesses(const Body& body) {
+    try {
+      return body();
+    } catch (const Error& error) {
+      const bool is_exact = &runner().route() == runners_.front().route.get();
+      if (is_exact || (error.code() != ErrorCode::RunFailed && error.code() != ErrorCode::Unsupported)) throw;
+    }
+    runner().environment().clear();
+    begin(nullptr, recorder.trace().start_ns);
+    runner().start();
+    runner().finish();
+    runners_.front().route->refute_guesses();
+    log(LogLevel::Info, "sizes in a loop change from trip to trip, so its trips now run one by one");
   }
 
   template <class Body>
@@ -171,7 +208,9 @@ class Session::State : public RunContext {
   }
 
   /// The one used last comes first.
-  std::list<RegionRunner> runners_;
+  std::list<Runners> runners_;
+  RegionRunner* runner_ = nullptr;
+  std::span<const Value> inputs_;
   std::vector<bool> overridden_;
 };
 

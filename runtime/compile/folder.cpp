@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/elementwise.h>
 #include <tickgraph/graph/ops/indexing.h>
 #include <tickgraph/graph/ops/layout.h>
@@ -187,6 +188,10 @@ std::optional<Dims> Folder::compute_sizes(const TracedNode& node) {
     operands.push_back(*std::move(sizes));
   }
   const TensorType& output = node.outputs.front();
+  if (node.op.is<op::Assert>()) {
+    const bool holds = std::ranges::all_of(operands.front(), [](const Dim& size) { return size != 0; });
+    return holds ? std::optional(Dims{1}) : std::nullopt;
+  }
   if (node.op.is<op::Cast>()) {
     if (output.type == DataType::Bool)
       std::ranges::for_each(operands.front(), [](Dim& size) { size = size != 0 ? 1 : 0; });

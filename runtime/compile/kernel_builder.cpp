@@ -109,6 +109,12 @@ ExprId KernelBuilder::check(ExprId index, const Dim& axis_size) {
               .node = emitter_.node()});
 }
 
+ExprId KernelBuilder::check_forwards(ExprId index, const Dim& axis_size) {
+  // It is moved out of the range in which a Check would wrap it.
+  const ExprId too_low = apply(ScalarOp::Sub, index, size(axis_size));
+  return check(apply(ScalarOp::Select, apply(ScalarOp::Less, index, size(0)), too_low, index), axis_size);
+}
+
 ExprId KernelBuilder::reduce(ScalarOp function, ExprId value) {
   if (reduced_.empty()) return value;
   return add({.kind = ExprKind::Reduce,

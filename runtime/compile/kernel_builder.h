@@ -27,6 +27,8 @@ class KernelBuilder {
   ExprId apply(ScalarOp function, ExprId a, ExprId b = kNone, ExprId c = kNone);
   ExprId cast(ExprId value, DataType type);
   ExprId check(ExprId index, const Dim& axis_size);
+  /// Like `check`, but a negative index fails too.
+  ExprId check_forwards(ExprId index, const Dim& axis_size);
   /// The element of `indices` as a checked position on an axis of that size.
   ExprId position(const View& indices, const Dim& axis_size);
   ExprId reduce(ScalarOp function, ExprId value);

@@ -1,6 +1,7 @@
 #include <tickgraph/graph/ops/indexing.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/memory/convert.h>
+#include <tickgraph/runtime/compile/guesses/slice_at.h>
 #include <tickgraph/runtime/compile/lowering.h>
 
 namespace tickgraph {
@@ -101,6 +102,23 @@ Views lower_gather(const Lowering& node) {
   return {result};
 }
 
+Views lower_slice_at(const Lowering& node) {
+  if (!has_usable_indices(node)) return {};
+  const auto& slice = node.attributes<op::SliceAt>();
+  const View& x = node.inputs[0];
+  const size_t axis = resolve_axis(slice.axis, x.rank());
+  const View start = selected(node.emit.reshape(node.inputs[1], {slice.entries}), 0, slice.entry);
+  const View first = sliced(x, axis, 0, slice.count);
+  const View result = node.emit.temporary_like(node.type(), node.shape(), first);
+  KernelBuilder kernel(node.emit, result.shape);
+  const ExprId position = kernel.check_forwards(kernel.cast(kernel.load(start), DataType::Int64),
+                                                x.shape[axis] - slice.count + 1);
+  kernel.store(result,
+               kernel.load_bits(first, kernel.apply(ScalarOp::Mul, position, kernel.size(x.strides[axis]))));
+  kernel.emit();
+  return {result};
+}
+
 Views lower_gather_elements(const Lowering& node) {
   if (!has_usable_indices(node)) return {};
   const View& x = node.inputs[0];
@@ -183,6 +201,7 @@ Views lower_scatter_nd(const Lowering& node) {
 LoweringRules indexing_rules() {
   static constexpr auto kRules = std::to_array<LoweringRules::value_type>({
       {op::Gather::kTraits.name, lower_gather},
+      {op::SliceAt::kTraits.name, lower_slice_at},
       {op::GatherElements::kTraits.name, lower_gather_elements},
       {op::GatherND::kTraits.name, lower_gather_nd},
       {op::ScatterND::kTraits.name, lower_scatter_nd},

@@ -83,15 +83,10 @@ void Specializer::compile_branch(NodeId id) {
   if (selector.type == DataType::Bool && arms >= 2) return compile_arms(id, scalar(selector, DataType::Bool));
   if (!is_integer(selector.type)) throw Split();
 
-  // A negative number must fail too, so it is moved out of the range in which a Check would wrap it.
   const View checked = emit_.temporary(DataType::Int64, {});
   const View number = scalar(selector, DataType::Int64);
   KernelBuilder kernel(emit_, {});
-  const ExprId raw = kernel.load(number);
-  const ExprId is_negative = kernel.apply(ScalarOp::Less, raw, kernel.size(0));
-  const ExprId shifted =
-      kernel.apply(ScalarOp::Select, is_negative, kernel.apply(ScalarOp::Sub, raw, kernel.size(arms)), raw);
-  kernel.store(checked, kernel.check(shifted, arms));
+  kernel.store(checked, kernel.check_forwards(kernel.load(number), arms));
   kernel.emit();
   compile_arms(id, checked);
 }

@@ -151,7 +151,7 @@ class Generator {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::shuffle(order, random_);
     const int64_t axis = axis_of(x);
-    switch (between(0, 11)) {
+    switch (between(0, 13)) {
       case 0:
       case 1: return add(op::Transpose{order}, {x});
       case 2:
@@ -176,6 +176,12 @@ class Generator {
       case 10:
         return add(op::ScatterND{}, {x, constant(Tensor::of<int64_t>({1, 1}, {between(-1, 1)})),
                                      math(ScalarOp::Neg, {add(op::Gather{}, {x, integers({0})})})});
+      case 11:
+        return add(op::SequenceConcat{between(-2, 2), chance(2)},
+                   {add(op::SequenceSplit{between(-2, 1), chance(2)}, {x})});
+      case 12:
+        return add(op::SequenceAt{},
+                   {add(op::SequenceSplit{between(-2, 1), chance(2)}, {x}), integers({between(-1, 1)})});
       default: return add(op::SequenceAt{}, {add(op::SequenceMake{}, {pick(), x}), integers({-1})});
     }
   }
@@ -272,6 +278,15 @@ class Generator {
     return result;
   }
 
+  /// Some positions of a recent value, from one that moves with the trip. They may lie past its end.
+  void add_window(const Item& trip) {
+    const Item x = pick();
+    if (x.rank() == 0) return;
+    const Item start = math(ScalarOp::Mul, {trip, integers({between(-1, 2)})});
+    const Item end = math(ScalarOp::Add, {start, integers({between(1, 2)})});
+    pool_.push_back(add(op::Slice{}, {x, start, end, integers({axis_of(x)})}));
+  }
+
   Item add_loop() {
     Items carried{pick(), pick()};
     if (chance(2)) carried[1] = math(ScalarOp::Neg, {carried[0]});
@@ -279,28 +294,33 @@ class Generator {
         chance(2) ? constant(Tensor::scalar(between(0, 4))) : add(op::Reduce{}, {size_of(pool_.front(), 0)});
     const bool tests = chance(2);
     const ValueId condition = tests && chance(3) ? add_condition().id : kNone;
+    const ValueId empty = sketch_.node(next_name(), op::SequenceMake{}, {});
     Item row;
-    const Sketch::Values outputs =
-        sketch_.loop(next_name(), {limit.id, condition, carried[0].id, carried[1].id},
-                     [&](const Sketch::Values& parameters) {
-                       Item trip{parameters[0]};
-                       trip.samples.fill(Tensor::scalar<int64_t>(0));
-                       const Items inside{add(op::Cast{DataType::Float32}, {trip}),
-                                          {parameters[1], carried[0].samples},
-                                          {parameters[2], carried[1].samples}};
-                       return nested(inside, [&] {
-                         const ValueId goes_on = tests ? add_condition().id : kNone;
-                         const ValueId first = shaped_like(inside[1]).id;
-                         const ValueId second = shaped_like(inside[2]).id;
-                         row = pick();
-                         return Sketch::Values{goes_on, first, second, row.id};
-                       });
-                     });
+    const Sketch::Values outputs = sketch_.loop(
+        next_name(), {limit.id, condition, carried[0].id, carried[1].id, empty},
+        [&](const Sketch::Values& parameters) {
+          Item trip{parameters[0]};
+          trip.samples.fill(Tensor::scalar<int64_t>(0));
+          const Items inside{add(op::Cast{DataType::Float32}, {trip}),
+                             {parameters[1], carried[0].samples},
+                             {parameters[2], carried[1].samples}};
+          return nested(inside, [&] {
+            if (chance(3)) add_window(trip);
+            const ValueId goes_on = tests ? add_condition().id : kNone;
+            const ValueId first = shaped_like(inside[1]).id;
+            const ValueId second = shaped_like(inside[2]).id;
+            row = pick();
+            const ValueId longer = sketch_.node(next_name(), op::SequenceInsert{}, {parameters[3], row.id});
+            return Sketch::Values{goes_on, first, second, longer, row.id};
+          });
+        });
     pool_.push_back({outputs[1], carried[1].samples});
     if (chance(2)) {
       // The sum over the trips has the shape of a row, however many there were.
+      const ValueId stacked =
+          chance(3) ? sketch_.node(next_name(), op::SequenceConcat{0, true}, {outputs[2]}) : outputs[3];
       pool_.push_back(
-          {sketch_.node(next_name(), op::Reduce{}, {outputs[2], sketch_.integers({0})}), row.samples});
+          {sketch_.node(next_name(), op::Reduce{}, {stacked, sketch_.integers({0})}), row.samples});
     }
     return {outputs[0], carried[0].samples};
   }

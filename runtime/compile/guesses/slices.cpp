@@ -1,0 +1,147 @@
+#include <numeric>
+#include <unordered_map>
+#include <unordered_set>
+
+#include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/memory/convert.h>
+#include <tickgraph/runtime/compile/guesses/guesses.h>
+#include <tickgraph/runtime/compile/guesses/slice_at.h>
+
+namespace tickgraph {
+namespace {
+
+/// How many nodes back a bound is followed.
+constexpr int kMaxDepth = 16;
+
+/// The elements of short integer values, as expressions in the values that cannot be looked into. Each of
+/// those is taken to have one element.
+class Formulas {
+ public:
+  struct Formula {
+    Dims elements;
+    /// It depends on a loop's trip or carried values.
+    bool moves = false;
+  };
+
+  explicit Formulas(const GraphEditor& editor) : editor_(editor) {
+    for (const Region& region : editor.graph().regions)
+      parameters_.insert(region.parameters.begin(), region.parameters.end());
+  }
+
+  const Formula& of(ValueId value, int depth = 0) {
+    if (const auto found = known_.find(value); found != known_.end()) return found->second;
+    const Node* node = depth < kMaxDepth ? editor_.producer(value) : nullptr;
+    std::optional<Formula> formula = node != nullptr ? look_into(*node, depth + 1) : std::nullopt;
+    if (!formula || formula->elements.empty() || formula->elements.size() > kMaxRank)
+      formula = {{symbols_.add_symbol(1)}, parameters_.contains(value)};
+    return known_[value] = *std::move(formula);
+  }
+
+  std::optional<std::vector<int64_t>> constants(ValueId value) {
+    const Dims& elements = of(value).elements;
+    return std::ranges::all_of(elements, &Dim::is_constant) ? std::optional(Sizes()(elements)) : std::nullopt;
+  }
+
+ private:
+  std::optional<Formula> look_into(const Node& node, int depth) {
+    const Op& op = node.op;
+    if (const auto* constant = op.as<op::Constant>()) {
+      const Tensor& tensor = constant->value;
+      if (!is_integer(tensor.type()) || tensor.elements() > static_cast<int64_t>(kMaxRank))
+        return std::nullopt;
+      return Formula{to_dims(to_integers(tensor))};
+    }
+    const auto* cast = op.as<op::Cast>();
+    if (op.is<op::Identity>() || op.is<op::Reshape>() || op.is<op::Squeeze>() || op.is<op::Unsqueeze>() ||
+        (cast != nullptr && (cast->to == DataType::Int64 || cast->to == DataType::Int32))) {
+      return of(node.inputs.front(), depth);
+    }
+    if (op.is<op::Concat>()) {
+      Formula joined;
+      for (const ValueId input : node.inputs) {
+        const Formula& part = of(input, depth);
+        joined.elements.insert(joined.elements.end(), part.elements.begin(), part.elements.end());
+        joined.moves |= part.moves;
+      }
+      return joined;
+    }
+    const auto* elementwise = op.as<op::Elementwise>();
+    if (elementwise == nullptr || node.inputs.size() != 2) return std::nullopt;
+    return combine(elementwise->function, of(node.inputs[0], depth), of(node.inputs[1], depth));
+  }
+
+  static std::optional<Formula> combine(ScalarOp function, const Formula& a, const Formula& b) {
+    if (function != ScalarOp::Add && function != ScalarOp::Sub && function != ScalarOp::Mul)
+      return std::nullopt;
+    Formula result{.moves = a.moves || b.moves};
+    for (size_t i = 0; i < std::max(a.elements.size(), b.elements.size()); ++i) {
+      const Dim& x = a.elements[i % a.elements.size()];
+      const Dim& y = b.elements[i % b.elements.size()];
+      // A long product would be pinned to its hint, which means nothing here.
+      if (function == ScalarOp::Mul && !x.is_constant() && !y.is_constant()) return std::nullopt;
+      result.elements.push_back(function == ScalarOp::Add   ? x + y
+                                : function == ScalarOp::Sub ? x - y
+                                                            : x * y);
+    }
+    return result;
+  }
+
+  const GraphEditor& editor_;
+  SymbolTable symbols_;
+  std::unordered_set<ValueId> parameters_;
+  std::unordered_map<ValueId, Formula> known_;
+};
+
+void fix_size(GraphEditor& editor, Formulas& formulas, NodeId id) {
+  std::vector<ValueId> inputs = editor.graph().nodes[id].inputs;
+  inputs.resize(5, kNone);
+  if (!formulas.of(inputs[1]).moves) return;
+  const Dims starts = formulas.of(inputs[1]).elements;
+  const Dims ends = formulas.of(inputs[2]).elements;
+  std::vector<int64_t> first_axes(starts.size());
+  std::iota(first_axes.begin(), first_axes.end(), 0);
+  const auto axes = inputs[3] == kNone ? first_axes : formulas.constants(inputs[3]);
+  const auto steps =
+      inputs[4] == kNone ? std::vector<int64_t>(starts.size(), 1) : formulas.constants(inputs[4]);
+  if (!axes || !steps || ends.size() != starts.size() || axes->size() != starts.size() ||
+      steps->size() != starts.size()) {
+    return;
+  }
+
+  // The axes that move are taken whole by what remains of the Slice, which still checks the list of axes.
+  std::vector<op::SliceAt> moving;
+  std::vector<int64_t> fixed_starts(starts.size(), 0);
+  std::vector<int64_t> fixed_ends(starts.size(), INT64_MAX);
+  for (int64_t i = 0; i < std::ssize(starts); ++i) {
+    if (starts[i].is_constant() && ends[i].is_constant()) {
+      fixed_starts[i] = starts[i].hint();
+      fixed_ends[i] = ends[i].hint();
+      continue;
+    }
+    const Dim count = ends[i] - starts[i];
+    if (!count.is_constant() || count.hint() <= 0 || (*steps)[i] != 1) return;
+    moving.push_back({(*axes)[i], count.hint(), i, std::ssize(starts)});
+  }
+  ValueId x = editor.insert(
+      id, op::Slice{},
+      {inputs[0], editor.integers(id, fixed_starts), editor.integers(id, fixed_ends), inputs[3], inputs[4]});
+  for (const op::SliceAt& slice : moving) x = editor.insert(id, slice, {x, inputs[1]});
+  editor.replace(id, op::Identity{}, {x, inputs[1], inputs[2]});
+}
+
+}  // namespace
+
+void guess_slice_sizes(GraphEditor& editor) {
+  Formulas formulas(editor);
+  for (NodeId id = 0, end = static_cast<NodeId>(editor.graph().nodes.size()); id < end; ++id) {
+    try {
+      if (editor.graph().nodes[id].op.is<op::Slice>()) fix_size(editor, formulas, id);
+    } catch (const Error&) {
+      continue;  // A bound that overflows has no fixed size.
+    }
+  }
+}
+
+}  // namespace tickgraph
