@@ -3,6 +3,7 @@
 #include <tickgraph/runtime/cpu/cpu_backend.h>
 #include <tickgraph/runtime/cpu/executor.h>
 #include <tickgraph/runtime/cpu/routines.h>
+#include <tickgraph/runtime/cpu/sweep.h>
 #include <tickgraph/runtime/cpu/thread_pool.h>
 
 namespace tickgraph::cpu {
@@ -39,8 +40,13 @@ class CpuBackend final : public Backend {
         allocator_(host_resource(), options.memory_limit),
         machine_{routines(), pool_, allocator_, options.threads, options.precision} {}
 
-  bool takes(const Program& /*program*/, const Work& work) const override {
-    return std::holds_alternative<Kernel>(work);
+  bool takes(const Program& program, const Work& work) const override {
+    const auto is_float = [&](const View& view) { return program.type_of(view) == DataType::Float32; };
+    if (const auto* matmul = std::get_if<MatMulStep>(&work)) return is_float(matmul->out);
+    if (const auto* conv = std::get_if<ConvStep>(&work)) return is_float(conv->out) && conv->axes.size() < kSweepAxes;
+    if (const auto* pool = std::get_if<PoolStep>(&work)) return is_float(pool->out) && pool->axes.size() < kSweepAxes;
+    if (const auto* layer = std::get_if<RecurrentStep>(&work)) return is_float(layer->y);
+    return true;
   }
 
   std::unique_ptr<DeviceProgram> compile(const Program& program, ConstantCache& constants) override {

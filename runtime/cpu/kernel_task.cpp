@@ -59,7 +59,7 @@ class TiledTask final : public Task {
 
   void run(Context& context) const override {
     Fault fault;
-    pool_.for_each(parts_, [&](int64_t part, int thread) {
+    pool_.for_each(parts_, true, [&](int64_t part, int thread) {
       std::byte* registers = context.scratch() + thread * thread_bytes_;
       auto* bases = reinterpret_cast<uintptr_t*>(registers + program_.register_bytes);
       bases[kAbsoluteBase] = 0;

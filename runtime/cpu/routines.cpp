@@ -12,8 +12,8 @@ std::atomic<SimdTarget>& chosen_target() {
 
 Routines collect(SimdTarget target, std::string_view name) {
   Routines routines{.name = name};
-  simd::add_arithmetic(target, routines);
-  simd::add_moves(target, routines);
+  for (const auto add : {simd::add_arithmetic, simd::add_moves, simd::add_products, simd::add_windows, simd::add_cells})
+ add(target, routines);
   return routines;
 }
 

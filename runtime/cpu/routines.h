@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <tickgraph/runtime/cpu/instruction.h>
+#include <tickgraph/runtime/cpu/product.h>
 
 namespace tickgraph::cpu {
 
@@ -27,6 +28,19 @@ struct Routines {
   std::array<Operation, 2> fill{};
   /// For 4-byte elements that have adjacent rows on one side and adjacent columns on the other.
   Operation transpose = nullptr;
+
+  int64_t panel_width = 0;
+  void (*multiply)(const Product& product) = nullptr;
+  void (*dot)(const Dots& dots) = nullptr;
+  /// Copies a matrix to rows of whole vectors, padded with zeros. `factors` has one for each column, or is null.
+  void (*pack)(const Matrix& from, const float* factors, float* to, int64_t to_stride) = nullptr;
+
+  void (*slide)(const ChannelWindow& window) = nullptr;
+  void (*copy_pixels)(const PixelCopy& copy) = nullptr;
+  void (*fill_floats)(float* to, int64_t count, float value) = nullptr;
+
+  /// `units` starts on a whole vector. If it is not all of them, `times` must be one step.
+  void (*recur)(const Recurrence& layer, Range times, Range rows, Range units) = nullptr;
 };
 
 /// Those that this processor can run, the best last.
@@ -39,6 +53,9 @@ namespace simd {
 
 void add_arithmetic(SimdTarget target, Routines& routines);
 void add_moves(SimdTarget target, Routines& routines);
+void add_products(SimdTarget target, Routines& routines);
+void add_windows(SimdTarget target, Routines& routines);
+void add_cells(SimdTarget target, Routines& routines);
 
 }  // namespace simd
 }  // namespace tickgraph::cpu

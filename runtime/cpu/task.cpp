@@ -1,3 +1,4 @@
+#include <tickgraph/runtime/cpu/routines.h>
 #include <tickgraph/runtime/cpu/task.h>
 
 namespace tickgraph::cpu {
@@ -7,6 +8,19 @@ int Machine::threads_for(double cycles) const {
   constexpr double kCyclesPerThread = 30'000;
   return static_cast<int>(std::clamp<double>(cycles / kCyclesPerThread, 1, threads));
 }
+
+int Machine::threads_for_product(int64_t count, int64_t rows, int64_t depth, int64_t columns) const {
+  // Fetching a vector of weights takes about as long as using it on this many rows.
+  constexpr double kRowsPerFetch = 3;
+  return threads_for(static_cast<double>(count) * std::max(static_cast<double>(rows), kRowsPerFetch) *
+                     static_cast<double>(depth * divide_up(columns, routines.lanes)));
+}
+
+BoundEpilogue::BoundEpilogue(const Plan& plan, const Epilogue& epilogue)
+    : bias(address_of(plan, epilogue.bias)),
+      addend(address_of(plan, epilogue.addend)),
+      low(static_cast<float>(epilogue.low)),
+      high(static_cast<float>(epilogue.high)) {}
 
 Address address_of(const Plan& plan, BufferId buffer) {
   const Placement& placement = plan.placements[buffer];

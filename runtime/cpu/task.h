@@ -6,6 +6,7 @@
 
 #include <tickgraph/runtime/backend.h>
 #include <tickgraph/runtime/cpu/address.h>
+#include <tickgraph/runtime/cpu/product.h>
 
 namespace tickgraph::cpu {
 
@@ -22,7 +23,12 @@ struct Machine {
 
   /// How many threads are worth using on work that takes one core about this long.
   int threads_for(double cycles) const;
+  /// The same for `count` products of matrices.
+  int threads_for_product(int64_t count, int64_t rows, int64_t depth, int64_t columns) const;
 };
+
+/// Enough rows of a product to hide the time that its weights take to arrive.
+inline constexpr int64_t kRowsPerJob = 256;
 
 /// What a task is given by the session that runs it.
 struct Context {
@@ -60,9 +66,32 @@ struct Preparation {
 };
 
 TaskMaker prepare(const Preparation& with, const Kernel& kernel);
+TaskMaker prepare(const Preparation& with, const MatMulStep& step);
+TaskMaker prepare(const Preparation& with, const ConvStep& step);
+TaskMaker prepare(const Preparation& with, const PoolStep& step);
+TaskMaker prepare(const Preparation& with, const RecurrentStep& step);
 
 Address address_of(const Plan& plan, BufferId buffer);
 /// Of its first element. Null for a view that is none.
 Address address_of(const Plan& plan, const View& view);
+
+/// An Epilogue bound to its sizes, less the scale.
+struct BoundEpilogue {
+  BoundEpilogue(const Plan& plan, const Epilogue& epilogue);
+
+  /// The caller fills in the rest, the addend's strides included.
+  Results results(const Context& context, int64_t addend_offset) const {
+    const auto* terms = context.at<const float>(addend);
+    return {.addend = {terms != nullptr ? terms + addend_offset : nullptr},
+            .bias = context.at<float>(bias),
+            .low = low,
+            .high = high};
+  }
+
+  Address bias;
+  Address addend;
+  float low;
+  float high;
+};
 
 }  // namespace tickgraph::cpu

@@ -23,8 +23,13 @@ class ThreadPool {
 
   /// Calls `body(item, thread)` for each item below `count`, and returns when all have ended. Calls that
   /// overlap have different values of `thread`, all below `threads()`. `body` must not throw.
+  /// Unless the work is `shared`, the caller does it all as thread 0.
   template <class Body>
-  void for_each(int64_t count, const Body& body) {
+  void for_each(int64_t count, bool shared, const Body& body) {
+    if (!shared || count == 1) {
+      for (int64_t item = 0; item < count; ++item) body(item, 0);
+      return;
+    }
     run(count, &body, [](const void* closure, int64_t item, int thread) {
       (*static_cast<const Body*>(closure))(item, thread);
     });

@@ -23,12 +23,23 @@ inline constexpr int64_t kLanes = HWY_MAX_LANES_D(Floats);
 HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
+
+/// Without masks, a part of a vector takes too many instructions to repeat them at every use.
+#undef TICKGRAPH_INLINE_IF_MASKED
+#if HWY_TARGET <= HWY_AVX3
+#define TICKGRAPH_INLINE_IF_MASKED HWY_INLINE
+#else
+#define TICKGRAPH_INLINE_IF_MASKED [[gnu::noinline, gnu::cold]] inline
+#endif
+TICKGRAPH_INLINE_IF_MASKED Vector load_part(const float* from, int64_t count) { return hn::LoadN(kFloats, from, count); }
+TICKGRAPH_INLINE_IF_MASKED void store_part(Vector value, float* to, int64_t count) { hn::StoreN(value, kFloats, to, count); }
+
 /// These touch `count` elements, or a whole vector if that is fewer. Lanes past them load as zero.
 HWY_INLINE Vector load(const float* from, int64_t count) {
-  return count >= kLanes ? load(from) : hn::LoadN(kFloats, from, count);
+  return count >= kLanes ? load(from) : load_part(from, count);
 }
 HWY_INLINE void store(Vector value, float* to, int64_t count) {
-  count >= kLanes ? store(value, to) : hn::StoreN(value, kFloats, to, count);
+  count >= kLanes ? store(value, to) : store_part(value, to, count);
 }
 
 /// Limits `x`, and passes a NaN in it on. x86 gives its second operand when they are unordered.

@@ -1,0 +1,51 @@
+#include <tickgraph/runtime/cpu/batch.h>
+
+namespace tickgraph::cpu {
+
+Batch::Batch(const Plan& plan, const MatMulStep& step) {
+  const size_t row_axis = step.out.rank() - 2;
+  const auto stride = [&](const View& view, size_t axis) { return view ? plan.sizes(view.strides[axis]) : 0; };
+  const auto bind = [&](const View& view) {
+    return Matrices{address_of(plan, view), stride(view, row_axis), stride(view, row_axis + 1)};
+  };
+  rows = plan.sizes(step.out.shape[row_axis]);
+  depth = plan.sizes(step.a.shape.back());
+  columns = plan.sizes(step.out.shape.back());
+  a = bind(step.a);
+  b = bind(step.b);
+  out = bind(step.out);
+  addend = bind(step.epilogue.addend);
+  for (size_t axis = row_axis; axis-- > 0;) {
+    const int64_t extent = plan.sizes(step.out.shape[axis]);
+    count *= extent;
+    axes_.push_back(
+        {extent, {stride(step.a, axis), stride(step.b, axis), stride(step.out, axis), stride(step.epilogue.addend, axis)}});
+  }
+}
+
+Split Split::of(const Batch& batch, int threads, int64_t most_rows, int64_t panel_width) {
+  constexpr int64_t kFewestRows = 6;
+  Split split{threads, divide_up(batch.rows, most_rows)};
+  const int64_t panels = divide_up(batch.columns, panel_width);
+  const auto evenness = [&](const Split& way) {
+    const auto fill = [](int64_t items, int64_t parts) {
+      return static_cast<double>(items) / static_cast<double>(divide_up(items, parts) * parts);
+    };
+    return fill(batch.count * way.row_parts * way.column_parts, threads) * fill(panels, way.column_parts);
+  };
+  // Threads that divide the columns share the rows, and the reverse: it is cheaper to share the smaller.
+  Split best = split;
+  for (int64_t tries = 0; tries < 4 * threads && evenness(best) < 0.95; ++tries) {
+    const bool rows_divide = batch.rows / (split.row_parts + 1) >= kFewestRows;
+    if (split.column_parts < panels && split.column_parts < threads &&
+        (!rows_divide || batch.columns / split.column_parts >= batch.rows / split.row_parts)) {
+      ++split.column_parts;
+    } else if (rows_divide) {
+      ++split.row_parts;
+    }
+    if (evenness(split) > evenness(best)) best = split;
+  }
+  return best;
+}
+
+}  // namespace tickgraph::cpu

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+
+#include <tickgraph/runtime/cpu/task.h>
+
+namespace tickgraph::cpu {
+
+/// A view on a stack of matrices, bound to its sizes. Strides count elements.
+struct Matrices {
+  Address first;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+};
+
+/// A MatMulStep bound to its sizes.
+class Batch {
+ public:
+  Batch(const Plan& plan, const MatMulStep& step);
+
+  /// Where one product's matrices start, in elements from the first product's.
+  struct Offsets {
+    int64_t a = 0;
+    int64_t b = 0;
+    int64_t out = 0;
+    int64_t addend = 0;
+  };
+  Offsets offsets(int64_t index) const {
+    Offsets result;
+    for (auto axis = axes_.begin(); index > 0; index /= axis->extent, ++axis) {
+      const int64_t position = index % axis->extent;
+      result.a += position * axis->strides.a;
+      result.b += position * axis->strides.b;
+      result.out += position * axis->strides.out;
+      result.addend += position * axis->strides.addend;
+    }
+    return result;
+  }
+
+  int64_t count = 1;
+  int64_t rows = 0;
+  int64_t depth = 0;
+  int64_t columns = 0;
+  Matrices a;
+  Matrices b;
+  Matrices out;
+  Matrices addend;
+
+ private:
+  struct Axis {
+    int64_t extent = 1;
+    Offsets strides;
+  };
+  /// The last first.
+  std::vector<Axis> axes_;
+};
+
+/// How a batch of products is cut into jobs.
+struct Split {
+  int threads = 1;
+  int64_t row_parts = 1;
+  int64_t column_parts = 1;
+
+  /// Parts have at most `most_rows` rows, and whole panels. More are made if the threads need them.
+  static Split of(const Batch& batch, int threads, int64_t most_rows, int64_t panel_width);
+};
+
+}  // namespace tickgraph::cpu

@@ -1,0 +1,164 @@
+#include <tickgraph/base/checked.h>
+#include <tickgraph/runtime/cpu/batch.h>
+#include <tickgraph/runtime/cpu/thread_pool.h>
+#include <tickgraph/runtime/cpu/weights.h>
+
+namespace tickgraph::cpu {
+namespace {
+
+/// With more rows than this, a copy of `b` pays for itself.
+constexpr int64_t kMostRowsInPlace = 12;
+/// A copy of `b` is made again for each part of the rows.
+constexpr int64_t kMostRowsPerCopy = 1536;
+
+class FloatProductTask : public Task {
+ protected:
+  FloatProductTask(const Machine& machine, const Plan& plan, const MatMulStep& step)
+      : machine_(machine),
+        batch_(plan, step),
+        epilogue_(plan, step.epilogue),
+        factors_(step.epilogue.scale.defined() ? step.epilogue.scale.data<float>() : nullptr) {}
+
+  const Machine& machine_;
+  Batch batch_;
+  BoundEpilogue epilogue_;
+  const float* factors_;
+};
+
+/// For a result with one row or one column, whose operands both have their summed axis adjacent.
+class DotTask final : public FloatProductTask {
+ public:
+  DotTask(const Machine& machine, const Plan& plan, const MatMulStep& step)
+      : FloatProductTask(machine, plan, step), length_(batch_.rows * batch_.columns) {
+    const int threads = machine.threads_for_product(batch_.count, 1, batch_.depth, length_);
+    parts_ = std::min(length_, divide_up(threads, batch_.count));
+    threaded_ = threads > 1;
+  }
+
+  void run(Context& context) const override {
+    machine_.pool.for_each(batch_.count * parts_, threaded_, [&](int64_t job, int /*thread*/) {
+      const Batch::Offsets at = batch_.offsets(job / parts_);
+      const Range range = Range::part(job % parts_, parts_, length_);
+      const bool down = batch_.columns == 1;
+      const auto along = [&]<class T>(T* first, int64_t offset, int64_t row_stride, int64_t column_stride) {
+        const int64_t stride = down ? row_stride : column_stride;
+        return first != nullptr ? Rows<T>{first + offset + range.first * stride, stride} : Rows<T>{};
+      };
+      const float* a = context.at<float>(batch_.a.first) + at.a;
+      const float* b = context.at<float>(batch_.b.first) + at.b;
+      const Rows<const float> rows = along(down ? a : b, 0, batch_.a.row_stride, batch_.b.column_stride);
+      machine_.routines.dot(
+          {.matrix = {rows.first, range.size(), batch_.depth, rows.stride, 1},
+           .vector = down ? b : a,
+           .factor = along(factors_, 0, 0, 1),
+           .bias = along(context.at<const float>(epilogue_.bias), 0, 0, 1),
+           .addend = along(context.at<const float>(epilogue_.addend), at.addend, batch_.addend.row_stride, 1),
+           .out = along(context.at<float>(batch_.out.first), at.out, batch_.out.row_stride, 1),
+           .low = epilogue_.low,
+           .high = epilogue_.high});
+    });
+  }
+  std::string name() const override { return "dot products"; }
+
+ private:
+  int64_t length_;
+  int64_t parts_ = 1;
+  bool threaded_ = false;
+};
+
+class MatMulTask final : public FloatProductTask {
+ public:
+  /// `weights` is null unless `b` was packed beforehand.
+  MatMulTask(const Machine& machine, const Plan& plan, const MatMulStep& step, const Weights* weights)
+      : FloatProductTask(machine, plan, step), weights_(weights), segment_{.depth = batch_.depth} {
+    const int64_t width = machine.routines.panel_width;
+    split_ = Split::of(batch_, machine.threads_for_product(batch_.count, batch_.rows, batch_.depth, batch_.columns),
+                       weights != nullptr ? kRowsPerJob : kMostRowsPerCopy, width);
+    in_place_ = batch_.rows <= kMostRowsInPlace && batch_.b.column_stride == 1 && factors_ == nullptr;
+    if (weights == nullptr) panel_bytes_ = round_up(batch_.depth * width * sizeof(float), kBufferAlignment);
+  }
+
+  void run(Context& context) const override {
+    const int64_t parts = split_.row_parts * split_.column_parts;
+    if (batch_.count * parts == 1) return multiply(context, {}, {0, batch_.rows}, {0, batch_.columns}, 0);
+    machine_.pool.for_each(batch_.count * parts, split_.threads > 1, [&](int64_t job, int thread) {
+      multiply(context, batch_.offsets(job / parts),
+               Range::part(job % parts / split_.column_parts, split_.row_parts, batch_.rows),
+               Range::part(job % split_.column_parts, split_.column_parts, batch_.columns, machine_.routines.panel_width),
+               thread);
+    });
+  }
+  std::string name() const override { return weights_ != nullptr ? "matmul, packed weights" : "matmul"; }
+  size_t scratch_bytes() const override { return panel_bytes_ * (split_.threads > 1 ? machine_.threads : 1); }
+
+ private:
+  void multiply(const Context& context, const Batch::Offsets& at, Range rows, Range columns, int thread) const {
+    const Routines& routines = machine_.routines;
+    const Matrices& a = batch_.a;
+    Results results = epilogue_.results(context, at.addend + rows.first * batch_.addend.row_stride);
+    results.rows = rows.size();
+    results.out = {context.at<float>(batch_.out.first) + at.out + rows.first * batch_.out.row_stride,
+                   batch_.out.row_stride};
+    results.addend.stride = batch_.addend.row_stride;
+    Product product{.in = {context.at<float>(a.first) + at.a + rows.first * a.row_stride, a.row_stride},
+                    .in_step = a.column_stride,
+                    .segments = {&segment_, 1},
+                    .depth = batch_.depth,
+                    .results = results.of_columns(columns.first, columns.size())};
+    if (weights_ != nullptr) {
+      product.weights = weights_->get<float>(context, {}) + columns.first * batch_.depth;
+      product.streams = true;
+      return routines.multiply(product);
+    }
+    const Matrices& b = batch_.b;
+    auto* panel = reinterpret_cast<float*>(context.scratch() + thread * panel_bytes_);
+    for (int64_t column = columns.first; column < columns.end; column += routines.panel_width) {
+      const int64_t width = std::min(routines.panel_width, columns.end - column);
+      const float* first = context.at<float>(b.first) + at.b + column * b.column_stride;
+      const bool copies = !in_place_ || width % routines.lanes != 0;
+      if (copies) {
+        routines.pack({first, batch_.depth, width, b.row_stride, b.column_stride},
+                      factors_ != nullptr ? factors_ + column : nullptr, panel, round_up(width, routines.lanes));
+      }
+      product.weights = copies ? panel : first;
+      product.weight_stride = copies ? 0 : b.row_stride;
+      product.results = results.of_columns(column, width);
+      routines.multiply(product);
+    }
+  }
+
+  const Weights* weights_;
+  Segment segment_;
+  Split split_;
+  bool in_place_ = false;
+  size_t panel_bytes_ = 0;
+};
+
+/// Vectors that run along the summed axis are worth adding up only if they are mostly full.
+bool suits_dots(const MatMulStep& step, const Routines& routines) {
+  const size_t row_axis = step.out.rank() - 2;
+  return step.a.strides.back().same(1) && step.b.strides[row_axis].same(1) &&
+         step.a.shape.back().hint() >= routines.lanes / 2;
+}
+
+}  // namespace
+
+TaskMaker prepare(const Preparation& with, const MatMulStep& step) {
+  const Machine& machine = with.machine;
+  const bool dots = suits_dots(step, machine.routines);
+  std::optional<Weights> weights;
+  if (step.b.rank() == 2 && is_fixed(with.program, step.b) && !(dots && step.b.shape.back().same(1))) {
+    const WeightLayout layout{.depth = step.b.shape[0].hint(),
+                              .depth_stride = step.b.strides[0].hint(),
+                              .columns = step.b.shape[1].hint(),
+                              .column_stride = step.b.strides[1].hint()};
+    weights = pack_panels(with, step.b, layout, machine.routines.panel_width, step.epilogue.scale);
+  }
+  return [&machine, step, dots, weights](const Plan& plan) -> std::unique_ptr<Task> {
+    const bool is_vector = plan.sizes(step.out.shape.back()) == 1 || plan.sizes(step.out.shape.end()[-2]) == 1;
+    if (dots && is_vector && !weights) return std::make_unique<DotTask>(machine, plan, step);
+    return std::make_unique<MatMulTask>(machine, plan, step, weights ? &*weights : nullptr);
+  };
+}
+
+}  // namespace tickgraph::cpu

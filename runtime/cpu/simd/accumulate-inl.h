@@ -1,0 +1,122 @@
+// Included once for each target, as Highway's own headers are.
+#if defined(TICKGRAPH_SIMD_ACCUMULATE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TICKGRAPH_SIMD_ACCUMULATE_INL_H
+#undef TICKGRAPH_SIMD_ACCUMULATE_INL_H
+#else
+#define TICKGRAPH_SIMD_ACCUMULATE_INL_H
+#endif
+
+#include <tickgraph/runtime/cpu/product.h>
+#include <tickgraph/runtime/cpu/simd/vector-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tickgraph::cpu::simd::HWY_NAMESPACE {
+
+/// Visits rows in order, line by line.
+template <class T>
+class RowCursor {
+ public:
+  HWY_INLINE RowCursor(const Rows<T>& rows, int64_t line_length)
+      : row_(rows.first), line_(rows.first), rows_(rows), line_length_(line_length), left_(line_length) {}
+
+  HWY_INLINE T* next() {
+    if (left_ == 0) [[unlikely]] {
+      row_ = line_ += rows_.line_stride;
+      left_ = line_length_;
+    }
+    --left_;
+    return std::exchange(row_, row_ + rows_.stride);
+  }
+
+  template <int kCount>
+  HWY_INLINE void next(T* (&rows)[kCount]) {
+    if (left_ >= kCount) [[likely]] {
+      left_ -= kCount;
+      HWY_UNROLL(8)
+      for (T*& row : rows) row = std::exchange(row_, row_ + rows_.stride);
+    } else {
+      for (T*& row : rows) row = next();
+    }
+  }
+
+ private:
+  T* row_;
+  T* line_;
+  const Rows<T>& rows_;
+  int64_t line_length_;
+  int64_t left_;
+};
+
+/// Memory to bring nearer while other work goes on, `step` bytes for each row of weights that is used.
+struct Lookahead {
+  const char* next = nullptr;
+  int64_t step = 0;
+};
+
+/// A block of sums that stays in registers.
+template <int kRows, int kVectors>
+struct Sums {
+  /// A block too small to keep the multipliers busy takes turns between several sets of sums.
+  static constexpr int kSets = kRows * kVectors <= 2 ? 4 : kRows * kVectors <= 4 ? 2 : 1;
+
+  Vector sets[kSets][kRows][kVectors];
+
+  template <class First>
+  HWY_INLINE explicit Sums(const First& first) {
+    HWY_UNROLL(32)
+    for (int i = 0; i < kSets * kRows * kVectors; ++i) {
+      const int set = i / (kRows * kVectors);
+      sets[set][i / kVectors % kRows][i % kVectors] = set == 0 ? first(i % kVectors) : splat(0);
+    }
+  }
+
+  /// Adds `depth` elements of each row, from `offset` on and `step` apart, times as many rows of weights.
+  HWY_INLINE void add(const float* const (&rows)[kRows], int64_t offset, int64_t step, int64_t depth,
+                      const float* weights, int64_t weight_stride, Lookahead& ahead) {
+    const float* const end = weights + depth * weight_stride;
+    if constexpr (kSets > 1) {
+      for (; depth >= kSets; depth -= kSets) {
+        HWY_UNROLL(4)
+        for (int set = 0; set < kSets; ++set, offset += step, weights += weight_stride)
+          add_row(sets[set], rows, offset, weights);
+      }
+    }
+    for (; weights != end; offset += step, weights += weight_stride) {
+      if constexpr (kSets == 1) {
+        __builtin_prefetch(ahead.next, 0, 2);
+        ahead.next += ahead.step;
+      }
+      add_row(sets[0], rows, offset, weights);
+    }
+  }
+
+  HWY_INLINE Vector at(int row, int vector) const {
+    const auto set = [&](int index) TICKGRAPH_INLINE_LAMBDA { return sets[index % kSets][row][vector]; };
+    if constexpr (kSets == 4) return hn::Add(hn::Add(set(0), set(1)), hn::Add(set(2), set(3)));
+    return kSets == 2 ? hn::Add(set(0), set(1)) : set(0);
+  }
+
+ private:
+  static HWY_INLINE void add_row(Vector (&sums)[kRows][kVectors], const float* const (&rows)[kRows],
+                                 int64_t offset, const float* weights) {
+    Vector factors[kVectors];
+    HWY_UNROLL(4)
+    for (int vector = 0; vector < kVectors; ++vector) factors[vector] = load(weights + vector * kLanes);
+    HWY_UNROLL(8)
+    for (int row = 0; row < kRows; ++row) {
+      const Vector x = splat(rows[row][offset]);
+      HWY_UNROLL(4)
+      for (int vector = 0; vector < kVectors; ++vector)
+        sums[row][vector] = hn::MulAdd(x, factors[vector], sums[row][vector]);
+    }
+  }
+};
+
+/// The widest panel, and the most rows, whose sums leave registers for the operands.
+inline constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+constexpr int most_rows(int vectors) { return vectors == kPanelVectors ? 6 : 8; }
+
+}  // namespace tickgraph::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,178 @@
+#include <numeric>
+
+#include <tickgraph/base/checked.h>
+#include <tickgraph/runtime/cpu/sweep.h>
+
+namespace tickgraph::cpu {
+namespace {
+
+/// A box is no wider than this if it has several lines, so that it overlaps its neighbours little.
+constexpr int64_t kLongestLine = 64;
+
+void add_tap(SweepAxis& axis, int64_t index, int64_t offset) {
+  if (offset < axis.input_extent && offset + (axis.positions - 1) * axis.stride >= 0)
+    axis.taps.push_back({index, offset});
+}
+
+std::vector<SweepAxis> phases_of(const Plan& plan, const op::WindowAxis& window, int64_t input_extent,
+                                 bool transposed) {
+  const int64_t outputs = plan.sizes(window.output);
+  const int64_t pad = plan.sizes(window.pad_before);
+  std::vector<SweepAxis> phases(transposed ? std::min(window.stride, outputs) : 1,
+                                {outputs, window.stride, window.kernel, {}, input_extent, outputs});
+  for (int64_t phase = 0; phase < std::ssize(phases); ++phase) {
+    SweepAxis& axis = phases[phase];
+    if (transposed) {
+      axis.positions = divide_up(outputs - phase, window.stride);
+      axis.out_first = phase;
+      axis.out_step = std::exchange(axis.stride, 1);
+    }
+    for (int64_t tap = 0; tap < window.kernel; ++tap) {
+      const int64_t reach = tap * window.dilation - pad;
+      if (!transposed) add_tap(axis, tap, reach);
+      if (transposed && (phase - reach) % window.stride == 0) add_tap(axis, tap, (phase - reach) / window.stride);
+    }
+  }
+  return phases;
+}
+
+}  // namespace
+
+std::vector<SweepAxes> sweeps_of(const Plan& plan, const View& x, std::span<const op::WindowAxis> axes,
+                                 bool transposed) {
+  const int64_t images = plan.sizes(x.shape[0]);
+  std::vector<SweepAxes> sweeps(1);
+  sweeps[0][0] = {.positions = images, .input_extent = images, .output_extent = images};
+  for (size_t i = 0; i < axes.size(); ++i) {
+    std::vector<SweepAxes> combined;
+    for (const SweepAxis& phase : phases_of(plan, axes[i], plan.sizes(x.shape[1 + i]), transposed)) {
+      for (const SweepAxes& sweep : sweeps) combined.emplace_back(sweep)[kSweepAxes - axes.size() + i] = phase;
+    }
+    sweeps = std::move(combined);
+  }
+  return sweeps;
+}
+
+Sweep::Sweep(SweepAxes axes, const Options& options) : options_(options) {
+  for (size_t i = 0; i < kSweepAxes; ++i) axes_[i] = {std::move(axes[i])};
+  choose_chunks();
+  bool copies = options.padded_channels != options.channels;
+  Point input_extents;
+  Point copy_extents;
+  int64_t out_stride = 1;
+  for (size_t i = kSweepAxes; i-- > 0;) {
+    Axis& axis = axes_[i];
+    if (!axis.taps.empty()) std::tie(axis.low, axis.high) = std::minmax(axis.taps.front().offset, axis.taps.back().offset);
+    int64_t step = axis.chunk > 1 ? axis.stride : 0;
+    for (const auto& tap : axis.taps) step = std::gcd(step, tap.offset - axis.low);
+    axis.step = std::max<int64_t>(step, 1);
+    copies = copies || axis.low < 0 || (axis.positions - 1) * axis.stride + axis.high >= axis.input_extent;
+    input_extents[i] = axis.input_extent;
+    copy_extents[i] = axis.cells(axis.chunk);
+    out_strides_[i] = std::exchange(out_stride, out_stride * axis.output_extent);
+    boxes_ *= axis.chunks;
+  }
+  input_ = lay_out(input_extents, options.channels, false);
+  if (!copies) return;
+  copy_ = lay_out(copy_extents, options.padded_channels, true);
+  copy_bytes_ = round_up(copy_.cell_strides[0] * copy_extents[0] * sizeof(float), kBufferAlignment);
+}
+
+void Sweep::choose_chunks() {
+  const auto next_long_axis = [&](size_t before) {
+    for (size_t i = before; i-- > 0;)
+      if (axes_[i].positions > 1) return i;
+    return std::min(before, kSweepAxes - 1);
+  };
+  row_axis_ = next_long_axis(kSweepAxes);
+  line_axis_ = next_long_axis(row_axis_);
+  int64_t room = options_.most_positions;
+  for (size_t i = kSweepAxes; i-- > 0;) {
+    Axis& axis = axes_[i];
+    int64_t most = i == row_axis_ || i == line_axis_ ? room : 1;
+    if (i == row_axis_ && line_axis_ != i && axes_[line_axis_].taps.size() > 1) most = std::min(most, kLongestLine);
+    axis.chunk = divide_up(axis.positions, divide_up(axis.positions, most));
+    axis.chunks = divide_up(axis.positions, axis.chunk);
+    room /= axis.chunk;
+  }
+}
+
+Sweep::Layout Sweep::lay_out(const Point& extents, int64_t pixel, bool is_copy) const {
+  Layout layout;
+  int64_t stride = pixel;
+  for (size_t i = kSweepAxes; i-- > 0;) layout.cell_strides[i] = std::exchange(stride, checked_mul(stride, extents[i]));
+  std::vector<Segment> taps(1);
+  for (size_t i = 0; i < kSweepAxes; ++i) {
+    const Axis& axis = axes_[i];
+    const int64_t step = is_copy ? axis.step : 1;
+    layout.position_strides[i] = axis.stride / step * layout.cell_strides[i];
+    std::vector<Segment> finer;
+    finer.reserve(taps.size() * axis.taps.size());
+    for (const Segment& outer : taps) {
+      for (const auto& tap : axis.taps) {
+        finer.push_back({outer.offset + (tap.offset - axis.low) / step * layout.cell_strides[i],
+                         outer.weight_row * axis.kernel + tap.index * options_.depth, options_.depth});
+      }
+    }
+    taps = std::move(finer);
+  }
+  for (const Segment& tap : taps) {
+    Segment* last = layout.segments.empty() || !options_.joins_taps ? nullptr : &layout.segments.back();
+    if (last != nullptr && last->offset + last->depth == tap.offset && last->weight_row + last->depth == tap.weight_row) {
+      last->depth += tap.depth;
+    } else {
+      layout.segments.push_back(tap);
+    }
+  }
+  return layout;
+}
+
+Sweep::Box Sweep::open(int64_t index, const float* x, float* copy, const Routines& routines) const {
+  Box box{.rows = 1};
+  Point firsts;
+  Point counts;
+  int64_t start = 0;
+  bool inside = options_.padded_channels == options_.channels;
+  for (size_t i = kSweepAxes; i-- > 0;) {
+    const Axis& axis = axes_[i];
+    int64_t position = 0;
+    if (axis.chunks > 1) {
+      position = index % axis.chunks * axis.chunk;
+      index /= axis.chunks;
+    }
+    counts[i] = std::min(axis.chunk, axis.positions - position);
+    firsts[i] = position * axis.stride + axis.low;
+    inside = inside && firsts[i] >= 0 && (position + counts[i] - 1) * axis.stride + axis.high < axis.input_extent;
+    start += firsts[i] * input_.cell_strides[i];
+    box.rows *= counts[i];
+    box.out_first += (axis.out_first + position * axis.out_step) * out_strides_[i];
+  }
+  if (!inside) copy_cells(0, x, copy, firsts, counts, routines);
+  const Layout& layout = inside ? input_ : copy_;
+  box.in = {inside ? x + start : copy, layout.position_strides[row_axis_], layout.position_strides[line_axis_]};
+  box.segments = layout.segments;
+  box.line_length = counts[row_axis_];
+  box.out_stride = axes_[row_axis_].out_step * out_strides_[row_axis_];
+  box.out_line_stride = axes_[line_axis_].out_step * out_strides_[line_axis_];
+  return box;
+}
+
+void Sweep::copy_cells(size_t i, const float* from, float* to, const Point& firsts, const Point& counts,
+                       const Routines& routines) const {
+  const Axis& axis = axes_[i];
+  const int64_t cells = axis.cells(counts[i]);
+  const int64_t begin = std::clamp<int64_t>(divide_up(-firsts[i], axis.step), 0, cells);
+  const int64_t end = std::clamp(divide_up(axis.input_extent - firsts[i], axis.step), begin, cells);
+  const int64_t to_stride = copy_.cell_strides[i];
+  const int64_t from_stride = input_.cell_strides[i] * axis.step;
+  if (begin > 0) routines.fill_floats(to, begin * to_stride, options_.padding);
+  if (end < cells) routines.fill_floats(to + end * to_stride, (cells - end) * to_stride, options_.padding);
+  if (begin == end) return;
+  from += (firsts[i] + begin * axis.step) * input_.cell_strides[i];
+  to += begin * to_stride;
+  if (i + 1 == kSweepAxes) return routines.copy_pixels({from, from_stride, to, to_stride, options_.channels, end - begin});
+  for (int64_t cell = 0; cell < end - begin; ++cell)
+    copy_cells(i + 1, from + cell * from_stride, to + cell * to_stride, firsts, counts, routines);
+}
+
+}  // namespace tickgraph::cpu

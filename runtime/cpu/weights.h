@@ -1,0 +1,56 @@
+#pragma once
+
+#include <tickgraph/runtime/cpu/routines.h>
+#include <tickgraph/runtime/cpu/task.h>
+
+namespace tickgraph::cpu {
+
+/// Whether the view shows the same constant elements at every size.
+bool is_fixed(const Program& program, const View& view);
+
+/// Weights in the order in which a routine reads them. Fixed ones are packed once for all the programs of a
+/// model; any others are packed by each run, at the start of its scratch memory.
+class Weights {
+ public:
+  /// `from` is the view's first element.
+  using Pack = std::function<void(const std::byte* from, std::byte* to)>;
+
+  /// What `pack` writes may depend only on `recipe`, `scale`, the routines, and the view's layout and content.
+  Weights(const Preparation& with, const View& view, std::string_view recipe, const Tensor& scale, size_t bytes,
+          Pack pack);
+
+  size_t bytes() const { return bytes_; }
+  size_t scratch_bytes() const { return packed_ ? 0 : bytes_; }
+
+  template <class T>
+  const T* get(const Context& context, const Address& source) const {
+    if (packed_) return reinterpret_cast<const T*>(packed_->data());
+    pack_(context.at<std::byte>(source), context.scratch());
+    return reinterpret_cast<const T*>(context.scratch());
+  }
+
+ private:
+  size_t bytes_;
+  Pack pack_;
+  std::shared_ptr<const Buffer> packed_;
+};
+
+/// Where a weight tensor keeps its matrices: one for each group, with `depth` rows for each tap.
+struct WeightLayout {
+  int64_t groups = 1;
+  int64_t group_stride = 0;
+  std::vector<int64_t> tap_offsets{0};
+  int64_t depth = 1;
+  int64_t depth_stride = 0;
+  int64_t columns = 1;
+  int64_t column_stride = 0;
+
+  int64_t rows() const { return std::ssize(tap_offsets) * depth; }
+};
+
+/// Each group's matrix as panels of `width` columns, as Product describes. `scale` has one factor for each
+/// column of each group, or is undefined.
+Weights pack_panels(const Preparation& with, const View& view, const WeightLayout& layout, int64_t width,
+                    const Tensor& scale);
+
+}  // namespace tickgraph::cpu

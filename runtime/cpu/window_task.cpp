@@ -1,0 +1,267 @@
+#include <tickgraph/base/checked.h>
+#include <tickgraph/runtime/cpu/sweep.h>
+#include <tickgraph/runtime/cpu/thread_pool.h>
+#include <tickgraph/runtime/cpu/weights.h>
+
+namespace tickgraph::cpu {
+namespace {
+
+/// What a box of a window that keeps channels apart may take of the cache, in floats.
+constexpr int64_t kChannelWindowFloats = 16'384;
+
+/// Runs the boxes of a window's sweeps, each in `parts` jobs.
+class SweepTask : public Task {
+ public:
+  size_t scratch_bytes() const override { return shared_bytes_ + copy_bytes_ * (threads_ > 1 ? machine_.threads : 1); }
+
+ protected:
+  SweepTask(const Machine& machine, const Plan& plan, const View& x, const View& out, const Epilogue& epilogue,
+            const Weights* weights)
+      : machine_(machine),
+        weights_(weights),
+        x_(address_of(plan, x)),
+        out_(address_of(plan, out)),
+        epilogue_(plan, epilogue),
+        inputs_(plan.sizes(x.shape.back())),
+        outputs_(plan.sizes(out.shape.back())),
+        shared_bytes_(weights != nullptr ? weights->scratch_bytes() : 0) {
+    for (size_t axis = 0; axis + 1 < out.rank(); ++axis) pixels_ *= plan.sizes(out.shape[axis]);
+  }
+
+  void add_sweeps(std::vector<SweepAxes> sweeps, const Sweep::Options& options) {
+    for (SweepAxes& axes : sweeps)
+      copy_bytes_ = std::max(copy_bytes_, sweeps_.emplace_back(std::move(axes), options).copy_bytes());
+  }
+
+  /// Calls `body(box, results, part)`, with the results of all the channels.
+  template <class Body>
+  void for_each_box(const Context& context, int64_t parts, const Body& body) const {
+    for (const Sweep& sweep : sweeps_) {
+      machine_.pool.for_each(sweep.boxes() * parts, threads_ > 1, [&](int64_t job, int thread) {
+        auto* copy = reinterpret_cast<float*>(context.scratch() + shared_bytes_ + thread * copy_bytes_);
+        const Sweep::Box box = sweep.open(job / parts, context.at<float>(x_), copy, machine_.routines);
+        Results results = epilogue_.results(context, box.out_first * outputs_);
+        results.rows = box.rows;
+        results.line_length = box.line_length;
+        results.columns = outputs_;
+        results.out = {context.at<float>(out_) + box.out_first * outputs_, box.out_stride * outputs_,
+                       box.out_line_stride * outputs_};
+        results.addend = {results.addend.first, results.out.stride, results.out.line_stride};
+        body(box, results, job % parts);
+      });
+    }
+  }
+
+  const Machine& machine_;
+  const Weights* weights_;
+  Address x_;
+  Address out_;
+  BoundEpilogue epilogue_;
+  int64_t inputs_;
+  int64_t outputs_;
+  int64_t pixels_ = 1;
+  int threads_ = 1;
+  std::vector<Sweep> sweeps_;
+
+ private:
+  size_t shared_bytes_;
+  size_t copy_bytes_ = 0;
+};
+
+int64_t tap_count(std::span<const op::WindowAxis> axes) {
+  int64_t taps = 1;
+  for (const op::WindowAxis& axis : axes) taps *= axis.kernel;
+  return taps;
+}
+
+/// A product whose rows are the windows themselves.
+class ConvTask final : public SweepTask {
+ public:
+  ConvTask(const Machine& machine, const Plan& plan, const ConvStep& step, const Weights& weights)
+      : SweepTask(machine, plan, step.x, step.out, step.epilogue, &weights),
+        source_(address_of(plan, step.weights)),
+        groups_(step.groups),
+        group_inputs_(inputs_ / groups_),
+        group_outputs_(outputs_ / groups_),
+        depth_(group_inputs_ * tap_count(step.axes)),
+        group_panels_(divide_up(group_outputs_, machine.routines.panel_width)) {
+    threads_ = machine.threads_for_product(groups_, pixels_, depth_, group_outputs_);
+    const int64_t panels = groups_ * group_panels_;
+    const int64_t boxes_wanted = threads_ > 1 ? divide_up(2 * threads_, panels) : 1;
+    add_sweeps(sweeps_of(plan, step.x, step.axes, step.transposed),
+               {.channels = inputs_,
+                .padded_channels = inputs_,
+                .depth = group_inputs_,
+                .joins_taps = true,
+                .most_positions = std::min(kRowsPerJob, divide_up(pixels_, boxes_wanted))});
+    if (threads_ > 1) parts_ = std::min(panels, divide_up(4 * threads_, sweeps_.front().boxes()));
+  }
+
+  void run(Context& context) const override {
+    const Routines& routines = machine_.routines;
+    const auto* weights = weights_->get<float>(context, source_);
+    const int64_t padded_outputs = round_up(group_outputs_, routines.lanes);
+    for_each_box(context, parts_, [&](const Sweep::Box& box, const Results& results, int64_t part) {
+      const Range panels = Range::part(part, parts_, groups_ * group_panels_);
+      for (int64_t panel = panels.first; panel < panels.end;) {
+        const int64_t group = panel / group_panels_;
+        const int64_t end = std::min(panels.end, (group + 1) * group_panels_);
+        const int64_t column = (panel - group * group_panels_) * routines.panel_width;
+        const int64_t columns = std::min((end - panel) * routines.panel_width, group_outputs_ - column);
+        routines.multiply({.in = {box.in.first + group * group_inputs_, box.in.stride, box.in.line_stride},
+                           .segments = box.segments,
+                           .weights = weights + (group * padded_outputs + column) * depth_,
+                           .depth = depth_,
+                           .streams = true,
+                           .results = results.of_columns(group * group_outputs_ + column, columns)});
+        panel = end;
+      }
+    });
+  }
+  std::string name() const override { return "direct convolution"; }
+
+ private:
+  Address source_;
+  int64_t groups_;
+  int64_t group_inputs_;
+  int64_t group_outputs_;
+  int64_t depth_;
+  int64_t group_panels_;
+  int64_t parts_ = 1;
+};
+
+/// How many cells each window along an axis has that count towards an average.
+std::vector<float> counted_cells(const Plan& plan, const op::WindowAxis& axis, int64_t extent, op::PoolKind kind) {
+  const int64_t pad = plan.sizes(axis.pad_before);
+  const bool padded = kind == op::PoolKind::AverageWithPadding;
+  const int64_t low = padded ? -pad : 0;
+  const int64_t high = extent + (padded ? plan.sizes(axis.pad_after) : 0);
+  std::vector<float> counts(plan.sizes(axis.output));
+  for (int64_t position = 0; position < std::ssize(counts); ++position) {
+    const auto taps_before = [&](int64_t cell) {
+      return std::clamp<int64_t>(divide_up(cell - (position * axis.stride - pad), axis.dilation), 0, axis.kernel);
+    };
+    counts[position] = static_cast<float>(taps_before(high) - taps_before(low));
+  }
+  return counts;
+}
+
+/// A depthwise convolution or a pool.
+class ChannelWindowTask final : public SweepTask {
+ public:
+  ChannelWindowTask(const Machine& machine, const Plan& plan, const ConvStep& step, const Weights& weights)
+      : SweepTask(machine, plan, step.x, step.out, step.epilogue, &weights),
+        source_(address_of(plan, step.weights)) {
+    cut(sweeps_of(plan, step.x, step.axes, step.transposed), tap_count(step.axes));
+  }
+
+  ChannelWindowTask(const Machine& machine, const Plan& plan, const PoolStep& step)
+      : SweepTask(machine, plan, step.x, step.out, {}, nullptr),
+        kind_(step.kind == op::PoolKind::Max ? Kind::Max : Kind::Sum) {
+    cut(sweeps_of(plan, step.x, step.axes, false), tap_count(step.axes));
+    if (kind_ == Kind::Max) return;
+    divisors_.assign(plan.sizes(step.x.shape[0]), 1);
+    for (size_t i = 0; i < step.axes.size(); ++i) {
+      const std::vector<float> counts = counted_cells(plan, step.axes[i], plan.sizes(step.x.shape[1 + i]), step.kind);
+      for (const float outer : std::exchange(divisors_, {}))
+        for (const float count : counts) divisors_.push_back(outer * count);
+    }
+  }
+
+  void run(Context& context) const override {
+    const float* weights = weights_ != nullptr ? weights_->get<float>(context, source_) : nullptr;
+    for_each_box(context, 1, [&](const Sweep::Box& box, const Results& results, int64_t /*part*/) {
+      const float* divisors = kind_ == Kind::Sum ? &divisors_[box.out_first] : nullptr;
+      machine_.routines.slide(
+          {kind_, box.in, box.segments, weights, {divisors, box.out_stride, box.out_line_stride}, results});
+    });
+  }
+  std::string name() const override { return weights_ != nullptr ? "depthwise convolution" : "pool"; }
+
+ private:
+  using Kind = ChannelWindow::Kind;
+
+  void cut(std::vector<SweepAxes> sweeps, int64_t taps) {
+    const int64_t padded = round_up(inputs_, machine_.routines.lanes);
+    threads_ = machine_.threads_for(static_cast<double>(pixels_ * (taps + 2) * padded / machine_.routines.lanes));
+    const int64_t fits = std::max<int64_t>(kRowsPerJob, kChannelWindowFloats / padded);
+    add_sweeps(std::move(sweeps), {.channels = inputs_,
+                                   .padded_channels = padded,
+                                   .padding = kind_ == Kind::Max ? Results().low : 0,
+                                   .most_positions = std::min(fits, divide_up(pixels_, threads_))});
+  }
+
+  Kind kind_ = Kind::Weighted;
+  Address source_;
+  std::vector<float> divisors_;
+};
+
+bool is_pointwise(const ConvStep& step) {
+  for (size_t i = 0; i < step.axes.size(); ++i) {
+    const op::WindowAxis& axis = step.axes[i];
+    if (axis.kernel != 1 || axis.stride != 1 || !axis.pad_before.same(0) || !axis.output.same(step.x.shape[1 + i]))
+      return false;
+  }
+  return step.groups == 1;
+}
+
+MatMulStep as_matmul(const ConvStep& step) {
+  const Dim pixels = product(std::span(step.out.shape).first(step.out.rank() - 1));
+  const auto by_pixel = [&](const View& view) {
+    return view ? View{view.buffer, view.offset, {pixels, view.shape.back()}, {view.shape.back(), 1}} : view;
+  };
+  const View& weights = step.weights;
+  const size_t in = step.transposed ? 0 : 1;
+  MatMulStep matmul{by_pixel(step.x),
+                    {weights.buffer,
+                     weights.offset,
+                     {weights.shape[in], weights.shape[1 - in]},
+                     {weights.strides[in], weights.strides[1 - in]}},
+                    by_pixel(step.out),
+                    step.epilogue};
+  matmul.epilogue.addend = by_pixel(step.epilogue.addend);
+  return matmul;
+}
+
+WeightLayout layout_of(const ConvStep& step) {
+  const Shape shape = pinned(step.weights.shape);
+  const Shape strides = pinned(step.weights.strides);
+  const size_t in = step.transposed ? 0 : 1;
+  const std::array per_group{shape[0] / step.groups, shape[1]};
+  WeightLayout layout{.groups = step.groups,
+                      .group_stride = per_group[0] * strides[0],
+                      .depth = per_group[in],
+                      .depth_stride = strides[in],
+                      .columns = per_group[1 - in],
+                      .column_stride = strides[1 - in]};
+  for (size_t axis = 2; axis < shape.size(); ++axis) {
+    for (const int64_t outer : std::exchange(layout.tap_offsets, {}))
+      for (int64_t tap = 0; tap < shape[axis]; ++tap) layout.tap_offsets.push_back(outer + tap * strides[axis]);
+  }
+  return layout;
+}
+
+}  // namespace
+
+TaskMaker prepare(const Preparation& with, const ConvStep& step) {
+  if (is_pointwise(step)) return prepare(with, as_matmul(step));
+  const Machine& machine = with.machine;
+  WeightLayout layout = layout_of(step);
+  if (layout.depth == 1 && layout.columns == 1) {
+    layout.columns = std::exchange(layout.groups, 1);
+    layout.column_stride = layout.group_stride;
+    return [&machine, &step, weights = pack_panels(with, step.weights, layout, layout.columns, step.epilogue.scale)](
+               const Plan& plan) { return std::make_unique<ChannelWindowTask>(machine, plan, step, weights); };
+  }
+  const int64_t width = machine.routines.panel_width;
+  return [&machine, &step, weights = pack_panels(with, step.weights, layout, width, step.epilogue.scale)](
+             const Plan& plan) { return std::make_unique<ConvTask>(machine, plan, step, weights); };
+}
+
+TaskMaker prepare(const Preparation& with, const PoolStep& step) {
+  return [&machine = with.machine, &step](const Plan& plan) {
+    return std::make_unique<ChannelWindowTask>(machine, plan, step);
+  };
+}
+
+}  // namespace tickgraph::cpu
