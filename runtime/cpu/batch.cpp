@@ -4,7 +4,9 @@ namespace tickgraph::cpu {
 
 Batch::Batch(const Plan& plan, const MatMulStep& step) {
   const size_t row_axis = step.out.rank() - 2;
-  const auto stride = [&](const View& view, size_t axis) { return view ? plan.sizes(view.strides[axis]) : 0; };
+  const auto stride = [&](const View& view, size_t axis) {
+    return view ? plan.sizes(view.strides[axis]) : 0;
+  };
   const auto bind = [&](const View& view) {
     return Matrices{address_of(plan, view), stride(view, row_axis), stride(view, row_axis + 1)};
   };
@@ -18,20 +20,21 @@ Batch::Batch(const Plan& plan, const MatMulStep& step) {
   for (size_t axis = row_axis; axis-- > 0;) {
     const int64_t extent = plan.sizes(step.out.shape[axis]);
     count *= extent;
-    axes_.push_back(
-        {extent, {stride(step.a, axis), stride(step.b, axis), stride(step.out, axis), stride(step.epilogue.addend, axis)}});
+    axes_.push_back({extent,
+                     {stride(step.a, axis), stride(step.b, axis), stride(step.out, axis),
+                      stride(step.epilogue.addend, axis)}});
   }
 }
 
 Split Split::of(const Batch& batch, int threads, int64_t most_rows, int64_t panel_width) {
   constexpr int64_t kFewestRows = 6;
-  Split split{threads, divide_up(batch.rows, most_rows)};
+  Split split{threads, divide_up(batch.rows, most_rows), 1, panel_width};
   const int64_t panels = divide_up(batch.columns, panel_width);
   const auto evenness = [&](const Split& way) {
     const auto fill = [](int64_t items, int64_t parts) {
       return static_cast<double>(items) / static_cast<double>(divide_up(items, parts) * parts);
     };
-    return fill(batch.count * way.row_parts * way.column_parts, threads) * fill(panels, way.column_parts);
+    return fill(batch.count * way.parts(), threads) * fill(panels, way.column_parts);
   };
   // Threads that divide the columns share the rows, and the reverse: it is cheaper to share the smaller.
   Split best = split;

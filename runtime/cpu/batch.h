@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include <tickgraph/runtime/cpu/task.h>
 
 namespace tickgraph::cpu {
@@ -60,6 +58,21 @@ struct Split {
   int threads = 1;
   int64_t row_parts = 1;
   int64_t column_parts = 1;
+  int64_t panel_width = 1;
+
+  struct Job {
+    Batch::Offsets at;
+    Range rows;
+    Range columns;
+  };
+
+  int64_t parts() const { return row_parts * column_parts; }
+  Job job(const Batch& batch, int64_t index) const {
+    if (parts() == 1) return {batch.offsets(index), {0, batch.rows}, {0, batch.columns}};
+    return {batch.offsets(index / parts()),
+            Range::part(index % parts() / column_parts, row_parts, batch.rows),
+            Range::part(index % column_parts, column_parts, batch.columns, panel_width)};
+  }
 
   /// Parts have at most `most_rows` rows, and whole panels. More are made if the threads need them.
   static Split of(const Batch& batch, int threads, int64_t most_rows, int64_t panel_width);

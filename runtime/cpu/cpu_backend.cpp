@@ -42,9 +42,16 @@ class CpuBackend final : public Backend {
 
   bool takes(const Program& program, const Work& work) const override {
     const auto is_float = [&](const View& view) { return program.type_of(view) == DataType::Float32; };
-    if (const auto* matmul = std::get_if<MatMulStep>(&work)) return is_float(matmul->out);
-    if (const auto* conv = std::get_if<ConvStep>(&work)) return is_float(conv->out) && conv->axes.size() < kSweepAxes;
-    if (const auto* pool = std::get_if<PoolStep>(&work)) return is_float(pool->out) && pool->axes.size() < kSweepAxes;
+    const auto is_byte = [&](const View& view) {
+      return program.type_of(view) == DataType::Int8 || program.type_of(view) == DataType::UInt8;
+    };
+    if (const auto* matmul = std::get_if<MatMulStep>(&work))
+      return is_float(matmul->out) ||
+             (is_byte(matmul->a) && is_byte(matmul->b) && program.type_of(matmul->out) == DataType::Int32);
+    if (const auto* conv = std::get_if<ConvStep>(&work))
+      return is_float(conv->out) && conv->axes.size() < kSweepAxes;
+    if (const auto* pool = std::get_if<PoolStep>(&work))
+      return is_float(pool->out) && pool->axes.size() < kSweepAxes;
     if (const auto* layer = std::get_if<RecurrentStep>(&work)) return is_float(layer->y);
     return true;
   }

@@ -85,7 +85,9 @@ class CpuPlan final : public DevicePlan {
   }
 
   std::unique_ptr<Executor> instantiate(Queue& queue) const override;
-  std::string kernel_name(StepId step) const override { return tasks[step] ? tasks[step]->name() : "control"; }
+  std::string kernel_name(StepId step) const override {
+    return tasks[step] ? tasks[step]->name() : "control";
+  }
 
   /// What the scheduler needs to read a selector, a condition or a limit.
   struct ControlBuffer {
@@ -102,7 +104,8 @@ class CpuPlan final : public DevicePlan {
 /// The scheduler's StepDriver.
 class Driver {
  public:
-  Driver(const CpuPlan& plan, Context& context, Frame& frame) : plan_(plan), context_(context), frame_(frame) {}
+  Driver(const CpuPlan& plan, Context& context, Frame& frame)
+      : plan_(plan), context_(context), frame_(frame) {}
 
   bool launch(StepId step) {
     plan_.tasks[step]->run(context_);

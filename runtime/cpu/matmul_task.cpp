@@ -72,27 +72,24 @@ class MatMulTask final : public FloatProductTask {
   MatMulTask(const Machine& machine, const Plan& plan, const MatMulStep& step, const Weights* weights)
       : FloatProductTask(machine, plan, step), weights_(weights), segment_{.depth = batch_.depth} {
     const int64_t width = machine.routines.panel_width;
-    split_ = Split::of(batch_, machine.threads_for_product(batch_.count, batch_.rows, batch_.depth, batch_.columns),
+    split_ = Split::of(batch_,
+                       machine.threads_for_product(batch_.count, batch_.rows, batch_.depth, batch_.columns),
                        weights != nullptr ? kRowsPerJob : kMostRowsPerCopy, width);
     in_place_ = batch_.rows <= kMostRowsInPlace && batch_.b.column_stride == 1 && factors_ == nullptr;
     if (weights == nullptr) panel_bytes_ = round_up(batch_.depth * width * sizeof(float), kBufferAlignment);
   }
 
   void run(Context& context) const override {
-    const int64_t parts = split_.row_parts * split_.column_parts;
-    if (batch_.count * parts == 1) return multiply(context, {}, {0, batch_.rows}, {0, batch_.columns}, 0);
-    machine_.pool.for_each(batch_.count * parts, split_.threads > 1, [&](int64_t job, int thread) {
-      multiply(context, batch_.offsets(job / parts),
-               Range::part(job % parts / split_.column_parts, split_.row_parts, batch_.rows),
-               Range::part(job % split_.column_parts, split_.column_parts, batch_.columns, machine_.routines.panel_width),
-               thread);
+    machine_.pool.for_each(batch_.count * split_.parts(), split_.threads > 1, [&](int64_t job, int thread) {
+      multiply(context, split_.job(batch_, job), thread);
     });
   }
-  std::string name() const override { return weights_ != nullptr ? "matmul, packed weights" : "matmul"; }
+  std::string name() const override { return weights_ != nullptr ? "product, packed weights" : "product"; }
   size_t scratch_bytes() const override { return panel_bytes_ * (split_.threads > 1 ? machine_.threads : 1); }
 
  private:
-  void multiply(const Context& context, const Batch::Offsets& at, Range rows, Range columns, int thread) const {
+  void multiply(const Context& context, const Split::Job& job, int thread) const {
+    const auto& [at, rows, columns] = job;
     const Routines& routines = machine_.routines;
     const Matrices& a = batch_.a;
     Results results = epilogue_.results(context, at.addend + rows.first * batch_.addend.row_stride);
@@ -118,7 +115,8 @@ class MatMulTask final : public FloatProductTask {
       const bool copies = !in_place_ || width % routines.lanes != 0;
       if (copies) {
         routines.pack({first, batch_.depth, width, b.row_stride, b.column_stride},
-                      factors_ != nullptr ? factors_ + column : nullptr, panel, round_up(width, routines.lanes));
+                      factors_ != nullptr ? factors_ + column : nullptr, panel,
+                      round_up(width, routines.lanes));
       }
       product.weights = copies ? panel : first;
       product.weight_stride = copies ? 0 : b.row_stride;
@@ -144,6 +142,7 @@ bool suits_dots(const MatMulStep& step, const Routines& routines) {
 }  // namespace
 
 TaskMaker prepare(const Preparation& with, const MatMulStep& step) {
+  if (with.program.type_of(step.out) == DataType::Int32) return prepare_quantized(with, step);
   const Machine& machine = with.machine;
   const bool dots = suits_dots(step, machine.routines);
   std::optional<Weights> weights;
@@ -155,7 +154,8 @@ TaskMaker prepare(const Preparation& with, const MatMulStep& step) {
     weights = pack_panels(with, step.b, layout, machine.routines.panel_width, step.epilogue.scale);
   }
   return [&machine, step, dots, weights](const Plan& plan) -> std::unique_ptr<Task> {
-    const bool is_vector = plan.sizes(step.out.shape.back()) == 1 || plan.sizes(step.out.shape.end()[-2]) == 1;
+    const bool is_vector =
+        plan.sizes(step.out.shape.back()) == 1 || plan.sizes(step.out.shape.end()[-2]) == 1;
     if (dots && is_vector && !weights) return std::make_unique<DotTask>(machine, plan, step);
     return std::make_unique<MatMulTask>(machine, plan, step, weights ? &*weights : nullptr);
   };

@@ -10,6 +10,19 @@
 /// What the vector routines for products, windows and recurrent cells are given. Strides count elements.
 namespace tickgraph::cpu {
 
+struct Range {
+  int64_t first = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - first; }
+  /// One of `parts` nearly equal pieces of `total`, whose bounds are multiples of `grain`.
+  static Range part(int64_t index, int64_t parts, int64_t total, int64_t grain = 1) {
+    if (parts == 1) return {0, total};
+    const int64_t grains = (total + grain - 1) / grain;
+    return {grains * index / parts * grain, std::min(total, grains * (index + 1) / parts * grain)};
+  }
+};
+
 /// The rows of a matrix, or the pixels of an image: they lie `stride` apart within a line.
 template <class T>
 struct Rows {
@@ -121,17 +134,40 @@ struct Recurrence {
   Rows<float> c;
 };
 
-struct Range {
-  int64_t first = 0;
-  int64_t end = 0;
+/// Unsigned bytes times one panel of signed ones, each less its zero point. The panel has `panel_width`
+/// columns, with four rows interleaved at a time, and is followed by each column's sum as an Int32.
+struct QuantizedProduct {
+  struct RowTerms {
+    int32_t zero = 0;
+    /// Of the row less its zero point.
+    int32_t sum = 0;
+  };
 
-  int64_t size() const { return end - first; }
-  /// One of `parts` nearly equal pieces of `total`, whose bounds are multiples of `grain`.
-  static Range part(int64_t index, int64_t parts, int64_t total, int64_t grain = 1) {
-    if (parts == 1) return {0, total};
-    const int64_t grains = (total + grain - 1) / grain;
-    return {grains * index / parts * grain, std::min(total, grains * (index + 1) / parts * grain)};
-  }
+  const uint8_t* in = nullptr;
+  const RowTerms* row_terms = nullptr;
+  int64_t rows = 0;
+  /// The length and the stride of the rows: a multiple of 4.
+  int64_t padded_depth = 0;
+  const int8_t* panel = nullptr;
+  const int32_t* column_zeros = nullptr;
+  int64_t columns = 0;
+  Rows<int32_t> out;
+};
+
+/// A square of pixels of a Winograd convolution, and the 36 terms that stand for it. Channels come in whole
+/// vectors.
+struct WinogradTile {
+  static constexpr int kInputs = 6;
+  static constexpr int kOutputs = 4;
+  /// Polynomials are evaluated at 0, at infinity, and at these with either sign. They lose less than 1 and 2.
+  static constexpr float kNearPoint = 0.625F;
+  static constexpr float kFarPoint = 1.5F;
+
+  /// The part of the square that lies in the image.
+  Range lines;
+  Range pixels;
+  float* terms = nullptr;
+  int64_t term_stride = 0;
 };
 
 }  // namespace tickgraph::cpu

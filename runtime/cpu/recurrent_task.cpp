@@ -26,15 +26,17 @@ class RecurrentTask final : public Task {
         first_c_(plan, step.first_c),
         last_c_(plan, step.last_c) {
     const int64_t width = padded_ * op::gate_count(cell_);
-    unit_parts_ = std::min<int64_t>(machine.threads_for_product(1, batch_, hidden_, width), padded_ / machine.routines.lanes);
-    row_parts_ = std::min<int64_t>(machine.threads_for_product(times_, batch_, hidden_, width), batch_ / kRowsPerThread);
+    unit_parts_ = std::min<int64_t>(machine.threads_for_product(1, batch_, hidden_, width),
+                                    padded_ / machine.routines.lanes);
+    row_parts_ = std::min<int64_t>(machine.threads_for_product(times_, batch_, hidden_, width),
+                                   batch_ / kRowsPerThread);
   }
 
   void run(Context& context) const override {
     const Routines& routines = machine_.routines;
     auto* states = reinterpret_cast<float*>(context.scratch() + weights_.scratch_bytes());
     const Recurrence layer{.cell = cell_,
-                           
+
                            .hidden = hidden_,
                            .weights = weights_.get<float>(context, source_),
                            .hidden_bias = context.at<float>(hidden_bias_),
@@ -56,15 +58,19 @@ class RecurrentTask final : public Task {
     } else {
       for (int64_t time = 0; time < times_; ++time) {
         machine_.pool.for_each(unit_parts_, true, [&](int64_t part, int /*thread*/) {
-          routines.recur(layer, {time, time + 1}, {0, batch_}, Range::part(part, unit_parts_, hidden_, routines.lanes));
+          routines.recur(layer, {time, time + 1}, {0, batch_},
+                         Range::part(part, unit_parts_, hidden_, routines.lanes));
         });
       }
     }
     for (int64_t row = 0; cell_ == op::Cell::Lstm && row < batch_; ++row)
-      std::copy_n(layer.c.first + row * padded_, hidden_, context.at<float>(last_c_.first) + row * last_c_.stride);
+      std::copy_n(layer.c.first + row * padded_, hidden_,
+                  context.at<float>(last_c_.first) + row * last_c_.stride);
   }
   std::string name() const override { return "recurrent cells"; }
-  size_t scratch_bytes() const override { return weights_.scratch_bytes() + 3 * batch_ * padded_ * sizeof(float); }
+  size_t scratch_bytes() const override {
+    return weights_.scratch_bytes() + 3 * batch_ * padded_ * sizeof(float);
+  }
 
  private:
   /// A view of [T, B, ...] or [B, ...], or none.
@@ -112,7 +118,8 @@ Weights pack_gates(const Preparation& with, const RecurrentStep& step) {
       }
     }
   };
-  return {with, step.weights, "gates", {}, round_up(hidden, routines.lanes) * gates * hidden * sizeof(float), pack};
+  return {with, step.weights, "gates", {}, round_up(hidden, routines.lanes) * gates * hidden * sizeof(float),
+          pack};
 }
 
 }  // namespace

@@ -12,8 +12,9 @@ std::atomic<SimdTarget>& chosen_target() {
 
 Routines collect(SimdTarget target, std::string_view name) {
   Routines routines{.name = name};
-  for (const auto add : {simd::add_arithmetic, simd::add_moves, simd::add_products, simd::add_windows, simd::add_cells})
- add(target, routines);
+  for (const auto add : {simd::add_arithmetic, simd::add_moves, simd::add_products, simd::add_windows,
+                         simd::add_quantized, simd::add_winograd, simd::add_cells})
+    add(target, routines);
   return routines;
 }
 
@@ -30,6 +31,13 @@ std::vector<SimdTarget> simd_targets() {
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("x86-64-v3")) targets.push_back(SimdTarget::Avx2);
   if (__builtin_cpu_supports("x86-64-v4")) targets.push_back(SimdTarget::Avx512);
+  // All that Highway asks of its AVX3_DL target.
+  if (targets.back() == SimdTarget::Avx512 && __builtin_cpu_supports("avx512vnni") &&
+      __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
+      __builtin_cpu_supports("avx512bitalg") && __builtin_cpu_supports("avx512vpopcntdq") &&
+      __builtin_cpu_supports("vaes") && __builtin_cpu_supports("vpclmulqdq") &&
+      __builtin_cpu_supports("gfni"))
+    targets.push_back(SimdTarget::Avx512Vnni);
 #endif
   return targets;
 }
@@ -38,6 +46,7 @@ void choose_simd_target(SimdTarget target) { chosen_target() = target; }
 
 const Routines& routines() {
   switch (chosen_target().load()) {
+    case SimdTarget::Avx512Vnni: return collected<SimdTarget::Avx512Vnni>("AVX-512 with VNNI");
     case SimdTarget::Avx512: return collected<SimdTarget::Avx512>("AVX-512");
     case SimdTarget::Avx2: return collected<SimdTarget::Avx2>("AVX2");
     default: return collected<SimdTarget::Baseline>("128-bit vectors");

@@ -8,7 +8,7 @@
 
 namespace tickgraph::cpu {
 
-enum class SimdTarget { Baseline, Avx2, Avx512 };
+enum class SimdTarget { Baseline, Avx2, Avx512, Avx512Vnni };
 
 /// All the vector code, compiled for one instruction set. The files of simd/ fill it in.
 struct Routines {
@@ -32,8 +32,20 @@ struct Routines {
   int64_t panel_width = 0;
   void (*multiply)(const Product& product) = nullptr;
   void (*dot)(const Dots& dots) = nullptr;
-  /// Copies a matrix to rows of whole vectors, padded with zeros. `factors` has one for each column, or is null.
+  /// Copies a matrix to rows of whole vectors, padded with zeros. `factors` has one for each column, or is
+  /// null.
   void (*pack)(const Matrix& from, const float* factors, float* to, int64_t to_stride) = nullptr;
+
+  void (*multiply_bytes)(const QuantizedProduct& product) = nullptr;
+  /// Copies bytes that lie `step` apart, each XORed with `flip`, and pads them to a multiple of 4. Gives
+  /// their sum.
+  int32_t (*copy_byte_row)(const uint8_t* from, int64_t step, int64_t count, uint8_t flip,
+                           uint8_t* to) = nullptr;
+
+  /// From pixels to terms. `image` starts at the first pixel that the tile has in it.
+  void (*spread_tile)(const WinogradTile& tile, const Rows<const float>& image, int64_t channels) = nullptr;
+  /// From terms to results, whose addend has the strides of the output. False if a sum is not finite.
+  bool (*gather_tile)(const WinogradTile& tile, const Results& results) = nullptr;
 
   void (*slide)(const ChannelWindow& window) = nullptr;
   void (*copy_pixels)(const PixelCopy& copy) = nullptr;
@@ -55,6 +67,8 @@ void add_arithmetic(SimdTarget target, Routines& routines);
 void add_moves(SimdTarget target, Routines& routines);
 void add_products(SimdTarget target, Routines& routines);
 void add_windows(SimdTarget target, Routines& routines);
+void add_quantized(SimdTarget target, Routines& routines);
+void add_winograd(SimdTarget target, Routines& routines);
 void add_cells(SimdTarget target, Routines& routines);
 
 }  // namespace simd

@@ -143,7 +143,8 @@ To convert(From value) {
   } else if constexpr (kIsHalf<To>) {
     using Wide = std::conditional_t<std::is_same_v<From, float>, float, double>;
     return hwy::ConvertScalarTo<To>(static_cast<Wide>(value));
-  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                       !std::is_same_v<To, bool>) {
     using Limits = std::numeric_limits<To>;
     if (std::isnan(value)) return 0;
     if (value <= static_cast<From>(Limits::min())) return Limits::min();

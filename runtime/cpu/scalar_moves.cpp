@@ -58,8 +58,8 @@ void move_indirectly(const Instruction& instruction, const Tile& tile) {
     const auto move_run = [&](int64_t column, size_t count) {
       std::byte* other = sides.other + column * step;
       if (!tile.at<bool>(mask, row, column)) return static_cast<void>(std::memset(other, 0, count * kSize));
-      const int64_t offset =
-          tile.at<int64_t>(offsets, row, column) * kStep + instruction.column_offset(sides.memory_grid, column);
+      const int64_t offset = tile.at<int64_t>(offsets, row, column) * kStep +
+                             instruction.column_offset(sides.memory_grid, column);
       sides.copy((sides.memory + offset).template in<std::byte>(tile.bases), other, count);
     };
     const bool adjacent =
@@ -76,8 +76,8 @@ void write_positions(const Instruction& instruction, const Tile& tile) {
   const Grid in = instruction.in[0];
   const int64_t columns = tile.counts[instruction.columns];
   for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
-    const auto first =
-        static_cast<int64_t>(tile.bases[in.address.base] + in.address.offset + instruction.row_offset(in, row));
+    const auto first = static_cast<int64_t>(tile.bases[in.address.base] + in.address.offset +
+                                            instruction.row_offset(in, row));
     auto* out = tile.row<int64_t>(instruction.out, row);
     for (int64_t column = 0; column < columns; ++column)
       out[column] = first + instruction.column_offset(in, column);
@@ -104,8 +104,9 @@ Operation for_move(Move direction, size_t element_size, const Choose& choose) {
 Operation positions() { return write_positions; }
 
 Operation move(Move direction, size_t element_size) {
-  return for_move(direction, element_size,
-                  []<Move kDirection, size_t kSize>() -> Operation { return move_points<kDirection, kSize>; });
+  return for_move(direction, element_size, []<Move kDirection, size_t kSize>() -> Operation {
+    return move_points<kDirection, kSize>;
+  });
 }
 
 Operation indirect_move(Move direction, size_t element_size) {

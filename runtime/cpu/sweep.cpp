@@ -30,7 +30,8 @@ std::vector<SweepAxis> phases_of(const Plan& plan, const op::WindowAxis& window,
     for (int64_t tap = 0; tap < window.kernel; ++tap) {
       const int64_t reach = tap * window.dilation - pad;
       if (!transposed) add_tap(axis, tap, reach);
-      if (transposed && (phase - reach) % window.stride == 0) add_tap(axis, tap, (phase - reach) / window.stride);
+      if (transposed && (phase - reach) % window.stride == 0)
+        add_tap(axis, tap, (phase - reach) / window.stride);
     }
   }
   return phases;
@@ -46,7 +47,8 @@ std::vector<SweepAxes> sweeps_of(const Plan& plan, const View& x, std::span<cons
   for (size_t i = 0; i < axes.size(); ++i) {
     std::vector<SweepAxes> combined;
     for (const SweepAxis& phase : phases_of(plan, axes[i], plan.sizes(x.shape[1 + i]), transposed)) {
-      for (const SweepAxes& sweep : sweeps) combined.emplace_back(sweep)[kSweepAxes - axes.size() + i] = phase;
+      for (const SweepAxes& sweep : sweeps)
+        combined.emplace_back(sweep)[kSweepAxes - axes.size() + i] = phase;
     }
     sweeps = std::move(combined);
   }
@@ -62,7 +64,8 @@ Sweep::Sweep(SweepAxes axes, const Options& options) : options_(options) {
   int64_t out_stride = 1;
   for (size_t i = kSweepAxes; i-- > 0;) {
     Axis& axis = axes_[i];
-    if (!axis.taps.empty()) std::tie(axis.low, axis.high) = std::minmax(axis.taps.front().offset, axis.taps.back().offset);
+    if (!axis.taps.empty())
+      std::tie(axis.low, axis.high) = std::minmax(axis.taps.front().offset, axis.taps.back().offset);
     int64_t step = axis.chunk > 1 ? axis.stride : 0;
     for (const auto& tap : axis.taps) step = std::gcd(step, tap.offset - axis.low);
     axis.step = std::max<int64_t>(step, 1);
@@ -90,7 +93,8 @@ void Sweep::choose_chunks() {
   for (size_t i = kSweepAxes; i-- > 0;) {
     Axis& axis = axes_[i];
     int64_t most = i == row_axis_ || i == line_axis_ ? room : 1;
-    if (i == row_axis_ && line_axis_ != i && axes_[line_axis_].taps.size() > 1) most = std::min(most, kLongestLine);
+    if (i == row_axis_ && line_axis_ != i && axes_[line_axis_].taps.size() > 1)
+      most = std::min(most, kLongestLine);
     axis.chunk = divide_up(axis.positions, divide_up(axis.positions, most));
     axis.chunks = divide_up(axis.positions, axis.chunk);
     room /= axis.chunk;
@@ -100,7 +104,8 @@ void Sweep::choose_chunks() {
 Sweep::Layout Sweep::lay_out(const Point& extents, int64_t pixel, bool is_copy) const {
   Layout layout;
   int64_t stride = pixel;
-  for (size_t i = kSweepAxes; i-- > 0;) layout.cell_strides[i] = std::exchange(stride, checked_mul(stride, extents[i]));
+  for (size_t i = kSweepAxes; i-- > 0;)
+    layout.cell_strides[i] = std::exchange(stride, checked_mul(stride, extents[i]));
   std::vector<Segment> taps(1);
   for (size_t i = 0; i < kSweepAxes; ++i) {
     const Axis& axis = axes_[i];
@@ -118,7 +123,8 @@ Sweep::Layout Sweep::lay_out(const Point& extents, int64_t pixel, bool is_copy) 
   }
   for (const Segment& tap : taps) {
     Segment* last = layout.segments.empty() || !options_.joins_taps ? nullptr : &layout.segments.back();
-    if (last != nullptr && last->offset + last->depth == tap.offset && last->weight_row + last->depth == tap.weight_row) {
+    if (last != nullptr && last->offset + last->depth == tap.offset &&
+        last->weight_row + last->depth == tap.weight_row) {
       last->depth += tap.depth;
     } else {
       layout.segments.push_back(tap);
@@ -142,14 +148,16 @@ Sweep::Box Sweep::open(int64_t index, const float* x, float* copy, const Routine
     }
     counts[i] = std::min(axis.chunk, axis.positions - position);
     firsts[i] = position * axis.stride + axis.low;
-    inside = inside && firsts[i] >= 0 && (position + counts[i] - 1) * axis.stride + axis.high < axis.input_extent;
+    inside =
+        inside && firsts[i] >= 0 && (position + counts[i] - 1) * axis.stride + axis.high < axis.input_extent;
     start += firsts[i] * input_.cell_strides[i];
     box.rows *= counts[i];
     box.out_first += (axis.out_first + position * axis.out_step) * out_strides_[i];
   }
   if (!inside) copy_cells(0, x, copy, firsts, counts, routines);
   const Layout& layout = inside ? input_ : copy_;
-  box.in = {inside ? x + start : copy, layout.position_strides[row_axis_], layout.position_strides[line_axis_]};
+  box.in = {inside ? x + start : copy, layout.position_strides[row_axis_],
+            layout.position_strides[line_axis_]};
   box.segments = layout.segments;
   box.line_length = counts[row_axis_];
   box.out_stride = axes_[row_axis_].out_step * out_strides_[row_axis_];
@@ -170,7 +178,8 @@ void Sweep::copy_cells(size_t i, const float* from, float* to, const Point& firs
   if (begin == end) return;
   from += (firsts[i] + begin * axis.step) * input_.cell_strides[i];
   to += begin * to_stride;
-  if (i + 1 == kSweepAxes) return routines.copy_pixels({from, from_stride, to, to_stride, options_.channels, end - begin});
+  if (i + 1 == kSweepAxes)
+    return routines.copy_pixels({from, from_stride, to, to_stride, options_.channels, end - begin});
   for (int64_t cell = 0; cell < end - begin; ++cell)
     copy_cells(i + 1, from + cell * from_stride, to + cell * to_stride, firsts, counts, routines);
 }

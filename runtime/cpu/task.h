@@ -70,6 +70,9 @@ TaskMaker prepare(const Preparation& with, const MatMulStep& step);
 TaskMaker prepare(const Preparation& with, const ConvStep& step);
 TaskMaker prepare(const Preparation& with, const PoolStep& step);
 TaskMaker prepare(const Preparation& with, const RecurrentStep& step);
+TaskMaker prepare_quantized(const Preparation& with, const MatMulStep& step);
+/// Gives `direct` back unless Winograd's method suits the step.
+TaskMaker prefer_winograd(const Preparation& with, const ConvStep& step, TaskMaker direct);
 
 Address address_of(const Plan& plan, BufferId buffer);
 /// Of its first element. Null for a view that is none.

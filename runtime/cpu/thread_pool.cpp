@@ -62,7 +62,8 @@ void ThreadPool::run(int64_t count, const void* closure, Call call) {
 void ThreadPool::start_workers() {
   started_ = true;
   try {
-    for (int thread = 1; thread < threads_; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+    for (int thread = 1; thread < threads_; ++thread)
+      workers_.emplace_back([this, thread] { serve(thread); });
   } catch (const std::system_error& error) {
     log(LogLevel::Warning, "running on ", workers_.size() + 1, " of ", threads_, " threads: ", error.what());
   }

@@ -23,7 +23,8 @@ TileAssembler::TileAssembler(TileProgram& program, const Kernel& kernel, const P
       plan_(plan),
       routines_(routines),
       counts_(program.tiling.counts()),
-      full_spread_((counts_[kByRow] > 1 ? kByRow : kUniform) | (counts_[kByColumn] > 1 ? kByColumn : kUniform)),
+      full_spread_((counts_[kByRow] > 1 ? kByRow : kUniform) |
+                   (counts_[kByColumn] > 1 ? kByColumn : kUniform)),
       strides_(kernel.extents.size()) {
   program.instructions.reserve(kernel.exprs.size());
   registers_.reserve(kernel.exprs.size());

@@ -94,7 +94,8 @@ class TileCompiler {
 
   void end_pass(bool sweeps) {
     const size_t begin = program_.passes.empty() ? 0 : program_.passes.back().end;
-    if (program_.instructions.size() > begin) program_.passes.push_back({program_.instructions.size(), sweeps});
+    if (program_.instructions.size() > begin)
+      program_.passes.push_back({program_.instructions.size(), sweeps});
     for (size_t id = 0; id < states_.size(); ++id) {
       const ExprKind kind = kernel_.exprs[id].kind;
       if (kind != ExprKind::Reduce && kind != ExprKind::Constant) states_[id].value = {};
@@ -109,7 +110,8 @@ class TileCompiler {
       if (!wanted(store)) continue;
       const Place target = assembler_.memory(address_of(plan_, store.buffer), store.at,
                                              size_of(kernel_.exprs[store.value].type));
-      if (!loads_first_ && store.offset == kNone && target.regular()) states_[store.value].destination = target;
+      if (!loads_first_ && store.offset == kNone && target.regular())
+        states_[store.value].destination = target;
       targets.emplace_back(&store, target);
     }
     for (const auto& [store, target] : targets) {
@@ -188,7 +190,8 @@ class TileCompiler {
     const Place offset = expr.args[0] != kNone ? value(expr.args[0]) : fixed_place(kNoOffset);
     const Place mask = expr.args[1] != kNone ? value(expr.args[1]) : fixed_place(kNoMask);
     const Place out = result_place(id, source.spread | offset.spread | mask.spread);
-    assembler_.add(out, {source, offset, mask}).operation = scalar::indirect_move(Move::Read, out.element_size);
+    assembler_.add(out, {source, offset, mask}).operation =
+        scalar::indirect_move(Move::Read, out.element_size);
     return out;
   }
 
@@ -238,7 +241,8 @@ class TileCompiler {
   /// Whether the expression is this function of Float32 values.
   bool is_float_call(ExprId id, ScalarOp function) const {
     const Expr& expr = kernel_.exprs[id];
-    return expr.kind == ExprKind::Apply && expr.function == function && operand_type(expr) == DataType::Float32;
+    return expr.kind == ExprKind::Apply && expr.function == function &&
+           operand_type(expr) == DataType::Float32;
   }
   DataType operand_type(const Expr& expr) const {
     return kernel_.exprs[expr.args[expr.function == ScalarOp::Select ? 1 : 0]].type;
@@ -285,7 +289,8 @@ class TileCompiler {
     if (is_float_comparison(id))
       return vector_call(expr, assembler_.new_register(spread_of_arguments(expr), sizeof(int32_t)));
     const Place flags = value(id);
-    return convert(assembler_.new_register(flags.spread, sizeof(int32_t)), DataType::Int32, flags, DataType::Bool);
+    return convert(assembler_.new_register(flags.spread, sizeof(int32_t)), DataType::Int32, flags,
+                   DataType::Bool);
   }
 
   Place select(ExprId id) {

@@ -5,7 +5,8 @@ namespace tickgraph::cpu {
 
 bool is_fixed(const Program& program, const View& view) {
   return program.is_constant(view) && view.offset.is_constant() &&
-         std::ranges::all_of(view.shape, &Dim::is_constant) && std::ranges::all_of(view.strides, &Dim::is_constant);
+         std::ranges::all_of(view.shape, &Dim::is_constant) &&
+         std::ranges::all_of(view.strides, &Dim::is_constant);
 }
 
 Weights::Weights(const Preparation& with, const View& view, std::string_view recipe, const Tensor& scale,
@@ -33,19 +34,21 @@ Weights pack_panels(const Preparation& with, const View& view, const WeightLayou
       for (int64_t column = 0; column < layout.columns; column += width) {
         const float* from = reinterpret_cast<const float*>(source) + group * layout.group_stride +
                             column * layout.column_stride;
-        const float* factors = scale.defined() ? scale.data<float>() + group * layout.columns + column : nullptr;
+        const float* factors =
+            scale.defined() ? scale.data<float>() + group * layout.columns + column : nullptr;
         const int64_t columns = std::min(width, layout.columns - column);
         const int64_t stride = round_up(columns, routines.lanes);
         for (const int64_t tap : layout.tap_offsets) {
-          routines.pack({from + tap, layout.depth, columns, layout.depth_stride, layout.column_stride}, factors,
-                        to, stride);
+          routines.pack({from + tap, layout.depth, columns, layout.depth_stride, layout.column_stride},
+                        factors, to, stride);
           to += layout.depth * stride;
         }
       }
     }
   };
   const int64_t floats = layout.groups * layout.rows() * round_up(layout.columns, routines.lanes);
-  const std::string recipe = text("panels ", width, ' ', layout.groups, ' ', layout.depth, ' ', layout.depth_stride);
+  const std::string recipe =
+      text("panels ", width, ' ', layout.groups, ' ', layout.depth, ' ', layout.depth_stride);
   return {with, view, recipe, scale, floats * sizeof(float), pack};
 }
 

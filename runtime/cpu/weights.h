@@ -15,9 +15,10 @@ class Weights {
   /// `from` is the view's first element.
   using Pack = std::function<void(const std::byte* from, std::byte* to)>;
 
-  /// What `pack` writes may depend only on `recipe`, `scale`, the routines, and the view's layout and content.
-  Weights(const Preparation& with, const View& view, std::string_view recipe, const Tensor& scale, size_t bytes,
-          Pack pack);
+  /// What `pack` writes may depend only on `recipe`, `scale`, the routines, and the view's layout and
+  /// content.
+  Weights(const Preparation& with, const View& view, std::string_view recipe, const Tensor& scale,
+          size_t bytes, Pack pack);
 
   size_t bytes() const { return bytes_; }
   size_t scratch_bytes() const { return packed_ ? 0 : bytes_; }

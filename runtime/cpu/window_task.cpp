@@ -12,11 +12,13 @@ constexpr int64_t kChannelWindowFloats = 16'384;
 /// Runs the boxes of a window's sweeps, each in `parts` jobs.
 class SweepTask : public Task {
  public:
-  size_t scratch_bytes() const override { return shared_bytes_ + copy_bytes_ * (threads_ > 1 ? machine_.threads : 1); }
+  size_t scratch_bytes() const override {
+    return shared_bytes_ + copy_bytes_ * (threads_ > 1 ? machine_.threads : 1);
+  }
 
  protected:
-  SweepTask(const Machine& machine, const Plan& plan, const View& x, const View& out, const Epilogue& epilogue,
-            const Weights* weights)
+  SweepTask(const Machine& machine, const Plan& plan, const View& x, const View& out,
+            const Epilogue& epilogue, const Weights* weights)
       : machine_(machine),
         weights_(weights),
         x_(address_of(plan, x)),
@@ -131,7 +133,8 @@ class ConvTask final : public SweepTask {
 };
 
 /// How many cells each window along an axis has that count towards an average.
-std::vector<float> counted_cells(const Plan& plan, const op::WindowAxis& axis, int64_t extent, op::PoolKind kind) {
+std::vector<float> counted_cells(const Plan& plan, const op::WindowAxis& axis, int64_t extent,
+                                 op::PoolKind kind) {
   const int64_t pad = plan.sizes(axis.pad_before);
   const bool padded = kind == op::PoolKind::AverageWithPadding;
   const int64_t low = padded ? -pad : 0;
@@ -139,7 +142,8 @@ std::vector<float> counted_cells(const Plan& plan, const op::WindowAxis& axis, i
   std::vector<float> counts(plan.sizes(axis.output));
   for (int64_t position = 0; position < std::ssize(counts); ++position) {
     const auto taps_before = [&](int64_t cell) {
-      return std::clamp<int64_t>(divide_up(cell - (position * axis.stride - pad), axis.dilation), 0, axis.kernel);
+      return std::clamp<int64_t>(divide_up(cell - (position * axis.stride - pad), axis.dilation), 0,
+                                 axis.kernel);
     };
     counts[position] = static_cast<float>(taps_before(high) - taps_before(low));
   }
@@ -162,7 +166,8 @@ class ChannelWindowTask final : public SweepTask {
     if (kind_ == Kind::Max) return;
     divisors_.assign(plan.sizes(step.x.shape[0]), 1);
     for (size_t i = 0; i < step.axes.size(); ++i) {
-      const std::vector<float> counts = counted_cells(plan, step.axes[i], plan.sizes(step.x.shape[1 + i]), step.kind);
+      const std::vector<float> counts =
+          counted_cells(plan, step.axes[i], plan.sizes(step.x.shape[1 + i]), step.kind);
       for (const float outer : std::exchange(divisors_, {}))
         for (const float count : counts) divisors_.push_back(outer * count);
     }
@@ -183,7 +188,8 @@ class ChannelWindowTask final : public SweepTask {
 
   void cut(std::vector<SweepAxes> sweeps, int64_t taps) {
     const int64_t padded = round_up(inputs_, machine_.routines.lanes);
-    threads_ = machine_.threads_for(static_cast<double>(pixels_ * (taps + 2) * padded / machine_.routines.lanes));
+    threads_ =
+        machine_.threads_for(static_cast<double>(pixels_ * (taps + 2) * padded / machine_.routines.lanes));
     const int64_t fits = std::max<int64_t>(kRowsPerJob, kChannelWindowFloats / padded);
     add_sweeps(std::move(sweeps), {.channels = inputs_,
                                    .padded_channels = padded,
@@ -199,7 +205,8 @@ class ChannelWindowTask final : public SweepTask {
 bool is_pointwise(const ConvStep& step) {
   for (size_t i = 0; i < step.axes.size(); ++i) {
     const op::WindowAxis& axis = step.axes[i];
-    if (axis.kernel != 1 || axis.stride != 1 || !axis.pad_before.same(0) || !axis.output.same(step.x.shape[1 + i]))
+    if (axis.kernel != 1 || axis.stride != 1 || !axis.pad_before.same(0) ||
+        !axis.output.same(step.x.shape[1 + i]))
       return false;
   }
   return step.groups == 1;
@@ -236,7 +243,8 @@ WeightLayout layout_of(const ConvStep& step) {
                       .column_stride = strides[1 - in]};
   for (size_t axis = 2; axis < shape.size(); ++axis) {
     for (const int64_t outer : std::exchange(layout.tap_offsets, {}))
-      for (int64_t tap = 0; tap < shape[axis]; ++tap) layout.tap_offsets.push_back(outer + tap * strides[axis]);
+      for (int64_t tap = 0; tap < shape[axis]; ++tap)
+        layout.tap_offsets.push_back(outer + tap * strides[axis]);
   }
   return layout;
 }
@@ -250,12 +258,16 @@ TaskMaker prepare(const Preparation& with, const ConvStep& step) {
   if (layout.depth == 1 && layout.columns == 1) {
     layout.columns = std::exchange(layout.groups, 1);
     layout.column_stride = layout.group_stride;
-    return [&machine, &step, weights = pack_panels(with, step.weights, layout, layout.columns, step.epilogue.scale)](
-               const Plan& plan) { return std::make_unique<ChannelWindowTask>(machine, plan, step, weights); };
+    return
+        [&machine, &step,
+         weights = pack_panels(with, step.weights, layout, layout.columns, step.epilogue.scale)](
+            const Plan& plan) { return std::make_unique<ChannelWindowTask>(machine, plan, step, weights); };
   }
   const int64_t width = machine.routines.panel_width;
-  return [&machine, &step, weights = pack_panels(with, step.weights, layout, width, step.epilogue.scale)](
-             const Plan& plan) { return std::make_unique<ConvTask>(machine, plan, step, weights); };
+  return prefer_winograd(
+      with, step,
+      [&machine, &step, weights = pack_panels(with, step.weights, layout, width, step.epilogue.scale)](
+          const Plan& plan) { return std::make_unique<ConvTask>(machine, plan, step, weights); });
 }
 
 TaskMaker prepare(const Preparation& with, const PoolStep& step) {

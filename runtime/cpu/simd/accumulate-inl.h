@@ -47,6 +47,8 @@ class RowCursor {
   int64_t left_;
 };
 
+inline constexpr int64_t kCacheLine = 64;
+
 /// Memory to bring nearer while other work goes on, `step` bytes for each row of weights that is used.
 struct Lookahead {
   const char* next = nullptr;
@@ -114,6 +116,7 @@ struct Sums {
 
 /// The widest panel, and the most rows, whose sums leave registers for the operands.
 inline constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 constexpr int most_rows(int vectors) { return vectors == kPanelVectors ? 6 : 8; }
 
 }  // namespace tickgraph::cpu::simd::HWY_NAMESPACE

@@ -70,7 +70,8 @@ struct Function {
   /// Select, or with Add a multiply-add.
   static HWY_INLINE Vector of(Vector a, Vector b, Vector c) {
     if constexpr (kFunction == Add) return hn::MulAdd(a, b, c);
-    return hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(hn::BitCast(kIntegers, a), hn::Zero(kIntegers))), c, b);
+    return hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(hn::BitCast(kIntegers, a), hn::Zero(kIntegers))), c,
+                          b);
   }
   static HWY_INLINE auto is_modest_angle(Vector x) { return hn::Le(hn::Abs(x), splat(30'000)); }
 };

@@ -33,9 +33,12 @@ HWY_INLINE void advance(const Recurrence& layer, int64_t time, int64_t first_row
   HWY_UNROLL(4)
   for (int tile_row = 0; tile_row < kRows; ++tile_row) {
     const int64_t row = first_row + tile_row;
-    const float* inputs = layer.gates.first + time * layer.gates.line_stride + row * layer.gates.stride + unit;
-    const auto input = [&](int index) TICKGRAPH_INLINE_LAMBDA { return load(inputs + index * layer.hidden, lanes); };
-    const auto gate = [&](int index) TICKGRAPH_INLINE_LAMBDA { return hn::Add(sums.at(tile_row, index), input(index)); };
+    const float* inputs =
+        layer.gates.first + time * layer.gates.line_stride + row * layer.gates.stride + unit;
+    const auto input = [&](int index)
+                           TICKGRAPH_INLINE_LAMBDA { return load(inputs + index * layer.hidden, lanes); };
+    const auto gate = [&](int index)
+                          TICKGRAPH_INLINE_LAMBDA { return hn::Add(sums.at(tile_row, index), input(index)); };
     Vector h;
     if constexpr (kCell == Cell::Lstm) {
       float* cell = layer.c.first + row * layer.c.stride + unit;
@@ -44,7 +47,8 @@ HWY_INLINE void advance(const Recurrence& layer, int64_t time, int64_t first_row
       store(c, cell);
       h = hn::Mul(sigmoid(gate(1)), hyperbolic_tangent(c));
     } else if constexpr (kCell == Cell::Gru) {
-      const Vector candidate = hyperbolic_tangent(hn::MulAdd(sigmoid(gate(1)), sums.at(tile_row, 2), input(2)));
+      const Vector candidate =
+          hyperbolic_tangent(hn::MulAdd(sigmoid(gate(1)), sums.at(tile_row, 2), input(2)));
       const Vector update = sigmoid(gate(0));
       h = hn::MulAdd(hn::Sub(splat(1), update), candidate, hn::Mul(update, load(last[tile_row] + unit)));
     } else {

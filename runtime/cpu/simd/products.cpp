@@ -10,10 +10,8 @@ HWY_BEFORE_NAMESPACE();
 namespace tickgraph::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 /// The rows of a panel that are used at one time, so that they and the next lot stay in the second cache.
 constexpr int64_t kPassDepth = 512;
-constexpr int64_t kCacheLine = 64;
 
 /// One pass of all the rows over one panel.
 struct Pass {
@@ -39,7 +37,8 @@ template <int kRows, int kVectors>
 void multiply_tiles(Pass& pass, int64_t tiles) {
   const Results& results = pass.results;
   const int64_t last_lanes = results.columns - (kVectors - 1) * kLanes;
-  const auto lanes = [&](int vector) TICKGRAPH_INLINE_LAMBDA { return vector + 1 < kVectors ? kLanes : last_lanes; };
+  const auto lanes = [&](int vector)
+                         TICKGRAPH_INLINE_LAMBDA { return vector + 1 < kVectors ? kLanes : last_lanes; };
   for (; tiles > 0; --tiles) {
     const float* in[kRows];
     pass.in.next(in);
@@ -55,7 +54,8 @@ void multiply_tiles(Pass& pass, int64_t tiles) {
 
     Vector totals[kRows][kVectors];
     HWY_UNROLL(32)
-    for (int i = 0; i < kRows * kVectors; ++i) totals[i / kVectors][i % kVectors] = sums.at(i / kVectors, i % kVectors);
+    for (int i = 0; i < kRows * kVectors; ++i)
+      totals[i / kVectors][i % kVectors] = sums.at(i / kVectors, i % kVectors);
     if (results.addend.first != nullptr) {
       const float* addend[kRows];
       pass.addend.next(addend);
@@ -143,7 +143,8 @@ void run_passes(const Product& product, Results results, const float* panel) {
 
 void multiply(const Product& product) {
   const Results& all = product.results;
-  const bool in_passes = product.depth > kPassDepth && all.rows > most_rows(kPanelVectors) && !product.segments.empty();
+  const bool in_passes =
+      product.depth > kPassDepth && all.rows > most_rows(kPanelVectors) && !product.segments.empty();
   for (int64_t column = 0; column < all.columns; column += kPanelWidth) {
     const Results results = all.of_columns(column, std::min(kPanelWidth, all.columns - column));
     const float* panel = product.weights + column * (product.weight_stride != 0 ? 1 : product.depth);
@@ -178,13 +179,15 @@ void dot(const Dots& dots) {
   for (; row + 8 <= rows; row += 8) dot_rows<8>(dots, row);
   for (; row < rows; ++row) dot_rows<1>(dots, row);
   const bool clamps = dots.low != Results().low || dots.high != Results().high;
-  if (!clamps && dots.factor.first == nullptr && dots.bias.first == nullptr && dots.addend.first == nullptr) return;
+  if (!clamps && dots.factor.first == nullptr && dots.bias.first == nullptr && dots.addend.first == nullptr)
+    return;
   for (row = 0; row < rows; ++row) {
     const auto term = [&](const Rows<const float>& terms, float otherwise) {
       return terms.first != nullptr ? terms.first[row * terms.stride] : otherwise;
     };
     float& out = dots.out.first[row * dots.out.stride];
-    out = std::clamp(out * term(dots.factor, 1) + term(dots.bias, 0) + term(dots.addend, 0), dots.low, dots.high);
+    out = std::clamp(out * term(dots.factor, 1) + term(dots.bias, 0) + term(dots.addend, 0), dots.low,
+                     dots.high);
   }
 }
 
@@ -192,7 +195,8 @@ void pack(const Matrix& from, const float* factors, float* to, int64_t to_stride
   if (from.column_stride == 1 && factors == nullptr) {
     for (int64_t row = 0; row < from.rows; ++row) {
       for (int64_t column = 0; column < from.columns; column += kLanes)
-        store(load(from.first + row * from.row_stride + column, from.columns - column), to + row * to_stride + column);
+        store(load(from.first + row * from.row_stride + column, from.columns - column),
+              to + row * to_stride + column);
     }
     return;
   }

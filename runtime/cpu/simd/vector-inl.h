@@ -31,8 +31,12 @@ HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to);
 #else
 #define TICKGRAPH_INLINE_IF_MASKED [[gnu::noinline, gnu::cold]] inline
 #endif
-TICKGRAPH_INLINE_IF_MASKED Vector load_part(const float* from, int64_t count) { return hn::LoadN(kFloats, from, count); }
-TICKGRAPH_INLINE_IF_MASKED void store_part(Vector value, float* to, int64_t count) { hn::StoreN(value, kFloats, to, count); }
+TICKGRAPH_INLINE_IF_MASKED Vector load_part(const float* from, int64_t count) {
+  return hn::LoadN(kFloats, from, count);
+}
+TICKGRAPH_INLINE_IF_MASKED void store_part(Vector value, float* to, int64_t count) {
+  hn::StoreN(value, kFloats, to, count);
+}
 
 /// These touch `count` elements, or a whole vector if that is fewer. Lanes past them load as zero.
 HWY_INLINE Vector load(const float* from, int64_t count) {
@@ -99,7 +103,8 @@ HWY_INLINE Vector hyperbolic_tangent(Vector x) {
   x = clamp(x, splat(-9.0F), splat(9.0F));
   const Vector square = hn::Mul(x, x);
   const Vector top = polynomial(square, 1.0F, 0.133810267F, 0.0034955896F, 2.06091045e-05F, 1.33546889e-08F);
-  const Vector bottom = polynomial(square, 1.0F, 0.467143416F, 0.0258769877F, 0.000328563707F, 7.77657021e-07F);
+  const Vector bottom =
+      polynomial(square, 1.0F, 0.467143416F, 0.0258769877F, 0.000328563707F, 7.77657021e-07F);
   return clamp(hn::Div(hn::Mul(x, top), bottom), splat(-1), splat(1));
 }
 
@@ -122,7 +127,8 @@ HWY_INLINE hn::Vec<Tag> load_quads(Tag tag, const float* from, [[maybe_unused]] 
     return hn::LoadU(tag, from);
   } else {
     const hn::Half<Tag> half;
-    return hn::Combine(tag, load_quads(half, from + kWidth / 2 * stride, stride), load_quads(half, from, stride));
+    return hn::Combine(tag, load_quads(half, from + kWidth / 2 * stride, stride),
+                       load_quads(half, from, stride));
   }
 }
 

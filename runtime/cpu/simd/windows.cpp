@@ -70,7 +70,8 @@ template <Kind kKind>
 void slide_as(const ChannelWindow& window) {
   const Results& results = window.results;
   const int64_t length = results.line_length;
-  Cursors cursors{{window.in, length}, {results.out, length}, {results.addend, length}, {window.divisors, length}};
+  Cursors cursors{
+      {window.in, length}, {results.out, length}, {results.addend, length}, {window.divisors, length}};
   int64_t left = results.rows;
   for (; left >= 8; left -= 8) slide_tile<kKind, 8>(window, cursors);
   for (; left > 0; --left) slide_tile<kKind, 1>(window, cursors);
@@ -91,9 +92,11 @@ void copy_pixels(const PixelCopy& copy) {
   const bool fills_gap = copy.to_stride > copy.channels;
   const float* from = copy.from;
   float* to = copy.to;
-  for (int64_t left = dense ? 1 : copy.count; left > 0; --left, from += copy.from_stride, to += copy.to_stride) {
+  for (int64_t left = dense ? 1 : copy.count; left > 0;
+       --left, from += copy.from_stride, to += copy.to_stride) {
     for (int64_t i = 0; i < whole; i += kLanes) store(load(from + i), to + i);
-    if (whole < length) store(load(from + whole, length - whole), to + whole, fills_gap ? kLanes : length - whole);
+    if (whole < length)
+      store(load(from + whole, length - whole), to + whole, fills_gap ? kLanes : length - whole);
   }
 }
 

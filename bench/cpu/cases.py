@@ -1,0 +1,185 @@
+"""What `./dev bench` measures: models, their inputs, and the groups that they are reported in."""
+
+import os
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+import workloads
+from onnx import numpy_helper
+from workloads import FLOAT, Arrays, Nodes
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = Path(os.environ.get("TICKGRAPH_TEST_DATA", ROOT.parent / "shared")) / "models"
+FETCHED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tickgraph" / "models"
+LOOPS = ("fixed_point", "lstm_decoder", "conjugate_gradient", "routed_experts")
+
+
+@dataclass(frozen=True)
+class Files:
+    """A model, and folders of `input_N.pb` for successive calls."""
+
+    model: Path
+    data: list[Path]
+    # What tickgraph loads, if not `model`.
+    own_model: Path | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    group: str
+    name: str
+    # Writes whatever the case needs into the folder that it is given.
+    prepare: Callable[[Path], Files]
+    mode: str = "run"
+    threads: int = 1
+    tolerance: float = 1e-3
+    # The times are divided by this, to give the cost of one node or trip.
+    repeats: int = 1
+    has_peer: bool = True
+
+
+class MissingModelError(Exception):
+    pass
+
+
+def stored(folder: Path, _scratch: Path) -> Files:
+    return Files(folder / "model.onnx", [folder / "test_data_set_0"])
+
+
+def as_tg(cli: Path, folder: Path, scratch: Path) -> Files:
+    subprocess.run(
+        [cli, "import", folder / "model.onnx", "-o", scratch / "model.tg"], check=True, capture_output=True
+    )
+    return replace(stored(folder, scratch), own_model=scratch / "model.tg")
+
+
+def fetched(name: str, input_sets: Callable[[], list[Arrays]], scratch: Path) -> Files:
+    model = FETCHED / name / "model.onnx"
+    if not model.exists():
+        raise MissingModelError(f"./dev exec python tools/fetch_models.py {name}")
+    folders = []
+    for index, inputs in enumerate(input_sets()):
+        folders.append(scratch / str(index))
+        folders[-1].mkdir()
+        for i, (port, array) in enumerate(inputs.items()):
+            onnx.save_tensor(numpy_helper.from_array(array, port), folders[-1] / f"input_{i}.pb")
+    return Files(model, folders)
+
+
+def sentences(*lengths: int) -> list[Arrays]:
+    rng = np.random.default_rng(0)
+    return [
+        {
+            "input_ids": rng.integers(1000, 20000, (1, length)),
+            "attention_mask": np.ones((1, length), np.int64),
+            "token_type_ids": np.zeros((1, length), np.int64),
+        }
+        for length in lengths
+    ]
+
+
+def picture() -> list[Arrays]:
+    return [{"pixel_values": workloads.normal(np.random.default_rng(0), 1, 1, 3, 224, 224)}]
+
+
+def decode_step(past: int = 63) -> list[Arrays]:
+    rng = np.random.default_rng(0)
+    cache = {
+        f"past_key_values.{layer}.{part}": workloads.normal(rng, 1, 1, 12, past, 64)
+        for layer in range(6)
+        for part in ("key", "value")
+    }
+    mask = np.ones((1, past + 1), np.int64)
+    return [
+        {"input_ids": np.array([[464]]), "attention_mask": mask, "position_ids": np.array([[past]])} | cache
+    ]
+
+
+def looping(name: str, width: int, scratch: Path) -> Files:
+    workload = workloads.WORKLOADS[name][0](width, np.random.default_rng(0))
+    workloads.save(scratch, workload.model, workload.inputs, workload.reference()[0])
+    return stored(scratch, scratch)
+
+
+def synthetic(build: Callable[[Nodes], str], added: float, scratch: Path) -> Files:
+    """A graph from `x` and `one` whose result is `x + added`."""
+    nodes = Nodes()
+    inputs = {"x": np.arange(4, dtype=np.float32), "one": np.ones(4, np.float32)}
+    model = nodes.model(inputs, {}, build(nodes), inputs["x"])
+    workloads.save(scratch, model, inputs, inputs["x"] + np.float32(added))
+    return stored(scratch, scratch)
+
+
+def chain(count: int, g: Nodes) -> str:
+    value = "x"
+    for _ in range(count):
+        value = g.Add(value, "one")
+    return value
+
+
+def tiny_loop(trips: int, g: Nodes) -> str:
+    return g.loop(trips, {"last": ("x", FLOAT)}, lambda body: ["going", body.Add("last", "one")])[0]
+
+
+def nested_ifs(depth: int, g: Nodes, value: str = "x") -> str:
+    if depth == 0:
+        return value
+    positive = g.Greater(g.ReduceSum(value, keepdims=0), g.constant(np.float32(0)))
+    return g.choose(positive, lambda arm: nested_ifs(depth - 1, arm, arm.Add(value, "one")), lambda _: value)
+
+
+def large_cases() -> Iterator[Case]:
+    models: dict[str, tuple[str, Callable[[], list[Arrays]]]] = {
+        "minilm_16": ("minilm", partial(sentences, 16)),
+        "minilm_128": ("minilm", partial(sentences, 128)),
+        "resnet50": ("resnet50", picture),
+        "vit": ("vit", picture),
+        "distilgpt2_step": ("distilgpt2", decode_step),
+        "minilm_int8_128": ("minilm_int8", partial(sentences, 128)),
+    }
+    for threads in (1, 2):
+        for name, (source, inputs) in models.items():
+            # A last-bit difference can move an activation to the next of its 256 levels, in every layer.
+            tolerance = 0.5 if "int8" in name else 1e-3
+            yield Case("large", name, partial(fetched, source, inputs), threads=threads, tolerance=tolerance)
+
+
+def all_cases(cli: Path) -> Iterator[Case]:
+    for folder in sorted(path.parent for path in SHARED.glob("*/model.onnx")):
+        yield Case("small", folder.name, partial(stored, folder))
+    for group, widths in (("narrow_loops", (64, 128)), ("wide_loops", ())):
+        for name in LOOPS:
+            for width in widths or [workloads.width_of(name, 1)]:
+                tolerance = 1e-2 if name == "conjugate_gradient" else 1e-3
+                yield Case(group, f"{name}_{width}", partial(looping, name, width), tolerance=tolerance)
+    yield from large_cases()
+    lengths = np.random.default_rng(0).permutation(np.arange(8, 257, 3)).tolist()
+    yield Case("new_shapes", "minilm_8_to_256", partial(fetched, "minilm", partial(sentences, *lengths)))
+    count = 1000
+    yield Case(
+        "scheduling",
+        "tiny_node",
+        partial(synthetic, partial(chain, count), count),
+        "unoptimised",
+        repeats=count,
+    )
+    yield Case(
+        "scheduling", "tiny_loop_trip", partial(synthetic, partial(tiny_loop, count), count), repeats=count
+    )
+    if (SHARED / "silero_vad").exists():
+        yield Case("loading", "silero_first_result", partial(as_tg, cli, SHARED / "silero_vad"), "load")
+    yield Case(
+        "loading",
+        "100000_nodes",
+        partial(synthetic, partial(chain, 100_000), 100_000),
+        "load",
+        has_peer=False,
+    )
+    yield Case(
+        "loading", "ifs_30_deep", partial(synthetic, partial(nested_ifs, 30), 30), "load", has_peer=False
+    )

@@ -1,0 +1,1 @@
+tickgraph_test(cpu FOLDERS . LINK tickgraph_test_harness)

@@ -1,0 +1,118 @@
+#include <random>
+
+#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/graph/ops/matmul.h>
+#include <tickgraph/graph/ops/recurrent.h>
+#include <tickgraph/tests/runtime/cpu/trial.h>
+
+namespace tickgraph::test {
+namespace {
+
+using Sizes3 = std::array<int64_t, 3>;
+
+ValueId matrix(Trial& trial, int64_t rows, int64_t columns, bool transposed, bool is_constant) {
+  if (!transposed) return trial.random({rows, columns}, is_constant);
+  return trial.node("flip", op::Transpose{{1, 0}}, {trial.random({columns, rows}, is_constant)});
+}
+
+TEST_CASE("products of every shape of tile match the reference") {
+  for (int64_t rows = 1; rows <= 9; ++rows) {
+    for (const int64_t columns : {3, 16, 29, 48, 63, 70}) {
+      INFO(rows << " x " << columns);
+      Trial trial;
+      const ValueId product =
+          trial.node("product", op::MatMul{}, {trial.random({rows, 7}), trial.random({7, columns}, true)});
+      trial.check({trial.with_epilogue(product, columns, 0)}, "product");
+    }
+  }
+}
+
+TEST_CASE("products take either layout, constant or not, with a bias and a residual") {
+  for (const auto [rows, depth, columns] :
+       {Sizes3{1, 1, 1}, {1, 77, 130}, {37, 41, 1}, {13, 1100, 67}, {300, 33, 131}, {1, 600, 1500}}) {
+    for (unsigned form = 0; form < 8; ++form) {
+      INFO(rows << " x " << depth << " x " << columns << ", form " << form);
+      Trial trial;
+      ValueId value = trial.node("product", op::MatMul{},
+                                 {matrix(trial, rows, depth, (form & 1U) != 0, false),
+                                  matrix(trial, depth, columns, (form & 2U) != 0, (form & 4U) != 0)});
+      value = trial.math("scale", ScalarOp::Mul, {value, trial.random({columns}, true)});
+      value = trial.math("bias", ScalarOp::Add, {value, trial.random({columns})});
+      value = trial.math("residual", ScalarOp::Add, {value, trial.random({rows, columns})});
+      trial.check({trial.math("relu", ScalarOp::Max, {value, trial.number(0)})}, "product");
+    }
+  }
+}
+
+TEST_CASE("batches of products broadcast") {
+  for (const int64_t rows : {1, 5, 40}) {
+    Trial trial;
+    const ValueId keys = trial.node("heads", op::Transpose{{1, 2, 0}}, {trial.random({35, 3, 24})});
+    const ValueId scores = trial.node("scores", op::MatMul{}, {trial.random({2, 1, rows, 24}), keys});
+    const ValueId mixed = trial.node("mixed", op::MatMul{}, {scores, trial.random({3, 35, 20}, true)});
+    trial.check({trial.with_epilogue(mixed, 20, 0)}, "product");
+  }
+}
+
+TEST_CASE("products pass NaN and infinities on, and keep denormals") {
+  Trial special;
+  const ValueId product =
+      special.node("product", op::MatMul{},
+                   {special.operand(with_special_values({11, 19})), special.random({19, 21}, true)});
+  special.check({product, special.math("relu", ScalarOp::Max, {product, special.number(0)})}, "product");
+
+  Trial tiny;
+  const Tensor small = Tensor::of<float>({2, 2}, {1e-20F, 2e-20F, 3e-20F, 4e-20F});
+  tiny.check({tiny.node("product", op::MatMul{}, {tiny.operand(small), tiny.constant(small)})}, "product",
+             1e-4, 0);
+}
+
+Tensor random_bytes(DataType type, const Shape& shape) {
+  Tensor tensor = Tensor::allocate(type, shape);
+  std::mt19937 generator(tensor.elements());
+  for (uint8_t& byte : tensor.span<uint8_t>()) byte = static_cast<uint8_t>(generator());
+  return tensor;
+}
+
+TEST_CASE("products of bytes are exact") {
+  for (const auto [rows, depth, columns] : {Sizes3{1, 3, 5}, {7, 130, 67}, {50, 257, 200}}) {
+    for (unsigned form = 0; form < 16; ++form) {
+      INFO(rows << " x " << depth << " x " << columns << ", form " << form);
+      const DataType a = (form & 1U) != 0 ? DataType::Int8 : DataType::UInt8;
+      const DataType b = (form & 2U) != 0 ? DataType::Int8 : DataType::UInt8;
+      Trial trial;
+      Trial::Values inputs{trial.operand(random_bytes(a, {rows, depth})),
+                           trial.operand(random_bytes(b, {depth, columns}), (form & 4U) != 0)};
+      if ((form & 8U) != 0)
+        inputs.insert(inputs.end(),
+                      {trial.operand(random_bytes(a, {})), trial.operand(random_bytes(b, {columns}))});
+      trial.check({trial.node("product", op::QuantizedMatMul{}, inputs)}, "8-bit");
+    }
+  }
+}
+
+TEST_CASE("recurrent cells match the reference") {
+  for (const op::Cell cell : {op::Cell::Rnn, op::Cell::Gru, op::Cell::Lstm}) {
+    for (const auto [times, batch, hidden] : {Sizes3{1, 1, 16}, {5, 3, 4}, {4, 13, 37}, {2, 2, 300}}) {
+      INFO(op::gate_count(cell) << " gates, " << times << " x " << batch << " x " << hidden);
+      const int64_t width = hidden * op::gate_count(cell);
+      Trial trial;
+      const ValueId spread = trial.math("tame", ScalarOp::Mul,
+                                        {trial.random({2, width, hidden}, batch != 3), trial.number(0.2F)});
+      Trial::Values inputs{trial.random({times, batch, 5}),
+                           trial.random({2, width, 5}, true),
+                           spread,
+                           trial.random({2, 2 * width}, true),
+                           kNone,
+                           trial.random({2, batch, hidden})};
+      if (cell == op::Cell::Lstm) inputs.push_back(trial.random({2, batch, hidden}));
+      trial.begin_origin("layer", "Recurrent", "layer");
+      const op::Recurrent layer{
+          .cell = cell, .direction = op::Direction::Both, .linear_before_reset = cell == op::Cell::Gru};
+      trial.check(trial.add(layer, inputs, cell == op::Cell::Lstm ? 3 : 2), "recurrent");
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tickgraph::test

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <tickgraph/tests/runtime/harness/harness.h>
+
+namespace tickgraph::test {
+
+/// Builds a small graph together with its inputs, and compares the CPU back end with the reference kernels.
+class Trial : public Sketch {
+ public:
+  /// A graph input that is given this value, or a constant.
+  ValueId operand(const Tensor& value, bool is_constant = false);
+  ValueId random(const Shape& shape, bool is_constant = false);
+  /// Adds all that an Epilogue can hold to a value whose channels are followed by `trailing` axes.
+  ValueId with_epilogue(ValueId value, int64_t channels, size_t trailing);
+
+  /// On each instruction set, alone and threaded. One of the steps must have a kernel whose name holds
+  /// `kernel`.
+  void check(const Values& outputs, const std::string& kernel, double rtol = 1e-4, double atol = 1e-4,
+             Precision precision = Precision::Fp32);
+
+ private:
+  std::vector<Value> inputs_;
+  uint32_t seed_ = 0;
+};
+
+/// Random floats, of which a few are NaN, infinite or denormal.
+Tensor with_special_values(const Shape& shape);
+
+}  // namespace tickgraph::test

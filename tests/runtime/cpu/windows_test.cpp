@@ -1,0 +1,102 @@
+#include <random>
+
+#include <tickgraph/graph/ops/window.h>
+#include <tickgraph/tests/runtime/cpu/trial.h>
+
+namespace tickgraph::test {
+namespace {
+
+/// A seeded window that fits its input.
+struct RandomWindow {
+  explicit RandomWindow(uint32_t seed) : generator(seed), rank(1 + seed % 3) {
+    std::vector<int64_t> trailing;
+    for (size_t axis = 0; axis < rank; ++axis) {
+      kernel.push_back(from(1, 4));
+      window.strides.push_back(from(1, 3));
+      window.dilations.push_back(from(1, 2));
+      window.pads.push_back(from(0, kernel.back() - 1));
+      trailing.push_back(from(0, kernel.back() - 1));
+      sizes.push_back(kernel.back() * window.dilations.back() +
+                      from(0, std::array{600, 24, 3}[rank - 1] >> from(0, 1) * 6));
+    }
+    window.pads.insert(window.pads.end(), trailing.begin(), trailing.end());
+  }
+
+  int64_t from(int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(generator() % (high - low + 1));
+  }
+  static Shape led_by(int64_t first, int64_t second, std::vector<int64_t> rest) {
+    rest.insert(rest.begin(), {first, second});
+    return Shape(rest);
+  }
+
+  std::mt19937 generator;
+  size_t rank;
+  op::Window window;
+  std::vector<int64_t> kernel;
+  std::vector<int64_t> sizes;
+};
+
+TEST_CASE("convolutions of any geometry match the reference") {
+  for (uint32_t seed = 0; seed < 120; ++seed) {
+    INFO("seed " << seed);
+    RandomWindow random(seed);
+    const bool transposed = random.from(0, 2) == 0;
+    const bool depthwise = random.from(0, 2) == 0;
+    const int64_t groups = depthwise ? std::array{1, 4, 16, 35}[random.from(0, 3)] : random.from(1, 2);
+    const int64_t inputs = depthwise ? 1 : random.from(1, 5);
+    const int64_t outputs = depthwise ? 1 : random.from(1, transposed ? 9 : 70);
+    Trial trial;
+    const Trial::Values operands{
+        trial.random(RandomWindow::led_by(random.from(1, 2), groups * inputs, random.sizes)),
+        trial.random(transposed ? RandomWindow::led_by(groups * inputs, outputs, random.kernel)
+                                : RandomWindow::led_by(groups * outputs, inputs, random.kernel),
+                     random.from(0, 3) > 0),
+        trial.random({groups * outputs}, true)};
+    const ValueId value = transposed ? trial.node("conv", op::ConvTranspose{random.window, groups}, operands)
+                                     : trial.node("conv", op::Conv{random.window, groups}, operands);
+    trial.check({trial.with_epilogue(value, groups * outputs, random.rank)}, "");
+  }
+}
+
+TEST_CASE("pools of any geometry match the reference") {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    INFO("seed " << seed);
+    RandomWindow random(seed);
+    const op::Pool pool{static_cast<op::PoolKind>(random.from(0, 2)), random.kernel, random.window,
+                        random.from(0, 1) == 1};
+    const Shape shape =
+        RandomWindow::led_by(random.from(1, 2), std::array{3, 16, 37}[random.from(0, 2)], random.sizes);
+    Trial trial;
+    trial.check({trial.node("pool", pool, {trial.operand(with_special_values(shape))})}, "pool");
+  }
+}
+
+/// Two padded 3 x 3 convolutions of `x`, one added to the other.
+void check_residual_block(const Tensor& x, int64_t outputs, int64_t groups, const std::string& kernel) {
+  Trial trial;
+  const ValueId input = trial.operand(x);
+  const auto convolve = [&](const std::string& name) {
+    const ValueId weights =
+        trial.math("tame", ScalarOp::Mul,
+                   {trial.random({outputs, x.shape()[1] / groups, 3, 3}, true), trial.number(0.1F)});
+    return trial.node(name, op::Conv{{.pads = {1, 0, 1, 2}}, groups}, {input, weights});
+  };
+  const ValueId first = trial.with_epilogue(convolve("first"), outputs, 2);
+  trial.check({trial.math("residual", ScalarOp::Add, {convolve("second"), first})}, kernel);
+}
+
+TEST_CASE("residual blocks match the reference, with NaN and infinities staying in their windows") {
+  for (const bool special : {false, true}) {
+    const auto images = [&](const Shape& shape) {
+      return special ? with_special_values(shape) : random_tensor(DataType::Float32, shape, 1);
+    };
+    check_residual_block(images({1, 32, 13, 15}), 80, 1, "Winograd");
+    check_residual_block(images({2, 48, 18, 17}), 32, 1, "Winograd");
+    check_residual_block(images({1, 130, 5, 4}), 67, 1, "direct");
+    check_residual_block(images({1, 40, 50, 70}), 40, 40, "depthwise");
+  }
+}
+
+}  // namespace
+}  // namespace tickgraph::test
