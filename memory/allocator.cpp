@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <mutex>
 #include <thread>
 
@@ -27,19 +28,30 @@ class SpinLock {
 /// few sizes that do not fit together, which would otherwise miss for ever.
 class HoldingPolicy {
  public:
-  void note_eviction(size_t capacity) { evicted_[next_++ % evicted_.size()] = capacity; }
   /// The most to hold after a miss for `capacity`.
-  size_t budget(size_t peak_need, size_t capacity) const {
-    const bool cycling = std::ranges::count(evicted_, capacity) >= kEvictionsInACycle;
-    return peak_need + std::max(kLeastSlack, cycling ? peak_need : peak_need / 4);
+  size_t budget_after_miss(size_t peak_need, size_t capacity) {
+    std::shift_right(misses_.begin(), misses_.end(), 1);
+    misses_.front() = capacity;
+    lenient_misses_ = repeats() ? kLongestCycle : std::max(lenient_misses_ - 1, 0);
+    return peak_need + std::max(kLeastSlack, lenient_misses_ > 0 ? peak_need : peak_need / 8);
   }
 
  private:
   static constexpr size_t kLeastSlack = size_t{64} << 10;
-  static constexpr int kEvictionsInACycle = 3;
+  static constexpr int kLongestCycle = 32;
+  /// So many misses must each repeat an earlier one, which random sizes all but never do.
+  static constexpr int kEvidence = 12;
 
-  std::array<size_t, 24> evicted_{};
-  size_t next_ = 0;
+  bool repeats() const {
+    for (int period = 1; period <= kLongestCycle; ++period) {
+      if (std::equal(misses_.begin(), misses_.begin() + kEvidence, misses_.begin() + period)) return true;
+    }
+    return false;
+  }
+
+  /// Their capacities, the latest first.
+  std::array<size_t, kLongestCycle + kEvidence> misses_{};
+  int lenient_misses_ = 0;
 };
 
 struct Request {
@@ -221,7 +233,8 @@ class Allocator::Pool {
 
   MemoryBlock* create(const Request& request) {
     std::unique_lock lock(lock_);
-    const size_t budget = policy_.budget(std::max(peak_need_, need_ + request.capacity), request.capacity);
+    const size_t budget =
+        policy_.budget_after_miss(std::max(peak_need_, need_ + request.capacity), request.capacity);
     const size_t room = budget - std::min(budget, live_bytes_ + request.capacity);
     lock.unlock();
     evict_down_to(room);
@@ -276,7 +289,6 @@ class Allocator::Pool {
       if (cache_.bytes() <= cached_bytes) return evicted;
       MemoryBlock* block = cache_.blocks().oldest();
       cache_.remove(block);
-      policy_.note_eviction(block->needed);
       ++evictions_;
       lock.unlock();
       destroy(block);

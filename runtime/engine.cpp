@@ -116,7 +116,7 @@ std::shared_ptr<const Variant> Engine::compile(Route& route, const Entry& entry,
 std::shared_ptr<const BoundPlan> Engine::find_or_bind(Route::CachedVariant& cached,
                                                       Environment& environment) {
   const Segment& segment = cached.variant->segment;
-  std::vector<int64_t> symbols;
+  std::vector<int64_t>& symbols = symbols_;
   if (!segment.match(environment, symbols)) return nullptr;
   if (const auto found = cached.plans.find(symbols); found != cached.plans.end()) return found->second;
   std::optional<Sizes> sizes = segment.program->symbols->evaluate(symbols);

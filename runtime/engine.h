@@ -115,6 +115,8 @@ class Engine {
   ConstantCache constants_;
   std::mutex mutex_;
   std::deque<std::shared_ptr<Route>> routes_;
+  /// Kept so that finding a cached plan allocates nothing.
+  std::vector<int64_t> symbols_;
 };
 
 }  // namespace tickgraph

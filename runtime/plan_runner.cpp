@@ -18,6 +18,24 @@ void reset(Tally& tally, const Program& program, bool timed) {
   tally.transfer_ns = 0;
 }
 
+/// For each buffer, a node of the last step that writes it, or kNone.
+std::vector<NodeId> find_writers(const Program& program) {
+  std::vector<NodeId> writers(program.buffers.size(), kNone);
+  for (const Step& step : program.steps) {
+    for_each_buffer(step.work, [&](BufferId buffer, bool writes) {
+      if (writes && !step.nodes.empty()) writers[buffer] = step.nodes.front();
+    });
+  }
+  return writers;
+}
+
+/// The writer of the largest value that is live when the arena is fullest, or kNone.
+NodeId node_at_peak(const Plan& plan) {
+  if (plan.live_at_peak.empty()) return kNone;
+  const auto bytes_of = [&](BufferId buffer) { return plan.bytes_of(buffer); };
+  return find_writers(*plan.program)[std::ranges::max(plan.live_at_peak, {}, bytes_of)];
+}
+
 /// Drops a plan's share in its results however its run ends.
 class ResultsGuard {
  public:
@@ -58,9 +76,12 @@ ReadyPlan& PlanRunner::prepare(const Entry& entry, std::shared_ptr<const BoundPl
   ready.slots.resize(ready.bound->plan->slot_count());
   const std::vector<Yield>& yields = ready.segment().yields;
   const std::vector<ValueId>& outputs = route_.schedule().outputs();
+  const Program& program = *ready.bound->plan->program;
+  const std::vector<NodeId> writers = find_writers(program);
   for (size_t i = 0; i < yields.size(); ++i) {
     if (yields[i].kind != Yield::Kind::Computed) continue;
     ReadyPlan::Result& result = ready.results.emplace_back(i);
+    result.writer = writers[program.outputs[ready.results.size() - 1].buffer];
     const auto output = std::ranges::find(outputs, yields[i].value);
     if (output != outputs.end() && entry.kind != Entry::Kind::LoopChunk)
       result.output = output - outputs.begin();
@@ -88,31 +109,47 @@ void PlanRunner::clear() {
   std::ranges::fill(latest_, nullptr);
 }
 
-void PlanRunner::reserve_arena(size_t bytes) {
+template <class Allocate>
+auto PlanRunner::allocating_for(const ReadyPlan& ready, NodeId node, const Allocate& allocate) {
+  const Schedule& schedule = route_.schedule();
+  if (node == kNone) return allocate(kNone);
+  try {
+    return allocate(schedule.graph().nodes[node].origin);
+  } catch (const Error& error) {
+    context_.recorder.stop_at(schedule.order(ready.entry.region)[ready.entry.index]);
+    fail(error.code(), describe_node(schedule.graph(), node), ": ", error.what());
+  }
+}
+
+void PlanRunner::reserve_arena(const ReadyPlan& ready) {
+  const Plan& plan = *ready.bound->plan;
   Buffer& arena = context_.arena;
-  if (arena.base != nullptr && bytes <= arena.size) return;
+  if (arena.base != nullptr && plan.arena_bytes <= arena.size) return;
   // Sizes that creep upwards would otherwise move the arena on every run.
-  const size_t roomy =
-      context_.engine->options().backend.memory_limit ? bytes : std::max(bytes, arena.size + arena.size / 8);
+  const size_t least = context_.engine->options().backend.memory_limit ? 0 : arena.size + arena.size / 16;
+  const auto shape = AllocationShape::bytes(std::max({plan.arena_bytes, least, size_t{1}}));
   arena = {};
-  arena = context_.engine->backend().allocator().allocate(AllocationShape::bytes(std::max<size_t>(roomy, 1)),
-                                                          context_.queue.stream(), {"arena"});
+  arena = allocating_for(ready, node_at_peak(plan), [&](OriginId origin) {
+    return context_.engine->backend().allocator().allocate(shape, context_.queue.stream(), {"arena", origin});
+  });
 }
 
 Tensor PlanRunner::make_result(const ReadyPlan& ready, const ReadyPlan::Result& result) {
   const DataType type = ready.segment().yields[result.yield].type;
   const Shape& shape = ready.bound->yield_shapes[result.yield];
-  if (!result.output)
-    return context_.allocate(type, shape, is_float(type) || shape.elements() > kMaxControlElements,
-                             {"values"});
+  const auto allocate = [&](bool on_device, const char* role) {
+    return allocating_for(ready, result.writer, [&](OriginId origin) {
+      return context_.allocate(type, shape, on_device, {role, origin});
+    });
+  };
+  if (!result.output) return allocate(is_float(type) || shape.elements() > kMaxControlElements, "values");
 
   const Value& target = context_.outputs[*result.output];
   const bool fits = target.is_tensor() && target.tensor().type() == type &&
                     shape.elements() * element_size(type) <= target.tensor().buffer().size;
   if (fits && !context_.outputs_overlap_inputs) return {type, shape, target.tensor().buffer()};
-  return context_.allocate(
-      type, shape, target.is_tensor() ? !target.tensor().on_host() : context_.keeps_on_device(*result.output),
-      {"output"});
+  return allocate(target.is_tensor() ? !target.tensor().on_host() : context_.keeps_on_device(*result.output),
+                  "output");
 }
 
 Frame PlanRunner::frame_of(ReadyPlan& ready) {
@@ -124,7 +161,7 @@ void PlanRunner::start(ReadyPlan& ready) {
   ResultsGuard guard(ready);
   const Plan& plan = *ready.bound->plan;
   reset(ready.tally, *plan.program, context_.recorder.timed());
-  if (ready.executor) reserve_arena(plan.arena_bytes);
+  if (ready.executor) reserve_arena(ready);
   auto slot = ready.slots.begin();
   *slot++ = &context_.arena;
   for (const ValueId input : ready.segment().inputs) *slot++ = &environment_[input].tensor().buffer();

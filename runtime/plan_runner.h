@@ -16,6 +16,7 @@ struct ReadyPlan {
     size_t yield = 0;
     std::optional<size_t> output;
     Tensor tensor;
+    NodeId writer = kNone;
   };
   std::vector<Result> results;
   std::vector<const Buffer*> slots;
@@ -41,7 +42,10 @@ class PlanRunner {
  private:
   ReadyPlan& prepare(const Entry& entry, std::shared_ptr<const BoundPlan> bound);
   void evict_oldest();
-  void reserve_arena(size_t bytes);
+  void reserve_arena(const ReadyPlan& ready);
+  /// Calls `allocate`. If that fails, the run stopped before the plan, but the error names this node.
+  template <class Allocate>
+  auto allocating_for(const ReadyPlan& ready, NodeId node, const Allocate& allocate);
   Tensor make_result(const ReadyPlan& ready, const ReadyPlan::Result& result);
   Frame frame_of(ReadyPlan& ready);
   void publish(ReadyPlan& ready);

@@ -30,10 +30,13 @@ struct RegionRunner::LoopState {
   int64_t limit;
   bool goes_on;
   int64_t trip = 0;
-  /// One for each stacked output.
-  std::vector<RowStack> stacks;
-  std::vector<std::pair<Value, Provenance>> next;
+  std::vector<RowStack>& stacks;
+  std::vector<std::pair<Value, Provenance>>& next;
 
+  ~LoopState() {
+    for (RowStack& stack : stacks) stack.clear();
+    next.clear();
+  }
   bool has_trips_left() const { return goes_on && trip < limit; }
 };
 
@@ -190,13 +193,16 @@ void RegionRunner::run_loop(const Entry& entry) {
   const Node& node = graph_.nodes[id];
   const ValueId limit = node.inputs[op::Loop::kLimit];
   const ValueId condition = node.inputs[op::Loop::kCondition];
+  LoopLists& lists = loop_lists_[id];
   LoopState loop{.chunk = entry,
                  .node = node,
                  .body = node.regions.front(),
                  .carried = carried_count(node),
                  .limit = limit == kNone ? INT64_MAX : read_scalar(limit, DataType::Int64, "trip limit"),
-                 .goes_on = condition == kNone || read_scalar(condition, DataType::Bool, "condition") != 0};
-  loop.stacks.assign(node.outputs.size() - loop.carried, RowStack(context_));
+                 .goes_on = condition == kNone || read_scalar(condition, DataType::Bool, "condition") != 0,
+                 .stacks = lists.stacks,
+                 .next = lists.next};
+  loop.stacks.resize(node.outputs.size() - loop.carried, RowStack(context_, node.origin));
   const std::vector<ValueId>& parameters = graph_.regions[loop.body].parameters;
   for (size_t i = 0; i < loop.carried; ++i) {
     const ValueId initial = node.inputs[op::Loop::kFirstCarried + i];
@@ -294,7 +300,7 @@ void RegionRunner::run_trip(LoopState& loop) {
 
 Tensor RegionRunner::finish_stack(LoopState& loop, size_t output) {
   RowStack& stack = loop.stacks[output - loop.carried];
-  if (stack.has_form()) return std::move(stack).finish();
+  if (stack.has_form()) return stack.finish();
   const ValueId row = graph_.regions[loop.body].results[1 + output];
   return declared_empty_stack(graph_.values[row].declared, graph_.values[loop.node.outputs[output]].declared);
 }

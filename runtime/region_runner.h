@@ -21,6 +21,12 @@ class RegionRunner {
   void finish();
 
  private:
+  /// What a loop collects. The lists themselves are kept from run to run, empty.
+  struct LoopLists {
+    /// One for each stacked output.
+    std::vector<RowStack> stacks;
+    std::vector<std::pair<Value, Provenance>> next;
+  };
   struct LoopState;
 
   void run_region(RegionId region);
@@ -51,6 +57,7 @@ class RegionRunner {
   ReadyPlan* under_way_ = nullptr;
   std::vector<Value> inputs_;
   std::vector<Value> outputs_;
+  std::unordered_map<NodeId, LoopLists> loop_lists_;
 };
 
 }  // namespace tickgraph

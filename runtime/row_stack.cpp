@@ -33,7 +33,7 @@ void RowStack::add_row(const Tensor& row) {
   add_rows(row.reshaped(shape), 1);
 }
 
-Tensor RowStack::finish() && {
+Tensor RowStack::finish() {
   if (blocks_.size() == 1) return std::move(blocks_.front());
   Tensor result = allocate(length_);
   int64_t done = 0;
@@ -46,10 +46,16 @@ Tensor RowStack::finish() && {
   return result;
 }
 
+void RowStack::clear() {
+  type_ = DataType::Undefined;
+  blocks_.clear();
+  room_ = length_ = 0;
+}
+
 Tensor RowStack::allocate(int64_t rows) const {
   Shape shape = row_shape_;
   shape[0] = rows;
-  return context_->allocate(type_, shape, on_device_, {"stacked output"});
+  return context_->allocate(type_, shape, on_device_, {"stacked output", loop_});
 }
 
 void RowStack::copy_rows(const Tensor& from, int64_t from_row, const Tensor& to, int64_t to_row,

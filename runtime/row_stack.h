@@ -8,20 +8,23 @@ namespace tickgraph {
 /// and the memory held never passes 2.25 times the result's.
 class RowStack {
  public:
-  explicit RowStack(RunContext& context) : context_(&context) {}
+  RowStack(RunContext& context, OriginId loop) : context_(&context), loop_(loop) {}
 
   /// Adds the first `count` entries along the first axis. With none, it still learns the rows' form.
   void add_rows(const Tensor& rows, int64_t count);
   void add_row(const Tensor& row);
   /// Whether the rows' type and shape are known.
   bool has_form() const { return type_ != DataType::Undefined; }
-  Tensor finish() &&;
+  Tensor finish();
+  /// Drops the rows, but keeps the list that held them, so that a warm run allocates none.
+  void clear();
 
  private:
   Tensor allocate(int64_t rows) const;
   void copy_rows(const Tensor& from, int64_t from_row, const Tensor& to, int64_t to_row, int64_t count) const;
 
   RunContext* context_;
+  OriginId loop_;
   DataType type_ = DataType::Undefined;
   /// With a first axis of 1.
   Shape row_shape_;

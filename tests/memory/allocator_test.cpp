@@ -88,12 +88,24 @@ TEST_CASE("random lengths hold little more than the largest needs") {
   CHECK(most_held <= largest + largest / 4);
 }
 
+TEST_CASE("a few sizes in random order are not taken for a cycle") {
+  const auto resource = metered();
+  Allocator allocator(resource);
+  std::mt19937 random(1);
+  size_t most_held = 0;
+  for (int run = 0; run < 10000; ++run) {
+    take(allocator, (1 + random() % 16) * kMiB);
+    most_held = std::max(most_held, resource->used_bytes());
+  }
+  CHECK(most_held <= 20 * kMiB);
+}
+
 TEST_CASE("a short cycle of sizes stops missing") {
   Allocator allocator(host_resource());
   const auto cycle = [&] {
     for (const size_t bytes : {10 * kMiB, 6 * kMiB, 3 * kMiB}) take(allocator, bytes);
   };
-  for (int run = 0; run < 5; ++run) cycle();
+  for (int run = 0; run < 8; ++run) cycle();
   const uint64_t misses = allocator.statistics().misses;
   cycle();
   CHECK(allocator.statistics().misses == misses);
