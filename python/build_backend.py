@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scikit_build_core import build
-from scikit_build_core.build import build_sdist, prepare_metadata_for_build_wheel
+from scikit_build_core.build import build_sdist
 
 __all__ = ["build_sdist", "build_wheel", "prepare_metadata_for_build_wheel"]
 
@@ -30,10 +30,21 @@ def toolchain_variables() -> dict[str, str]:
     return dict(os.fsdecode(entry).split("=", 1) for entry in listing.split(b"\0") if entry)
 
 
-def build_wheel(
-    wheel_directory: str, config_settings: dict[str, Any] | None = None, metadata_directory: str | None = None
-) -> str:
+def use_toolchain() -> None:
     os.environ.update(toolchain_variables())
     os.environ["CMAKE_EXECUTABLE"] = str(Path(os.environ["TICKGRAPH_ENV"], "bin", "cmake"))
     os.environ.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(len(os.sched_getaffinity(0))))
+
+
+def prepare_metadata_for_build_wheel(
+    metadata_directory: str, config_settings: dict[str, Any] | None = None
+) -> str:
+    use_toolchain()
+    return build.prepare_metadata_for_build_wheel(metadata_directory, config_settings)
+
+
+def build_wheel(
+    wheel_directory: str, config_settings: dict[str, Any] | None = None, metadata_directory: str | None = None
+) -> str:
+    use_toolchain()
     return build.build_wheel(wheel_directory, config_settings, metadata_directory)
