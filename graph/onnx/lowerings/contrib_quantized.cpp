@@ -93,10 +93,21 @@ Terms dynamic_lstm(const Call& call) {
   return call.as("LSTM", inputs);
 }
 
+/// Inputs 2 to 6 are tables and weights. Their scales start at input 8, and their zero points at 13.
+Terms quantized_embed_layer_norm(const Call& call) {
+  Terms inputs;
+  for (size_t i = 0; i < 8; ++i) inputs.push_back(call.optional(i));
+  for (size_t i = 2; i <= 6; ++i) {
+    if (inputs[i]) inputs[i] = centered(inputs[i], call.input(i + 11)) * call.input(i + 6);
+  }
+  return call.as("com.microsoft:EmbedLayerNormalization", inputs);
+}
+
 constexpr Lowering kLowerings[] = {
     {"com.microsoft:DynamicQuantizeLSTM", dynamic_lstm},
     {"com.microsoft:DynamicQuantizeMatMul", dynamic_matmul},
     {"com.microsoft:MatMulIntegerToFloat", matmul_to_float},
+    {"com.microsoft:QEmbedLayerNormalization", quantized_embed_layer_norm},
     {"com.microsoft:QGemm", linear_gemm},
     {"com.microsoft:QLinearAdd", linear_binary<ScalarOp::Add>},
     {"com.microsoft:QLinearAveragePool", linear_average},

@@ -128,8 +128,27 @@ Term col2im(const Call& call) {
   return reshape(emit(op::Pad{}, {whole, amounts}), {dim(columns, 0), channels, call.input(1)});
 }
 
+/// Sums of 16-bit floats are worked out in Float32.
+Term widened(const Call& call, Term x) {
+  return element_size(call.type(x)) == 2 ? cast(x, DataType::Float32) : x;
+}
+
+/// A Conv would need the number of channels now, so each window is gathered, which fuses with its sum.
+Terms causal_conv(const Call& call) {
+  const Term x = call.input(0);
+  const Term taps = dim(call.input(1), 2);
+  const Term past = call.optional(3) ? call.input(3) : expand(literal(0, x), {shape(x, 0, 2), taps - 1});
+  const Term whole = concat({past, x}, 2);
+  const Term windows = gather(whole, unsqueeze(iota(dim(x, 2)), {1}) + iota(taps), 2);
+  Term y = reduce(op::ReduceKind::Sum, widened(call, windows) * widened(call, call.input(1)), {3}, false);
+  if (call.optional(2)) y = y + unsqueeze(widened(call, call.input(2)), {1});
+  if (call.choice("activation", {"none", "silu", "swish"}) > 0) y = y * sigmoid(y);
+  return {cast_like(y, x), slice(whole, 2, dim(x, 2), {INT64_MAX})};
+}
+
 constexpr Lowering kLowerings[] = {
     {"AveragePool", average_pool},
+    {"CausalConvWithState", causal_conv},
     {"Col2Im", col2im},
     {"Conv", conv},
     {"ConvTranspose", conv_transpose},

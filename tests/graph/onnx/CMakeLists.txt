@@ -1,0 +1,15 @@
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+find_package(onnxruntime CONFIG REQUIRED)
+cmake_path(SET libraries NORMALIZE ${ONNX_DIR}/../..)
+file(GLOB cases ${libraries}/python3.11/site-packages/onnx/backend/test/data)
+
+tickgraph_library(onnx_test_support FOLDERS support
+                  LINK tickgraph_runtime tickgraph_test_support ONNX::onnx ONNX::onnx_proto)
+target_link_libraries(tickgraph_onnx_test_support INTERFACE $<LINK_ONLY:protobuf::libprotobuf>)
+target_compile_definitions(tickgraph_onnx_test_support PRIVATE TICKGRAPH_ONNX_CASES="${cases}")
+add_dependencies(tickgraph_onnx_test_support tickgraph_onnx_module)
+
+tickgraph_test(onnx FOLDERS . LINK tickgraph_onnx_test_support)
+tickgraph_test(onnx_conformance FOLDERS conformance LINK tickgraph_onnx_test_support)
+tickgraph_test(onnx_peer FOLDERS peer LINK tickgraph_onnx_test_support tickgraph_onnx onnxruntime::onnxruntime)

@@ -1,0 +1,47 @@
+#include <map>
+
+#include <onnx/defs/parser.h>
+
+#include <tickgraph/tests/graph/onnx/support/onnx_support.h>
+
+namespace tickgraph::test {
+namespace {
+
+void list_ops(const onnx::GraphProto& graph, const std::string& prefix,
+              std::map<std::string, std::string>& ops) {
+  for (int i = 0; i < graph.node_size(); ++i) {
+    const onnx::NodeProto& node = graph.node(i);
+    ops[text(prefix, i)] = node.domain().empty() ? node.op_type() : text(node.domain(), ':', node.op_type());
+    for (const auto& attribute : node.attribute())
+      list_ops(attribute.g(), text(prefix, i, '/', attribute.name(), '/'), ops);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> qualified_ops(const std::string& bytes, const Graph& graph) {
+  onnx::ModelProto model;
+  REQUIRE(model.ParseFromString(bytes));
+  std::map<std::string, std::string> by_path;
+  list_ops(model.graph(), "", by_path);
+  std::vector<std::string> ops;
+  ops.reserve(graph.origins.size());
+  for (const Origin& origin : graph.origins) ops.push_back(by_path.at(origin.path));
+  return ops;
+}
+
+std::string onnx_bytes(const std::string& source) {
+  constexpr const char* kHeader =
+      R"(<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1, "ai.onnx.ml": 3]>)";
+  const bool has_header = source[source.find_first_not_of(" \n")] == '<';
+  onnx::ModelProto model;
+  const auto status = onnx::OnnxParser::Parse(model, (has_header ? source : kHeader + source).c_str());
+  if (!status.IsOK()) FAIL(status.ErrorMessage());
+  return model.SerializeAsString();
+}
+
+Graph import_text(const std::string& source, const LoadOptions& options) {
+  return import_bytes(onnx_bytes(source), options);
+}
+
+}  // namespace tickgraph::test
