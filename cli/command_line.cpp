@@ -104,7 +104,8 @@ class CommandLine {
     const auto take = [words, &value](const std::string& word) {
       value = static_cast<int32_t>(std::ranges::find(words, word) - words.begin());
     };
-    return option(app, flag, "", help, take)->check(CLI::IsMember(words));
+    return option(app, flag, CLI::detail::join(words, "|").c_str(), help, take)
+        ->check(CLI::IsMember(words).description(""));
   }
 
   static CLI::Option* count(CLI::App& app, const char* flag, int64_t least, const char* help,

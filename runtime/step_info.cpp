@@ -1,4 +1,5 @@
 #include <numeric>
+#include <utility>
 
 #include <tickgraph/runtime/compile/step_views.h>
 #include <tickgraph/runtime/step_info.h>
@@ -6,17 +7,38 @@
 namespace tickgraph {
 namespace {
 
-/// Collects the shapes and bytes that a step reads and writes.
-struct Traffic {
-  std::array<std::string, 2> sides;
-  double bytes = 0;
-
-  void add(DataType type, const std::vector<int64_t>& shape, bool writes) {
-    std::string& side = sides.at(writes ? 1 : 0);
-    side += text(side.empty() ? "" : ", ", type, shape);
+/// The shapes and bytes that a step reads, or those that it writes.
+class Operands {
+ public:
+  void add(DataType type, const std::vector<int64_t>& shape) {
     auto size = static_cast<double>(element_size(type));
     for (const int64_t extent : shape) size *= static_cast<double>(extent);
-    bytes += size;
+    bytes_ += size;
+    if (count_++ >= kMostListed) return;
+    if (count_ > 1) list_ += ", ";
+    if (std::exchange(type_, type) != type) append_text(list_, type);
+    append_text(list_, shape);
+  }
+
+  double bytes() const { return bytes_; }
+  /// A type is spelled only where it changes.
+  std::string str() const { return count_ > kMostListed ? text(list_, ", ", count_ - kMostListed, " more") : list_; }
+
+ private:
+  static constexpr size_t kMostListed = 3;
+
+  std::string list_;
+  DataType type_ = DataType::Undefined;
+  size_t count_ = 0;
+  double bytes_ = 0;
+};
+
+struct Traffic {
+  Operands read;
+  Operands written;
+
+  void add(DataType type, const std::vector<int64_t>& shape, bool writes) {
+    (writes ? written : read).add(type, shape);
   }
 };
 
@@ -109,9 +131,9 @@ StepInfos describe_steps(const BoundPlan& bound) {
     const Traffic traffic = traffic_of(plan, step.work);
     infos.push_back({.origins = origins_of(graph, step.nodes),
                      .kernel = bound.device->kernel_name(id),
-                     .shapes = text(traffic.sides[0], " -> ", traffic.sides[1]),
+                     .shapes = text(traffic.read.str(), " -> ", traffic.written.str()),
                      .flops = operations(plan.sizes, step.work),
-                     .bytes = traffic.bytes,
+                     .bytes = traffic.read.bytes() + traffic.written.bytes(),
                      .on_host = std::holds_alternative<HostStep>(step.work),
                      .arena_bytes = live[id]});
   }

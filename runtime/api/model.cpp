@@ -1,4 +1,5 @@
 #include <tickgraph/base/clock.h>
+#include <tickgraph/base/log.h>
 #include <tickgraph/runtime/api/internal/objects.h>
 
 namespace tickgraph::api {
@@ -22,7 +23,12 @@ template <class Source>
 tg_model* load(const Source& source, const tg_load_options* options) {
   const int64_t start_ns = steady_ns();
   auto model = std::make_shared<Model>(load_graph(source, to_load_options(read_struct(options))));
-  return create<ModelObject>(std::move(model), steady_ns() - start_ns);
+  const int64_t load_ns = steady_ns() - start_ns;
+  std::string file;
+  if constexpr (!std::same_as<Source, Buffer>) file = std::filesystem::path(source).filename();
+  log(LogLevel::Info, "loaded ", file.empty() ? "a model" : file, " with ", model->graph().origins.size(),
+      " nodes in ", load_ns / 1000, " us");
+  return create<ModelObject>(std::move(model), load_ns, std::move(file));
 }
 
 tg_port to_port(const std::string& name, const DeclaredType& declared) {

@@ -48,6 +48,7 @@ tg_status tg_session_profile(tg_session* session, tg_profile** profile) {
     const auto object = pin<SessionObject>(session);
     RunRecord record = ProfilingHook::of(*object).profiler.record();
     record.device = to_string(object->options.backend.device);
+    record.file = object->model.file;
     record.load_ns = object->model.load_ns;
     result = create<ProfileObject>(std::move(record));
   });

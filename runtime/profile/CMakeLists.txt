@@ -11,7 +11,7 @@ list(FILTER reports EXCLUDE REGEX "/(profiler|histogram)\\.cpp$")
 set_source_files_properties(${reports} PROPERTIES COMPILE_OPTIONS -Os)
 
 # page.html names the style and the scripts as @style@ and @script@. Together they become one C++ string.
-set(scripts page/common.js page/graph.js page/table.js page/timeline.js page/main.js)
+set(scripts page/common.js page/drawing.js page/graph.js page/table.js page/timeline.js page/main.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.html page/page.css ${scripts})
 file(READ page/page.css style)
 set(script "")

@@ -30,7 +30,8 @@ std::string shortened(const std::string& cell, size_t widest) {
   if (width_of(cell) <= widest) return cell;
   size_t start = cell.size();
   for (size_t kept = 1; kept < widest;) kept += starts_character(cell[--start]) ? 1 : 0;
-  return "…" + cell.substr(start);
+  const size_t slash = cell.find('/', start);
+  return "…" + cell.substr(slash < start + widest / 2 ? slash : start);
 }
 
 }  // namespace

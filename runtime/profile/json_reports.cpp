@@ -94,6 +94,7 @@ Json record_json(const RunRecord& record) {
   };
   const auto ids = std::views::iota(0, static_cast<OriginId>(record.nodes.size()));
   return {{"model", record.model},
+          {"file", record.file},
           {"device", record.device},
           {"sessions", record.sessions},
           {"runs", record.measured.wall.count()},
@@ -139,7 +140,7 @@ class TraceWriter {
   void add(const Timeline& timeline) {
     process_ = int64_t{timeline.session} + 1;
     offset_ns_ = timeline.start_ns - epoch_ns_;
-    name("process_name", 0, text(record_.model, " on ", record_.device, ", session ", process_));
+    name("process_name", 0, text(record_.title(), ", session ", process_));
     name("thread_name", kRunThread, "runs");
     slice(kRunThread, text("run ", timeline.number), "run", 0, timeline.wall_ns, Json::object());
     for (const Timeline::Event& event : timeline.events) add(event);
@@ -220,10 +221,11 @@ Json change_json(const TimeChange& change) {
 std::string profile_json(const RunRecord& record) { return dump(record_json(record)); }
 std::string trace_json(const RunRecord& record) { return dump(TraceWriter(record).write()); }
 
-std::string page_json(const RunRecord& record, const std::string& layout) {
+std::string page_json(const RunRecord& record, const std::vector<std::string>& layouts) {
   const Outline& outline = record.outline;
   Json json = record_json(record);
   json.erase("slowest");
+  json["title"] = record.title();
   for (size_t id = 0; id < outline.nodes.size(); ++id)
     json["nodes"][id].update(
         Json{{"region", outline.nodes[id].region}, {"sources", outline.nodes[id].sources}});
@@ -246,7 +248,7 @@ std::string page_json(const RunRecord& record, const std::string& layout) {
             {"events", array_of(timeline.events, event_json)},
             {"memory", array_of(timeline.memory, sample_json)}};
   });
-  json["layout"] = layout;
+  json["layouts"] = layouts;
   return dump(json);
 }
 

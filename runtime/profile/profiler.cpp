@@ -254,9 +254,9 @@ RunRecord Profiler::record() const {
   record.peak_bytes = state.peak_bytes;
   record.timelines = state.timelines;
   state.counts.fill(*graph_, record);
-  const Times& times = record.only_warmup ? state.warmup : state.measured;
-  times.fill(*graph_, record);
-  times.describe_kernels(record);
+  (record.only_warmup ? state.warmup : state.measured).fill(*graph_, record);
+  state.warmup.describe_kernels(record);
+  state.measured.describe_kernels(record);
   return record;
 }
 

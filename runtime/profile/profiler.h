@@ -26,7 +26,7 @@ class Profiler {
   size_t event_budget() const { return event_budget_.load(std::memory_order_relaxed); }
   /// Ignores a run that was not timed. `finished` is false for one that failed or was cancelled.
   void add(const RunTrace& trace, bool finished = true);
-  /// All runs so far. Its caller knows the device and the load time, and fills them in.
+  /// All runs so far. Its caller knows the file, the device and the load time, and fills them in.
   RunRecord record() const;
 
  private:

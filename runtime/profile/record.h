@@ -89,7 +89,9 @@ struct RunRecord {
   /// The most events of all timelines together.
   static constexpr size_t kMostEvents = 100'000;
 
+  /// The graph's name, and the name of its file without the folder. Either may be empty.
   std::string model;
+  std::string file;
   std::string device;
   int64_t load_ns = 0;
   uint32_t sessions = 1;
@@ -109,6 +111,8 @@ struct RunRecord {
   std::vector<SlowRun> slowest;
   std::vector<Timeline> timelines;
 
+  /// Exporters give most graphs the same few names, so the file's comes first.
+  std::string title() const { return text(!file.empty() ? file : !model.empty() ? model : "model", " on ", device); }
   /// The runs that the counts cover.
   uint64_t counted_runs() const {
     return measured.wall.count() + stopped_runs + (only_warmup ? 0 : warmup.count());

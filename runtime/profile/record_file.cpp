@@ -31,7 +31,7 @@ class Writer {
     const RunTotals& totals = run.measured;
     record::FinishRunRecordBuffer(
         out_, record::CreateRunRecord(
-                  out_, kVersion, out_.CreateString(run.model), out_.CreateString(run.device), run.load_ns,
+                  out_, kVersion, out_.CreateString(run.model), out_.CreateString(run.file), out_.CreateString(run.device), run.load_ns,
                   run.sessions, out_.CreateVector(nodes), out_.CreateVectorOfStructs(regions),
                   tables(run.outline.inputs), tables(run.outline.outputs), write(run.warmup),
                   run.warmup_plan_ns, run.only_warmup, run.stopped_runs, write(totals.wall), totals.plan_ns,
@@ -103,7 +103,7 @@ class Reader {
       : file_(file), budget_(file_bytes), nodes_(file.nodes() ? file.nodes()->size() : 0) {}
 
   RunRecord read() {
-    RunRecord run{string(file_.model()), string(file_.device()), duration(file_.load()), file_.sessions()};
+    RunRecord run{string(file_.model()), string(file_.file()), string(file_.device()), duration(file_.load()), file_.sessions()};
     run.outline = outline();
     run.nodes = list(file_.nodes(), [&](const record::Node* node) { return measurements(*node); });
     run.warmup = histogram(file_.warmup());

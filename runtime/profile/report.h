@@ -16,7 +16,7 @@ std::string trace_json(const RunRecord& record);
 /// One page that needs no other file. Throws Unsupported if Graphviz's `dot` cannot be run.
 std::string profile_html(const RunRecord& record);
 
-/// What the page's script reads: `profile_json` with the outline, the timelines and `layout` added.
-std::string page_json(const RunRecord& record, const std::string& layout);
+/// What the page's script reads: `profile_json` with the outline, the timelines and `layouts` added.
+std::string page_json(const RunRecord& record, const std::vector<std::string>& layouts);
 
 }  // namespace tickgraph

@@ -8,7 +8,7 @@
 namespace tickgraph {
 namespace {
 
-constexpr size_t kWidestName = 40;
+constexpr size_t kWidestName = 34;
 
 std::string unless_zero(double value, std::string (*format)(double)) {
   return value > 0 ? format(value) : "";
@@ -31,7 +31,7 @@ class TextReport {
     std::string out = heading();
     if (record_.measured.wall.count() > 0) {
       out += overview() + '\n';
-      out += grouping == Grouping::Node ? node_table()
+      out += grouping == Grouping::Node ? node_tables()
              : grouping == Grouping::Op ? group_table("op", summary_.ops)
                                         : group_table("scope", summary_.scopes);
     }
@@ -41,7 +41,7 @@ class TextReport {
 
  private:
   std::string heading() const {
-    std::string line = text(record_.model.empty() ? "model" : record_.model, " on ", record_.device, ": ",
+    std::string line = text(record_.title(), ": ",
                             count_text(record_.measured.wall.count(), "run"));
     if (record_.sessions > 1) line += text(" of ", record_.sessions, " sessions");
     if (record_.warmup.count() > 0)
@@ -81,55 +81,64 @@ class TextReport {
 
   /// Its op, and the ops fused with it.
   std::string ops_of(OriginId id) const {
-    constexpr size_t kMostShown = 3;
+    constexpr size_t kWidest = 18;
     const std::vector<OriginId>& members = summary_.members[id];
     std::string ops = nodes_[id].op;
     for (size_t i = 0; i < members.size(); ++i) {
-      if (i == kMostShown && rows_ != SIZE_MAX) return text(ops, '+', members.size() - i, " more");
-      ops += '+' + nodes_[members[i]].op;
+      const std::string& op = nodes_[members[i]].op;
+      if (ops.size() + op.size() > kWidest && rows_ != SIZE_MAX) return text(ops, " +", members.size() - i);
+      ops += '+' + op;
     }
     return ops;
   }
 
-  std::string node_table() const {
+  /// Two tables whose rows share their numbers, since one would be too wide for a terminal.
+  std::string node_tables() const {
     std::vector<OriginId> order(nodes_.size());
     std::iota(order.begin(), order.end(), 0);
     std::erase_if(order, [&](OriginId id) { return summary_.costs[id].outer_ns == 0; });
     std::ranges::stable_sort(order, std::greater(), [&](OriginId id) { return summary_.costs[id].inner_ns; });
+    const size_t shown = std::min(rows_, order.size());
+    return time_table(order, shown) + kernel_table(std::span(order).first(shown));
+  }
 
-    TextTable table({{"node", false, rows_ == SIZE_MAX ? SIZE_MAX : kWidestName},
+  std::string time_table(std::span<const OriginId> order, size_t shown) const {
+    TextTable table({{"#", true},
+                     {"node", false, widest_name()},
                      {"op and fused ops"},
                      {"inner", true},
                      {"share", true},
                      {"outer", true},
                      {"calls", true},
                      {"median", true},
-                     {"p99", true},
-                     {"bytes", true},
-                     {"GFLOP/s", true},
-                     {"GB/s", true},
-                     {"kernel"},
-                     {"shapes"}});
-    double rest_ns = 0;
-    for (size_t rank = 0; rank < order.size(); ++rank) {
+                     {"p99", true}});
+    for (size_t rank = 0; rank < shown; ++rank) {
       const OriginId id = order[rank];
       const Cost& cost = summary_.costs[id];
-      const auto& [counts, times, kernel] = record_.nodes[id];
-      if (rank >= rows_) {
-        rest_ns += cost.inner_ns;
-        continue;
-      }
-      table.add({nodes_[id].label(), ops_of(id), time_text(cost.inner_ns), share(cost.inner_ns),
+      const Histogram& inner = record_.nodes[id].times.inner;
+      table.add({text(rank + 1), nodes_[id].label(), ops_of(id), time_text(cost.inner_ns), share(cost.inner_ns),
                  time_text(cost.outer_ns), unless_zero(cost.calls, calls_text),
-                 unless_zero(times.inner.median(), time_text),
-                 unless_zero(times.inner.quantile(0.99), time_text), unless_zero(cost.bytes, bytes_text),
-                 unless_zero(cost.gflops(), figure_text), unless_zero(cost.gbytes_per_second(), figure_text),
-                 text(kernel.name, kernel.on_host ? " (on the host)" : ""), kernel.shapes});
+                 unless_zero(inner.median(), time_text), unless_zero(inner.quantile(0.99), time_text)});
     }
-    if (order.size() > rows_)
-      table.add({text('(', order.size() - rows_, " more)"), "", time_text(rest_ns), share(rest_ns)});
-    add_remainder(table);
+    double rest_ns = 0;
+    for (const OriginId id : order.subspan(shown)) rest_ns += summary_.costs[id].inner_ns;
+    for (const auto& [label, ns] : remainder(order.size() - shown, rest_ns))
+      table.add({"", label, "", time_text(ns), share(ns)});
     return table.str();
+  }
+
+  std::string kernel_table(std::span<const OriginId> order) const {
+    TextTable table(
+        {{"#", true}, {"op"}, {"kernel"}, {"bytes", true}, {"GFLOP/s", true}, {"GB/s", true}, {"shapes"}});
+    for (size_t rank = 0; rank < order.size(); ++rank) {
+      const Cost& cost = summary_.costs[order[rank]];
+      const NodeKernel& kernel = record_.nodes[order[rank]].kernel;
+      if (cost.inner_ns == 0) continue;
+      table.add({text(rank + 1), nodes_[order[rank]].op, text(kernel.name, kernel.on_host ? " (on the host)" : ""),
+                 unless_zero(cost.bytes, bytes_text), unless_zero(cost.gflops(), figure_text),
+                 unless_zero(cost.gbytes_per_second(), figure_text), kernel.shapes});
+    }
+    return table.empty() ? "" : '\n' + table.str();
   }
 
   std::string group_table(const char* heading, const std::vector<CostGroup>& groups) const {
@@ -161,24 +170,23 @@ class TextReport {
                  unless_zero(cost.bytes, bytes_text), unless_zero(cost.gflops(), figure_text),
                  unless_zero(cost.gbytes_per_second(), figure_text)});
     }
-    rest_ns = std::max(0.0, rest_ns);
-    if (groups.size() > rows_)
-      table.add({text('(', groups.size() - rows_, " more)"), "", time_text(rest_ns), share(rest_ns)});
-    add_remainder(table);
+    for (const auto& [label, ns] : remainder(groups.size() - shown.size(), std::max(0.0, rest_ns)))
+      table.add({label, "", time_text(ns), share(ns)});
     return table.str();
   }
 
   /// The rows that make a table's shares add up to the wall time.
-  void add_remainder(TextTable& table) const {
+  std::vector<std::pair<std::string, double>> remainder(size_t rows_left_out, double their_ns) const {
     const TimeBudget& budget = summary_.budget;
-    if (budget.unowned_ns > 0)
-      table.add({"(steps of no node)", "", time_text(budget.unowned_ns), share(budget.unowned_ns)});
-    if (budget.overhead_ns > 0)
-      table.add({"(overhead)", "", time_text(budget.overhead_ns), share(budget.overhead_ns)});
+    std::vector<std::pair<std::string, double>> rows;
+    if (rows_left_out > 0) rows.emplace_back(text('(', rows_left_out, " more)"), their_ns);
+    if (budget.unowned_ns > 0) rows.emplace_back("(steps of no node)", budget.unowned_ns);
+    if (budget.overhead_ns > 0) rows.emplace_back("(overhead)", budget.overhead_ns);
+    return rows;
   }
 
   std::string control_flow() const {
-    TextTable table({{"node", false, rows_ == SIZE_MAX ? SIZE_MAX : kWidestName},
+    TextTable table({{"node", false, widest_name()},
                      {"op"},
                      {"executions", true},
                      {"per execution"}});
@@ -246,6 +254,7 @@ class TextReport {
     return "\nSlowest runs\n" + table.str();
   }
 
+  size_t widest_name() const { return rows_ == SIZE_MAX ? SIZE_MAX : kWidestName; }
   std::string share(double inner_ns) const { return percent_text(summary_.share(inner_ns)); }
 
   const RunRecord& record_;

@@ -24,6 +24,8 @@ struct ModelObject {
   std::shared_ptr<Model> model;
   /// How long reading, importing and verifying took.
   int64_t load_ns = 0;
+  /// The name of the file that it came from, if any, without the folder.
+  std::string file;
 };
 
 class OpDefinition;

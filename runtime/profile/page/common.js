@@ -24,8 +24,19 @@ const bytesText = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB"]);
 const percentText = (fraction) => `${(fraction * 100).toFixed(1)}%`;
 const countText = (count) => (Number.isInteger(count) ? String(count) : figure(count));
 const label = (node) => node.name || `${node.op} at ${node.path}`;
-/** Names differ most at their end. */
-const tail = (text, length) => (text.length > length ? `…${text.slice(1 - length)}` : text);
+/** Names differ most at their end. It starts at a slash if one is near. */
+function tail(text, length) {
+  if (text.length <= length) return text;
+  const end = text.slice(1 - length);
+  const slash = end.indexOf("/");
+  return `…${slash > 0 && slash < length / 2 ? end.slice(slash) : end}`;
+}
+/** A node's op and those fused with it, or their number if that is longer than `length`. */
+function opsText(node, length) {
+  const members = node.members ?? [];
+  const all = [node.op, ...members.map((id) => nodes[id].op)].join("+");
+  return all.length <= length || members.length === 0 ? all : `${node.op} +${members.length}`;
+}
 
 const armEntries = (node, arm) => (node.branch_counts ? node.branch_counts[arm] : node.trips);
 function armText(node, arm) {
@@ -63,13 +74,30 @@ function onDrag(target, move, click) {
   });
 }
 
-/** Calls `zoom(factor, x, y)` with the pointer's place in the target. */
-function onWheel(target, zoom) {
-  const turn = (event) => {
+/** Calls `turn({dx, dy, factor, x, y, ctrlKey})`: the pixels scrolled, those as a zoom, and the pointer's place. */
+function onWheel(target, turn) {
+  const listener = (event) => {
     event.preventDefault();
     const box = target.getBoundingClientRect();
-    const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? event.deltaY : event.deltaY * 30;
-    zoom(Math.exp(-pixels / 400), event.clientX - box.left, event.clientY - box.top);
+    const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
+    const dy = event.deltaY * unit;
+    const place = { x: event.clientX - box.left, y: event.clientY - box.top };
+    turn({ dx: event.deltaX * unit, dy, factor: Math.exp(-dy / 400), ...place, ctrlKey: event.ctrlKey });
   };
-  target.addEventListener("wheel", turn, { passive: false });
+  target.addEventListener("wheel", listener, { passive: false });
+}
+
+/** Clears a canvas and gives its pen, which draws in CSS pixels. */
+function penFor(canvas) {
+  canvas.width = canvas.clientWidth * devicePixelRatio;
+  canvas.height = canvas.clientHeight * devicePixelRatio;
+  const pen = canvas.getContext("2d");
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.font = `11px ${getComputedStyle(canvas).fontFamily}`;
+  return pen;
+}
+
+/** Marks the button of a group whose value is `value`. */
+function pressButton(group, value) {
+  for (const button of byId(group).children) button.setAttribute("aria-pressed", button.value === String(value));
 }

@@ -5,7 +5,7 @@ const definitions = (entries) =>
 
 function showHeader() {
   const { wall, mean } = profile;
-  document.title = byId("title").textContent = `${profile.model || "model"} on ${profile.device}`;
+  document.title = byId("title").textContent = profile.title;
   const figures = definitions([
     ["median run", wall && timeText(wall.median_ns)],
     ["p99", wall && timeText(wall.p99_ns)],
@@ -79,7 +79,6 @@ showHeader();
 const table = new TableView(visit, search);
 const timeline = new TimelineView(visit);
 const graph = new GraphView(select);
-graph.fit(0.85);
 
 byId("search").oninput = (event) => search(event.target.value);
 byId("search").onkeydown = (event) => {
@@ -90,6 +89,6 @@ for (const [id, open] of [["unfold", true], ["fold", false]]) {
   byId(id).hidden = profile.regions.length === 1;
   byId(id).onclick = () => {
     graph.unfold(() => open);
-    graph.fit(0.85);
+    graph.fit(GraphView.LEGIBLE);
   };
 }

@@ -1,11 +1,11 @@
 
 const perNanosecond = (amount, row) => (row.inner_ns > 0 ? amount / row.inner_ns : 0);
-const opsText = (node) => (node.members?.length ? `${node.op} +${node.members.length}` : node.op);
 
-/** `format` makes a column numeric. `only` limits it to rows that are nodes, or to those that are groups. */
+/** `format` makes a column numeric. `only` limits it to rows that are nodes, or to those that are groups.
+ * Text is cut short unless it is `whole`. */
 const COLUMNS = [
   { heading: "Name", value: (row) => (row.op === undefined ? row.name : label(row)) },
-  { heading: "Op", value: opsText, only: "nodes" },
+  { heading: "Op", value: (row) => opsText(row, 16), only: "nodes" },
   { heading: "Nodes", value: (row) => row.nodes, format: countText, only: "groups" },
   { heading: "Inner", value: (row) => row.inner_ns, format: timeText },
   { heading: "Share", value: (row) => row.share, format: percentText },
@@ -16,7 +16,8 @@ const COLUMNS = [
   { heading: "Bytes", value: (row) => row.bytes, format: bytesText },
   { heading: "GFLOP/s", value: (row) => perNanosecond(row.flops, row), format: figure },
   { heading: "GB/s", value: (row) => perNanosecond(row.bytes, row), format: figure },
-  { heading: "Kernel", value: (row) => row.kernel ?? "", only: "nodes" },
+  { heading: "Kernel", value: (row) => row.kernel ?? "", only: "nodes", whole: true },
+  { heading: "Shapes", value: (row) => row.shapes ?? "", only: "nodes", whole: true },
 ];
 
 class TableView {
@@ -25,14 +26,14 @@ class TableView {
 
   constructor(onSelect, onSearch) {
     Object.assign(this, { onSelect, onSearch, by: "nodes", matches: () => true, order: COLUMNS[3], descending: true });
-    for (const button of byId("groupings").children) button.onclick = () => this.group(button.dataset.by);
+    for (const button of byId("groupings").children) button.onclick = () => this.group(button.value);
     this.draw();
   }
 
   group(by) {
     this.by = by;
     if (!this.columns().includes(this.order)) Object.assign(this, { order: COLUMNS[3], descending: true });
-    for (const button of byId("groupings").children) button.setAttribute("aria-pressed", button.dataset.by === by);
+    pressButton("groupings", by);
     this.draw();
   }
 
@@ -54,7 +55,9 @@ class TableView {
     const columns = this.columns();
     const { value, format } = this.order;
     const ascending = format ? (a, b) => value(a) - value(b) : (a, b) => value(a).localeCompare(value(b));
-    const rows = profile[this.by].filter(this.matches).sort(this.descending ? (a, b) => ascending(b, a) : ascending);
+    const ran = (row) => row.executions !== 0;
+    const busier = (a, b) => b.outer_ns - a.outer_ns || ran(b) - ran(a) || (a.op === "Constant") - (b.op === "Constant");
+    const rows = profile[this.by].filter(this.matches).sort((a, b) => (this.descending ? ascending(b, a) : ascending(a, b)) || busier(a, b));
     const lines = rows.slice(0, TableView.MOST_ROWS).map((row) => this.drawRow(row, columns));
     if (rows.length > lines.length)
       lines.push(html("tr", {}, html("td", { colspan: columns.length, class: "quiet" }, `${rows.length - lines.length} more: sort or search to reach them`)));
@@ -75,9 +78,9 @@ class TableView {
   }
 
   drawRow(row, columns) {
-    const cells = columns.map(({ value, format, heading }) => {
+    const cells = columns.map(({ value, format, heading, whole }) => {
       const content = value(row);
-      if (!format) return html("td", { title: content }, tail(content, 30));
+      if (!format) return html("td", { title: content }, whole ? content : tail(content, 30));
       const cell = html("td", { class: heading === "Share" ? "number share" : "number" }, content > 0 ? format(content) : "");
       if (heading === "Share") cell.style.setProperty("--share", percentText(content));
       return cell;

@@ -1,7 +1,7 @@
 
 /** One run's steps, a lane for each track, over its live memory. */
 class TimelineView {
-  static LEFT = 92;
+  static LEFT = 96;
   static AXIS = 20;
   static LANE = 26;
   static MEMORY = 32;
@@ -15,12 +15,13 @@ class TimelineView {
     }
     for (const { session, run, wall_ns } of profile.timelines)
       byId("runs").append(html("option", {}, `${profile.sessions > 1 ? `session ${session + 1}, ` : ""}run ${run}: ${timeText(wall_ns)}`));
-    byId("runs").selectedIndex = profile.timelines.length - 1;
+    const offMedian = profile.timelines.map(({ wall_ns }) => Math.abs(wall_ns - (profile.wall?.median_ns ?? 0)));
+    byId("runs").selectedIndex = offMedian.indexOf(offMedian.reduce((a, b) => Math.min(a, b)));
     byId("runs").onchange = () => this.open();
     this.open();
 
     new ResizeObserver(() => this.draw()).observe(this.canvas);
-    onWheel(this.canvas, (factor, x) => {
+    onWheel(this.canvas, ({ factor, x }) => {
       const span = Math.min(this.run.wall_ns, Math.max(20, this.span / factor));
       this.look(this.timeAt(x) - ((this.timeAt(x) - this.start) * span) / this.span, span);
     });
@@ -67,11 +68,7 @@ class TimelineView {
   }
 
   draw() {
-    this.canvas.width = this.canvas.clientWidth * devicePixelRatio;
-    this.canvas.height = this.canvas.clientHeight * devicePixelRatio;
-    const pen = this.canvas.getContext("2d");
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.font = "11px system-ui, sans-serif";
+    const pen = penFor(this.canvas);
     this.drawAxis(pen);
     this.drawEvents(pen);
     this.drawMemory(pen);
@@ -123,7 +120,7 @@ class TimelineView {
     const peak = samples.reduce((most, [, bytes]) => Math.max(most, bytes), 0);
     pen.fillStyle = "#66707e";
     pen.fillText(name, 10, bottom - MEMORY + 13);
-    pen.fillText(`≤ ${bytesText(peak)}`, 10, bottom - MEMORY + 26);
+    pen.fillText(`max ${bytesText(peak)}`, 10, bottom - MEMORY + 26);
     pen.fillStyle = fill;
     pen.beginPath();
     samples.forEach(([at, bytes], i) => {

@@ -1,0 +1,2 @@
+add_executable(profile_overhead profile_overhead.cpp)
+target_link_libraries(profile_overhead PRIVATE tickgraph)

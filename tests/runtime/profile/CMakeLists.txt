@@ -1,0 +1,1 @@
+tickgraph_test(profile FOLDERS . LINK tickgraph_profile)
