@@ -3,6 +3,7 @@
 #include <tickgraph/graph/builder.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/passes/raise_switches.h>
 
 namespace tickgraph {
 
@@ -86,6 +87,7 @@ OriginId GraphBuilder::begin_origin(std::string name, std::string op, std::strin
 
 Graph GraphBuilder::finish() && {
   verify(graph_);
+  if (raise_switches(graph_)) verify(graph_);
   return std::move(graph_);
 }
 

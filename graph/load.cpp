@@ -5,6 +5,7 @@
 #include <tickgraph/graph/file.h>
 #include <tickgraph/graph/format/container.h>
 #include <tickgraph/graph/load.h>
+#include <tickgraph/graph/samediff/importer.h>
 
 namespace tickgraph {
 namespace {
@@ -70,6 +71,7 @@ Graph import_graph(const Buffer& bytes, const std::optional<std::filesystem::pat
   if (const auto stranger = name_stranger({reinterpret_cast<const char*>(bytes.data()), bytes.size})) {
     fail(ErrorCode::InvalidModel, "the file is ", *stranger);
   }
+  if (samediff::looks_like_samediff(bytes)) return samediff::import_model(bytes, options);
   return load_module<OnnxModule>("onnx").import_model(bytes, path, options);
 }
 

@@ -6,9 +6,11 @@
 #include <vector>
 
 #include <tickgraph/graph/onnx/source.h>
-#include <tickgraph/graph/onnx/terms.h>
+#include <tickgraph/graph/terms.h>
 
 namespace tickgraph::onnx_import {
+
+using namespace terms;
 
 class Importer;
 struct Scope;

@@ -98,15 +98,17 @@ void Transpose::fields(FieldVisitor& visit) {
   visit("swap", swap);
 }
 
-std::vector<size_t> Transpose::permutation(size_t rank) const {
-  if (swap ? perm.size() != 2 : !perm.empty() && perm.size() != rank) {
-    fail(ErrorCode::RunFailed, "the axes ", perm, " do not reorder a tensor of rank ", rank);
+std::vector<size_t> Transpose::permutation(Operands inputs) const {
+  const size_t rank = inputs[0].rank();
+  const std::vector<int64_t> axes = has(inputs, 1) ? inputs[1].integers() : perm;
+  if (swap ? axes.size() != 2 : !axes.empty() && axes.size() != rank) {
+    fail(ErrorCode::RunFailed, "the axes ", axes, " do not reorder a tensor of rank ", rank);
   }
-  if (!swap && !perm.empty()) return resolve_axes(perm, rank);
+  if (!swap && !axes.empty()) return resolve_axes(axes, rank);
   std::vector<size_t> order(rank);
   std::iota(order.begin(), order.end(), 0);
   if (swap) {
-    std::swap(order[resolve_axis(perm[0], rank)], order[resolve_axis(perm[1], rank)]);
+    std::swap(order[resolve_axis(axes[0], rank)], order[resolve_axis(axes[1], rank)]);
   } else {
     std::ranges::reverse(order);
   }
@@ -115,7 +117,7 @@ std::vector<size_t> Transpose::permutation(size_t rank) const {
 
 TensorTypes Transpose::infer(Operands inputs, size_t) const {
   Dims shape;
-  for (const size_t axis : permutation(inputs[0].rank())) shape.push_back(inputs[0].shape[axis]);
+  for (const size_t axis : permutation(inputs)) shape.push_back(inputs[0].shape[axis]);
   return {{inputs[0].type, std::move(shape)}};
 }
 
@@ -123,7 +125,7 @@ void Transpose::evaluate(Evaluation& call) const {
   const Tensor& x = call.input(0);
   const Shape dense = x.shape().strides();
   Shape strides;
-  for (const size_t axis : permutation(x.rank())) strides.push_back(dense[axis]);
+  for (const size_t axis : permutation(call.operands())) strides.push_back(dense[axis]);
   copy_strided({x, 0, strides}, call.output());
 }
 

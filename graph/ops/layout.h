@@ -33,15 +33,16 @@ struct Unsqueeze {
   void evaluate(Evaluation& call) const;
 };
 
-/// (x) Reorders axes. With `swap`, `perm` names two axes to exchange and the rank need not be known.
+/// (x, perm?) Reorders axes; the input replaces the attribute. With `swap`, `perm` names two axes to exchange
+/// and the rank need not be known.
 struct Transpose {
-  static constexpr OpTraits kTraits{.name = "Transpose"};
+  static constexpr OpTraits kTraits{.name = "Transpose", .max_inputs = 2, .shape_inputs = 0b10};
   /// Axis i of the result is axis `perm[i]` of x. Empty reverses them.
   std::vector<int64_t> perm;
   bool swap = false;
 
   void fields(FieldVisitor& visit);
-  std::vector<size_t> permutation(size_t rank) const;
+  std::vector<size_t> permutation(Operands inputs) const;
   TensorTypes infer(Operands inputs, size_t outputs) const;
   void evaluate(Evaluation& call) const;
 };

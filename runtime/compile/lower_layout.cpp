@@ -13,7 +13,7 @@ constexpr int64_t kMaxResizeTaps = 8;
 Views lower_reshape(const Lowering& node) { return {node.emit.reshape(node.input(0), node.shape())}; }
 
 Views lower_transpose(const Lowering& node) {
-  return {permuted(node.input(0), node.attributes<op::Transpose>().permutation(node.shape().size()))};
+  return {permuted(node.input(0), node.attributes<op::Transpose>().permutation(node.operands))};
 }
 
 Views lower_expand(const Lowering& node) { return {broadcast(node.input(0), node.shape())}; }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/graph/onnx/terms.h>
+#include <tickgraph/graph/onnx/call.h>
 
 /// The steps that all attention ops share. Queries, keys and values are [batch, heads, length, size].
 namespace tickgraph::onnx_import {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/graph/onnx/terms.h>
+#include <tickgraph/graph/onnx/call.h>
 
 /// The steps that quantised ops share.
 namespace tickgraph::onnx_import {

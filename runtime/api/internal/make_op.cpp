@@ -1,5 +1,6 @@
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/custom.h>
+#include <tickgraph/graph/ops/dataflow.h>
 #include <tickgraph/graph/ops/elementwise.h>
 #include <tickgraph/graph/ops/registry.h>
 #include <tickgraph/runtime/api/internal/make_op.h>
@@ -64,6 +65,8 @@ class FieldSetter final : public FieldVisitor {
 Op default_op(std::string_view name) {
   const auto function = std::ranges::find(scalar_ops(), name, &ScalarInfo::name);
   if (function != scalar_ops().end()) return op::Elementwise{function->op};
+  if (name == op::Switch::kTraits.name) return op::Switch{};
+  if (name == op::Merge::kTraits.name) return op::Merge{};
   const Op* found = find_op(name);
   if (found == nullptr) fail(ErrorCode::InvalidArgument, "there is no such op");
   if (found->is<op::Branch>() || found->is<op::Loop>() || found->is<op::Custom>())

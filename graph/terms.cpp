@@ -1,4 +1,4 @@
-#include <tickgraph/graph/onnx/terms.h>
+#include <tickgraph/graph/terms.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/elementwise.h>
@@ -6,7 +6,7 @@
 #include <tickgraph/graph/ops/layout.h>
 #include <tickgraph/graph/ops/matmul.h>
 
-namespace tickgraph::onnx_import {
+namespace tickgraph::terms {
 
 Terms to_terms(GraphBuilder& builder, const std::vector<ValueId>& ids) {
   Terms terms;
@@ -180,4 +180,4 @@ Term reduce(op::ReduceKind kind, Term x, const Ints& axes, bool keep_dims) {
   return emit(op::Reduce{.kind = kind, .keep_dims = keep_dims, .empty_is_none = true}, {x, axes.beside(x)});
 }
 
-}  // namespace tickgraph::onnx_import
+}  // namespace tickgraph::terms

@@ -9,7 +9,7 @@
 
 /// Notation for lowerings: each function adds core nodes. None needs to know a rank or a type, because
 /// sizes are computed in the graph, where they cost nothing at run time. A size is an Int64 vector.
-namespace tickgraph::onnx_import {
+namespace tickgraph::terms {
 
 /// A value of the graph being built, or one that is left out.
 class Term {
@@ -140,4 +140,4 @@ Term gather(Term x, Term indices, int64_t axis = 0);
 Term matmul(Term a, Term b);
 Term reduce(op::ReduceKind kind, Term x, const Ints& axes, bool keep_dims = true);
 
-}  // namespace tickgraph::onnx_import
+}  // namespace tickgraph::terms

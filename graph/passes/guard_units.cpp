@@ -1,0 +1,155 @@
+#include <utility>
+
+#include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/control.h>
+#include <tickgraph/graph/ops/dataflow.h>
+#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/sequence.h>
+#include <tickgraph/graph/passes/editing.h>
+#include <tickgraph/graph/passes/flow.h>
+
+namespace tickgraph {
+namespace {
+
+/// The Switches on which a value's life depends.
+struct Fate {
+  /// How many it lies behind, which is 0 if it is always live.
+  size_t depth = 0;
+  /// A few of the nearest, for the error.
+  std::vector<NodeId> switches;
+
+  void add(const Fate& other) {
+    constexpr size_t kMostNamed = 4;
+    depth = std::max(depth, other.depth);
+    for (const NodeId node : other.switches) {
+      if (switches.size() < kMostNamed && std::ranges::count(switches, node) == 0) switches.push_back(node);
+    }
+  }
+};
+
+class Guard {
+ public:
+  Guard(Graph& graph, RegionId region) : graph_(graph), region_(region) {
+    graph_.regions[region].nodes.clear();
+    nothing_ = append_op(graph_, region, op::OptionalNone{}, {});
+  }
+
+  void append(FlowUnit unit) {
+    const NodeId head = unit.nodes.front();
+    if (graph_.nodes[head].op.is<op::Merge>()) unit.reads = {rewrite_merge(head)};
+    std::erase_if(unit.reads, [&](ValueId value) { return !mortals_.contains(value); });
+    const bool is_switch = graph_.nodes[head].op.is<op::Switch>();
+    const RegionId home = unit.reads.empty() ? region_ : add_region(graph_);
+    if (unit.origin != kNone) graph_.origins[unit.origin].region = home;
+    if (unit.reads.empty() && !is_switch) {
+      std::ranges::copy(unit.nodes, std::back_inserter(graph_.regions[region_].nodes));
+      return;
+    }
+
+    Fate fate{.switches = std::vector<NodeId>(is_switch ? 1 : 0, head)};
+    Renaming inside;
+    for (const ValueId value : unit.reads) {
+      fate.add(mortals_.at(value).fate);
+      inside[value] = append_op(graph_, home, op::OptionalGet{}, {mortals_.at(value).optional});
+    }
+    fate.depth += is_switch ? 1 : 0;
+    std::vector<ValueId> outputs;
+    std::vector<ValueId> optionals;
+    for (const NodeId id : unit.nodes) {
+      for_each_use(graph_, id, [&](ValueId& value) {
+        if (const auto found = inside.find(value); found != inside.end()) value = found->second;
+      });
+      for (ValueId& output : graph_.nodes[id].outputs) {
+        const ValueId renamed = optionals.emplace_back(add_value(graph_));
+        inside[outputs.emplace_back(std::exchange(output, renamed))] = renamed;
+      }
+      if (is_switch) rewrite_switch(id, home);
+      graph_.regions[home].nodes.push_back(id);
+    }
+    if (home != region_) optionals = append_guard(unit.reads, home, optionals);
+    for (size_t i = 0; i < outputs.size(); ++i) define(outputs[i], {optionals[i], fate});
+  }
+
+ private:
+  using Renaming = std::unordered_map<ValueId, ValueId>;
+  /// A value that may be dead.
+  struct Mortal {
+    ValueId optional;
+    Fate fate;
+  };
+
+  Mortal mortal(ValueId value) const {
+    const auto found = mortals_.find(value);
+    return found == mortals_.end() ? Mortal{value} : found->second;
+  }
+  ValueId is_live(ValueId value) {
+    return append_op(graph_, region_, op::OptionalHas{}, {mortal(value).optional});
+  }
+
+  /// Units read the optional. The value itself, which fails when dead, is for results and for the user.
+  void define(ValueId value, const Mortal& mortal) {
+    const std::string& name = graph_.values[value].name;
+    std::string message = (name.empty() ? "a result" : text("'", name, "'")) +
+                          " has no value in this run: it lies on the dead side of ";
+    for (const NodeId node : mortal.fate.switches)
+      message += text(node == mortal.fate.switches.front() ? "" : " or ", describe_node(graph_, node));
+    append_node(graph_, region_, {op::OptionalGet{message}, {mortal.optional}, {value}});
+    mortals_[value] = mortal;
+  }
+
+  /// Runs `body` if all that it reads is live, and gives its results as optionals.
+  std::vector<ValueId> append_guard(std::span<const ValueId> reads, RegionId body,
+                                    const std::vector<ValueId>& results) {
+    ValueId live = is_live(reads.front());
+    for (const ValueId value : reads.subspan(1))
+      live = append_op(graph_, region_, op::Elementwise{ScalarOp::And}, {live, is_live(value)});
+    graph_.regions[body].results = results;
+    std::vector<ValueId> outputs(results.size());
+    for (ValueId& output : outputs) output = add_value(graph_);
+    const RegionId skip = add_region(graph_, std::vector<ValueId>(results.size(), nothing_));
+    append_node(graph_, region_, {op::Branch{}, {live}, outputs, {skip, body}});
+    return outputs;
+  }
+
+  void rewrite_switch(NodeId id, RegionId home) {
+    const ValueId value = graph_.nodes[id].inputs[0];
+    const ValueId selector = append_op(graph_, home, op::Cast{DataType::Bool}, {graph_.nodes[id].inputs[1]});
+    Node& node = graph_.nodes[id];
+    node.op = op::Branch{};
+    node.inputs = {selector};
+    node.regions = {add_region(graph_, {value, nothing_}), add_region(graph_, {nothing_, value})};
+    report_sides(graph_, node.origin, node.regions[0], node.regions[1]);
+  }
+
+  /// Makes it an Identity of the value that it returns.
+  ValueId rewrite_merge(NodeId id) {
+    Mortal preferred = mortal(graph_.nodes[id].inputs[0]);
+    Mortal fallback = mortal(graph_.nodes[id].inputs[1]);
+    if (preferred.fate.depth < fallback.fate.depth) std::swap(preferred, fallback);
+    const ValueId chosen =
+        append_op(graph_, region_, op::Branch{}, {is_live(preferred.optional)},
+                  {add_region(graph_, {fallback.optional}), add_region(graph_, {preferred.optional})});
+    if (const size_t depth = fallback.fate.depth; depth > 0) {
+      preferred.fate.add(fallback.fate);
+      preferred.fate.depth = std::clamp<size_t>(preferred.fate.depth - 1, 1, depth);
+      mortals_[chosen] = {chosen, preferred.fate};
+    }
+    graph_.nodes[id].op = op::Identity{};
+    graph_.nodes[id].inputs = {chosen};
+    return chosen;
+  }
+
+  Graph& graph_;
+  RegionId region_;
+  ValueId nothing_ = kNone;
+  std::unordered_map<ValueId, Mortal> mortals_;
+};
+
+}  // namespace
+
+void guard_units(Graph& graph, const Flow& flow) {
+  Guard guard(graph, flow.region);
+  for (const FlowUnit& unit : flow.units) guard.append(unit);
+}
+
+}  // namespace tickgraph

@@ -1,0 +1,86 @@
+#include <tickgraph/graph/ops/random.h>
+#include <tickgraph/graph/samediff/lowerings/lowerings.h>
+
+// SameDiff's RANDOM family. A distribution takes its shape as an input, and its parameters as reals.
+namespace tickgraph::samediff {
+namespace {
+
+using enum op::Distribution;
+
+Term draw(const Call& call, op::Distribution distribution, Term sizes) {
+  const int64_t seed = call.is_custom() && call.has_integer(0) ? call.source().integers.front() : 0;
+  const DataType type = call.output_type(DataType::Float32);
+  return emit(op::Random{distribution, is_float(type) ? type : DataType::Float32, seed != 0, seed}, {sizes});
+}
+
+Term draw(const Call& call, op::Distribution distribution) { return draw(call, distribution, call.sizes(0)); }
+
+/// True for each element of the operand with the probability in the first real.
+Term chance(const Call& call) { return less(draw(call, Uniform, shape(call.input(0))), call.real(0)); }
+
+Term uniform(const Call& call) { return draw(call, Uniform) * (call.real(1) - call.real(0)) + call.real(0); }
+Term gaussian(const Call& call) { return draw(call, Normal) * call.real(1) + call.real(0); }
+Term exponential(const Call& call) { return log(1 - draw(call, Uniform)) / -call.real(0); }
+
+Term bernoulli(const Call& call) {
+  return cast(less(draw(call, Uniform), call.real(0)), call.output_type(DataType::Float32));
+}
+
+Term binomial(const Call& call) {
+  const Term draws = draw(call, Uniform, concat({flat(call.number(call.real(0), DataType::Int64)), call.sizes(0)}, 0));
+  return reduce(op::ReduceKind::Sum, cast(less(draws, call.real(1)), call.output_type(DataType::Float32)), {0}, false);
+}
+
+/// Draws again beyond two deviations. The two in a hundred million that miss six times take the mean.
+Term truncated_normal(const Call& call) {
+  Term kept = literal(0, draw(call, Normal));
+  for (int attempt = 0; attempt < 6; ++attempt) {
+    const Term unit = draw(call, Normal);
+    kept = select(less_equal(abs(unit), 2), unit, kept);
+  }
+  return kept * call.real(1) + call.real(0);
+}
+
+template <bool inverted>
+Term dropout(const Call& call) {
+  const Term x = call.input(0);
+  return select(chance(call), call.flag(0, inverted) ? x / call.real(0) : x, 0);
+}
+
+Term alpha_dropout(const Call& call) {
+  return select(chance(call), call.input(0), call.real(3)) * call.real(1) + call.real(2);
+}
+
+Term random_merge(const Call& call) { return select(chance(call), call.like(1, call.input(0)), call.input(0)); }
+
+Term linear_space(const Call& call) {
+  const bool given = call.has(2);
+  const Term start = given ? reshape(call.input(0), {}) : call.number(call.real(0), call.output_type(DataType::Float32));
+  const Term second = given ? reshape(call.like(1, start), {}) : literal(call.real(1), start);
+  const Term count = given ? call.sizes(2) : call.ints({call.integer(0)});
+  const Term step = given || call.flag(0) ? (second - start) / cast_like(maximum(count - 1, 1), start) : second;
+  return cast_like(iota(count), start) * step + start;
+}
+
+constexpr Lowering kLowerings[] = {
+    {"AlphaDropOut", alpha_dropout},
+    {"BernoulliDistribution", bernoulli},
+    {"BinomialDistribution", binomial},
+    {"BinomialDistributionEx", binomial},
+    {"DropOut", dropout<false>},
+    {"DropOutInverted", dropout<true>},
+    {"ExponentialDistribution", exponential},
+    {"ExponentialDistributionInv", exponential},
+    {"GaussianDistribution", gaussian},
+    {"Linspace", linear_space},
+    {"LogNormalDistribution", [](const Call& call) { return exp(gaussian(call)); }},
+    {"ProbabilisticMerge", random_merge},
+    {"TruncatedNormalDistribution", truncated_normal},
+    {"UniformDistribution", uniform},
+};
+
+}  // namespace
+
+Lowerings random_lowerings() { return kLowerings; }
+
+}  // namespace tickgraph::samediff
