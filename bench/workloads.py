@@ -9,7 +9,7 @@ the exit thresholds, and the peers of bench/gpu run the same function with PyTor
 
 import argparse
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,11 +39,16 @@ class Workload:
     # The entry of the last state that the model returns.
     result: str
     tolerance: float = 1e-3
+    # How often it loops, if that does not depend on the data.
+    trips: int | None = None
+
+    def in_order(self, steps: Sequence[Any]) -> Iterable[Any]:
+        """Whatever stands for each of its steps, as often as they can run."""
+        return steps if len(steps) > 1 else itertools.repeat(steps[0], self.trips or TRIP_LIMIT)
 
     def states(self) -> Iterator[Arrays]:
         state = self.state
-        steps = self.steps if len(self.steps) > 1 else itertools.repeat(self.steps[0], TRIP_LIMIT)
-        for step in steps:
+        for step in self.in_order(self.steps):
             state, goes_on = step(np, self.weights, state)
             yield state
             if not goes_on:
@@ -254,7 +259,7 @@ def routed_experts(width: int, rng: np.random.Generator) -> Workload:
     g = Nodes()
     apart = {f"{name}{i}": stack[i] for name, stack in (("up", up), ("down", down)) for i in range(4)}
     model = g.model(inputs, shared | apart, g.loop(TRIPS, {"last": ("h", FLOAT)}, body)[0], inputs["h"])
-    return Workload(model, inputs, shared | {"up": up, "down": down}, inputs | {"trip": np.zeros(1, np.int64)}, [step], "h")
+    return Workload(model, inputs, shared | {"up": up, "down": down}, inputs | {"trip": np.zeros(1, np.int64)}, [step], "h", trips=TRIPS)
 
 
 def early_exit(width: int, rng: np.random.Generator) -> Workload:

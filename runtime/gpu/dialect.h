@@ -23,6 +23,8 @@ struct Target {
   /// at once.
   size_t shared_bytes = 0;
   int resident_groups = 1;
+  /// The most groups in a cluster, within which they can write each other's on-chip memory.
+  int cluster_groups = 1;
 };
 
 /// The text that must stand before any generated function.

@@ -36,6 +36,7 @@ class FunctionPrinter {
           text(", ", pointer(buffer, "char"), space(buffer) == Space::Global ? "" : " TG_RESTRICT", " p", i);
     }
     for (size_t i = 0; i < result_.dims.size(); ++i) parameters += text(", ", index_, " d", i);
+    if (options_.takes_row_range) parameters += text(", ", index_, " first_row, ", index_, " end_row");
     const std::string definition = text(parameters, ") {\n", body, "}\n");
     result_.name = text('f', content_hash(definition));
     result_.source = text("TG_FUNCTION void ", result_.name, definition);
@@ -222,20 +223,32 @@ class FunctionPrinter {
       for (size_t axis = kernel_.outer_rank(); axis < extents_.size(); ++axis)
         point = text('(', point, ") * ", extents_[axis], " + x", axis);
     }
-    return text("tg_post(c, ", options_.mail_words[index], " + ", point, ", ",
-                type == DataType::Float32 ? "TG_BITS(" : "(uint)(", stored, "));\n");
+    const std::string letter = text(options_.mail_words[index], " + ", point, ", ",
+                                    type == DataType::Float32 ? "TG_BITS(" : "(uint)(", stored, "));\n");
+    if (options_.cluster_groups == 0) return "tg_post(c, " + letter;
+    const bool shared = lanes_share(index);
+    return text("for (int group = ", shared ? "lane" : "0", "; group < ", options_.cluster_groups,
+                "; group += ", shared ? lanes_ : 1, ") tg_send(c->box, c->barrier, group, ", letter);
+  }
+
+  /// Every lane knows a row's result, so each can send it to other groups of the cluster.
+  bool lanes_share(size_t store) const {
+    return options_.cluster_groups > 0 && options_.mail_words[store] != kNone && lanes_ > 1 &&
+           !kernel_.moves_in_row(kernel_.stores[store].at);
   }
 
   std::string stores() {
     std::string per_row;
+    std::string per_lane;
     std::string per_point;
     std::vector<ExprId> roots;
     for (size_t i = 0; i < kernel_.stores.size(); ++i) {
       const bool moves = kernel_.moves_in_row(kernel_.stores[i].at);
-      (moves ? per_point : per_row) += store(i);
+      (moves ? per_point : lanes_share(i) ? per_lane : per_row) += store(i);
       if (moves) roots.insert(roots.end(), {kernel_.stores[i].value, kernel_.stores[i].offset});
     }
     if (lanes_ > 1) per_row = text("if (live && lane == 0) {\n", per_row, "}\n");
+    if (!per_lane.empty()) per_row += text("if (live) {\n", per_lane, "}\n");
     if (roots.empty()) return per_row;
     return text(per_row, lanes_ > 1 ? "if (live) {\n" : "{\n", along_row(define_varying(roots) + per_point),
                 "}\n");
@@ -259,11 +272,12 @@ class FunctionPrinter {
   std::string row_loop(const std::string& row) const {
     const Mapping& mapping = options_.mapping;
     const int64_t step = mapping.rows_per_group();
-    std::string source =
-        text("const ", index_, " rows = ", product(0, kernel_.outer_rank()),
-             ";\nconst int lane = TG_THREAD % ", lanes_, ";\n#pragma unroll 1\nfor (", index_, " base = (",
-             index_, ")c->group * ", step, "; base < rows; base += (", index_, ")c->groups * ", step, ") {\n",
-             index_, " row = base + TG_THREAD / ", lanes_, ";\n");
+    const bool ranged = options_.takes_row_range;
+    std::string source = text("const ", index_, " rows = ", ranged ? "end_row" : product(0, kernel_.outer_rank()),
+                              ";\nconst int lane = TG_THREAD % ", lanes_, ";\n#pragma unroll 1\nfor (", index_,
+                              " base = ", ranged ? "first_row" : text('(', index_, ")c->group * ", step),
+                              "; base < rows; base += ", ranged ? "" : text('(', index_, ")c->groups * "), step,
+                              ") {\n", index_, " row = base + TG_THREAD / ", lanes_, ";\n");
     if (mapping.batch > 1) {
       const std::string next = text("row += ", mapping.threads, ") {\n", row, "}\n");
       return text(source, "if (base + ", step, " <= rows) {\n#pragma unroll\nfor (int i = 0; i < ",

@@ -28,6 +28,10 @@ struct FunctionOptions {
   bool replicated = false;
   /// For each store, the first word of the mail that takes its values instead, or kNone. Empty for none.
   std::vector<int64_t> mail_words;
+  /// How many groups the mail goes to if they form a cluster, or else 0.
+  int cluster_groups = 0;
+  /// Whether one group runs the rows from `first_row` to `end_row`, two more indices that it takes last.
+  bool takes_row_range = false;
 };
 
 /// A device function `name(tg_context*, char* for each buffer, an index for each dim)`. The groups that its

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include <tickgraph/base/checked.h>
 #include <tickgraph/runtime/gpu/hazards.h>
 #include <tickgraph/runtime/gpu/kernel_cache.h>
 #include <tickgraph/runtime/gpu/ordinary_kernel.h>
@@ -14,6 +15,10 @@ namespace {
 constexpr int kTripsPerStopCheck = 128;
 /// Many seconds: a group that waits this long has lost the others.
 constexpr int kMostPolls = 1 << 27;
+/// A longer run is cut, so that its parts compile in parallel.
+constexpr StepId kLongestRunSteps = 96;
+/// Two barriers stand before a cluster's two boxes.
+constexpr size_t kBarriersBytes = 16;
 
 /// A store whose values are in the mail.
 struct Posted {
@@ -49,7 +54,7 @@ class PersistentPrinter {
         steps_(steps),
         dialect_(target.dialect),
         sizes_(plan.sizes),
-        lives_(buffer_lives(program_)),
+        lives_(live_ranges(program_)),
         layout_(lay_out_region(program_, steps, lives_, sizes_, target)),
         hazards_(program_, layout_, lives_),
         mail_end_(layout_.groups) {}
@@ -60,7 +65,7 @@ class PersistentPrinter {
     if (!posted_.empty()) exchange(false);
     copy_shared_buffers(true);
     lap(kNone);
-    if (layout_.groups > 1) body_ += "if (leader) mail[0] = c.epoch - 1;\n";
+    if (uses_device_mail()) body_ += "if (leader) mail[0] = c.epoch - 1;\n";
 
     std::string parameters;
     for (size_t i = 0; i < buffers_.size(); ++i) parameters += buffer_parameter(dialect_, text('b', i));
@@ -74,7 +79,9 @@ class PersistentPrinter {
             .buffers = std::move(buffers_),
             .groups = layout_.groups,
             .threads = layout_.threads,
-            .shared_bytes = layout_.shared_bytes,
+            .clustered = layout_.clustered,
+            .shared_bytes = layout_.clustered ? boxes_offset() + 2 * sizeof(uint32_t) * box_words_
+                                              : layout_.shared_bytes,
             .persistent_ns = layout_.persistent_ns,
             .separate_ns = layout_.separate_ns,
             .pinned = sizes_.pinned()};
@@ -82,21 +89,40 @@ class PersistentPrinter {
 
  private:
   bool cuda() const { return dialect_ == Dialect::Cuda; }
+  bool uses_device_mail() const { return layout_.groups > 1 && !layout_.clustered; }
+  size_t boxes_offset() const { return round_up(layout_.shared_bytes, kBarriersBytes) + kBarriersBytes; }
   bool on_chip(BufferId buffer) const { return layout_.shared.contains(buffer); }
 
   std::string opening() const {
+    std::string source =
+        cuda() ? "extern __shared__ ulong words[];\n"
+               : text("__local ulong words[", layout_.shared_bytes / 8 + 1, "];\n");
+    source += text("TG_LOCAL char* const chip = (TG_LOCAL char*)words;\n",
+                   context_source(dialect_, layout_.threads),
+                   "const bool leader = TG_THREAD == 0 && TG_GROUP == 0;\nuint ticks = 0;\n");
+    if (layout_.clustered) {
+      source += text("const int box_words = ", box_words_, ";\nuint* const boxes = (uint*)(chip + ",
+                     boxes_offset(), ");\nconst uint barriers = tg_on_chip(boxes) - ", kBarriersBytes,
+                     ";\ntg_open_boxes(barriers);\nc.epoch = ~0u;\n");
+    }
+    // The last thread keeps the time, since small steps leave its warp idle.
+    if (cuda()) {
+      source += text("tg_await();\nconst bool keeps_time = stamps && TG_GROUP == 0 && TG_THREAD == ",
+                     layout_.threads - 1, ";\nconst bool with_events = keeps_time && stamps[TG_EVENT_BUDGET] != 0;\n",
+                     "int timed_step = -1;\nulong lap_start = 0;\n");
+    }
+    if (uses_device_mail()) source += "c.epoch = (uint)mail[0];\n";
+    if (layout_.groups > 1) source += next_exchange();
     // A failure of its own steps is another group's, which this one must stay for to learn of.
-    return text(
-        cuda() ? "extern __shared__ ulong words[];\nint timed_step = -1;\nulong lap_start = 0;\n"
-               : text("__local ulong words[", layout_.shared_bytes / 8 + 1, "];\n"),
-        "TG_LOCAL char* const chip = (TG_LOCAL char*)words;\n", context_source(dialect_, layout_.threads),
-        "const bool leader = TG_THREAD == 0 && TG_GROUP == 0;\nuint ticks = 0;\n",
-        layout_.groups > 1 ? text("c.epoch = (uint)mail[0];\n", next_exchange()) : "",
-        "const int failed = (int)*(TG_GLOBAL volatile ulong*)(status + TG_FAILED_STEP) - 1;\n",
-        "if (failed >= 0 && (failed < ", layout_.first, " || failed > ", layout_.last, ")) return;\n");
+    return text(source, "const int failed = (int)*(TG_GLOBAL volatile ulong*)(status + TG_FAILED_STEP) - 1;\n",
+                "if (failed >= 0 && (failed < ", layout_.first, " || failed > ", layout_.last, ")) return;\n");
   }
 
-  static std::string next_exchange() {
+  std::string next_exchange() const {
+    if (layout_.clustered) {
+      return "++c.epoch;\nc.box = tg_on_chip(boxes + (c.epoch & 1) * box_words);\n"
+             "c.barrier = barriers + (c.epoch & 1) * 8;\n";
+    }
     return text("++c.epoch;\nc.mail = mail + ", kMailHeaderWords, " + (c.epoch & 1) * ", kMailboxWords,
                 ";\n");
   }
@@ -122,7 +148,8 @@ class PersistentPrinter {
 
   void lap(StepId next) {
     if (cuda())
-      body_ += text("if (stamps && leader) lap_start = tg_lap(stamps, timed_step, lap_start);\ntimed_step = ",
+      body_ += text("if (keeps_time) lap_start = tg_lap(stamps, with_events, timed_step, lap_start);\n",
+                    "timed_step = ",
                     next, ";\n");
   }
 
@@ -131,7 +158,14 @@ class PersistentPrinter {
     pending_.since_sync.clear();
   }
 
-  /// Moves the mail's word `w<round>` to its place on the chip, in the threads that hold one of this store's.
+  /// The word of the mail that this thread takes in that round.
+  std::string received(int64_t round) const {
+    return layout_.clustered
+               ? text("boxes[(c.epoch & 1) * box_words + TG_THREAD + ", round * layout_.threads, ']')
+               : text("(uint)w", round);
+  }
+
+  /// Moves that word to its place on the chip, in the threads that hold one of this store's.
   void deliver(const Posted& posted, int64_t round) {
     const auto& [kernel, store, first] = posted;
     const int64_t count = stored_values(*kernel, *store);
@@ -147,17 +181,11 @@ class PersistentPrinter {
     const DataType type = kernel->exprs[store->value].type;
     body_ += text("{\nconst int i = TG_THREAD + ", start - first, ";\nif (i >= 0 && i < ", count, ") {\n",
                   coordinates_source("i", extents, 0, "int"), elements(store->buffer, type), '[', place,
-                  "] = ", type == DataType::Float32 ? "TG_FLOAT" : "", "((uint)w", round, ");\n}\n}\n");
+                  "] = ", type == DataType::Float32 ? "TG_FLOAT" : "", '(', received(round), ");\n}\n}\n");
   }
 
-  /// Each group posts a token that says whether it failed, and waits for all tokens and all posted values.
-  /// No group gets two exchanges ahead of another, so two boxes are enough.
-  void exchange(bool fenced) {
-    body_ += failure_unshared_ ? "{\nconst int halt = TG_ANY(c.failed, scratch);\n"
-                               : "{\nconst int halt = 0;\nTG_SYNC();\n";
-    body_ += text("if (TG_THREAD == 0) {\n", fenced ? "TG_FENCE();\n" : "",
-                  "tg_post(&c, TG_GROUP, halt != 0);\n}\n");
-    const int64_t rounds = (mail_end_ - 1) / layout_.threads + 1;
+  void trade_in_device_memory(int64_t rounds, const std::string& fence) {
+    body_ += text("if (TG_THREAD == 0) {\n", fence, "tg_post(&c, TG_GROUP, halt != 0);\n}\n");
     std::string reads;
     std::string stale = "false";
     for (int64_t round = 0; round < rounds; ++round) {
@@ -168,13 +196,35 @@ class PersistentPrinter {
     }
     body_ += text("for (int polls = 0;; ++polls) {\n", reads, "if (!(", stale,
                   ")) break;\nif (polls == ", kMostPolls, ") TG_GIVE_UP();\n}\n");
+  }
+
+  void trade_in_cluster(const std::string& fence) {
+    body_ += text("if (TG_THREAD < ", layout_.groups, ") {\n", fence,
+                  "tg_send(c.box, c.barrier, TG_THREAD, TG_GROUP, halt != 0);\n}\n",
+                  "tg_receive(c.barrier, c.epoch >> 1 & 1, ", mail_end_, ");\n");
+    box_words_ = std::max(box_words_, mail_end_);
+  }
+
+  /// Each group posts a token that says whether it failed, and waits for all tokens and all posted values.
+  /// No group gets two exchanges ahead of another, so two boxes are enough.
+  void exchange(bool fenced) {
+    body_ += failure_unshared_ ? "{\nconst int halt = TG_ANY(c.failed, scratch);\n"
+                               : "{\nconst int halt = 0;\nTG_SYNC();\n";
+    const std::string fence = fenced ? "TG_FENCE();\n" : "";
+    const int64_t rounds = (mail_end_ - 1) / layout_.threads + 1;
+    if (layout_.clustered) {
+      trade_in_cluster(fence);
+    } else {
+      trade_in_device_memory(rounds, fence);
+    }
     for (int64_t round = 0; round < rounds; ++round) {
       for (const Posted& posted : posted_) deliver(posted, round);
     }
     const std::string holds_token = text("TG_THREAD < ", layout_.groups);
-    if (fenced) body_ += text("if (", holds_token, ") TG_FENCE();\n");
-    body_ += failure_unshared_ ? text("if (TG_ANY(", holds_token, " && (uint)w0 != 0, scratch)) return;\n")
-                               : "TG_SYNC();\n";
+    if (fenced) body_ += text("if (", holds_token, ") ", fence);
+    body_ += failure_unshared_
+                 ? text("if (TG_ANY(", holds_token, " && ", received(0), " != 0, scratch)) return;\n")
+                 : "TG_SYNC();\n";
     body_ += text(next_exchange(), "}\n");
 
     pending_ = {.writes_since_fence = fenced ? Touches() : std::move(pending_.writes_since_fence)};
@@ -236,6 +286,7 @@ class PersistentPrinter {
 
     FunctionOptions options{dialect_, step.mapping, [this](BufferId buffer) { return space(buffer); },
                             !step.dealt_out && layout_.groups > 1};
+    options.cluster_groups = layout_.clustered ? layout_.groups : 0;
     for (const Store& store : kernel.stores) {
       options.mail_words.push_back(mailed(store) ? mail_end_ : kNone);
       if (!mailed(store)) continue;
@@ -251,8 +302,13 @@ class PersistentPrinter {
     for (const BufferId buffer : function.buffers) body_ += text(", ", address(buffer));
     body_ += ");\n";
     record(touches);
-    if (can_fail && step.dealt_out) failure_unshared_ = true;
-    if (can_fail && !step.dealt_out) leave_if_failed();
+    if (!can_fail) return;
+    // No group may leave while mail is on its way to it.
+    if (step.dealt_out || !posted_.empty()) {
+      failure_unshared_ = true;
+    } else {
+      leave_if_failed();
+    }
   }
 
   Space space(BufferId buffer) const {
@@ -367,6 +423,8 @@ class PersistentPrinter {
   Touches in_mail_;
   /// The tokens come first.
   int64_t mail_end_;
+  /// The most that it has been.
+  int64_t box_words_ = 0;
   /// Whether one group may have failed without the others knowing.
   bool failure_unshared_ = false;
 };
@@ -378,7 +436,8 @@ bool PersistentKernel::serves(const Sizes& sizes) const {
 }
 
 std::string PersistentKernel::description() const {
-  return text("persistent, ", groups, groups == 1 ? " group" : " groups");
+  return groups == 1 ? "persistent, one group"
+                     : text("persistent, a ", clustered ? "cluster" : "grid", " of ", groups, " groups");
 }
 
 bool can_persist(const Plan& plan, StepId step, double limit_ns) {
@@ -389,6 +448,20 @@ bool can_persist(const Plan& plan, StepId step, double limit_ns) {
       return serial_ns(*kernel, plan.sizes) <= limit_ns && !needs_wide_indices(program, *kernel, plan.sizes);
     return std::holds_alternative<FailStep>(each.work) || !blocks_of(each.work).empty();
   });
+}
+
+std::vector<StepRun> split_into_runs(const Program& program, BlockId block,
+                                     const std::function<bool(StepId)>& can_persist) {
+  std::vector<StepRun> runs;
+  for (const StepId& step : program.blocks[block].steps) {
+    const bool joins = !std::holds_alternative<FailStep>(program.steps[step].work) && can_persist(step);
+    if (joins && !runs.empty() && runs.back().can_persist && step - runs.back().steps[0] < kLongestRunSteps) {
+      runs.back().steps = {runs.back().steps.data(), &step + 1};
+    } else {
+      runs.push_back({{&step, 1}, joins});
+    }
+  }
+  return runs;
 }
 
 PersistentKernel generate_persistent_kernel(const Plan& plan, std::span<const StepId> steps,

@@ -27,6 +27,8 @@ struct PersistentKernel {
   std::vector<BufferId> buffers;
   int groups = 1;
   int threads = 1;
+  /// Whether its groups must be launched as one cluster, and then need no mail in device memory.
+  bool clustered = false;
   /// On CUDA, the dynamic shared memory to launch it with.
   size_t shared_bytes = 0;
   /// See RegionLayout.
@@ -42,6 +44,14 @@ struct PersistentKernel {
 /// Whether the step and all in it are generated kernels with 32-bit indices, or control flow, and no kernel
 /// has a `serial_ns` above `limit_ns`.
 bool can_persist(const Plan& plan, StepId step, double limit_ns);
+
+/// Cuts a block into runs of steps that each `can_persist`, and the single steps between them that cannot.
+struct StepRun {
+  std::span<const StepId> steps;
+  bool can_persist = false;
+};
+std::vector<StepRun> split_into_runs(const Program& program, BlockId block,
+                                     const std::function<bool(StepId)>& can_persist);
 
 PersistentKernel generate_persistent_kernel(const Plan& plan, std::span<const StepId> steps,
                                             const Target& target);

@@ -39,6 +39,44 @@ TG_FUNCTION ushort tg_to_float16(float value) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 }
+TG_FUNCTION uint tg_on_chip(const void* address) { return (uint)__cvta_generic_to_shared(address); }
+#if __CUDA_ARCH__ >= 900
+// A kernel may be launched before those that it follows have ended. It touches nothing but constants until
+// it has waited for them here, and then lets the next be launched.
+TG_FUNCTION void tg_await() {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+}
+TG_FUNCTION void tg_cluster_sync() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+// The same place in the shared memory of another group of the cluster.
+TG_FUNCTION uint tg_in_group(uint address, int group) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(group));
+  return address;
+}
+// A cluster's mail goes straight into each group's box, whose barrier counts the bytes that arrive.
+TG_FUNCTION void tg_open_boxes(uint barriers) {
+  if (TG_THREAD < 2) asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(barriers + 8 * TG_THREAD));
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  tg_cluster_sync();
+}
+TG_FUNCTION void tg_send(uint box, uint barrier, int group, int word, uint bits) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::
+               "r"(tg_in_group(box, group) + 4 * word), "r"(bits), "r"(tg_in_group(barrier, group)) : "memory");
+}
+TG_FUNCTION void tg_receive(uint barrier, uint parity, int words) {
+  if (TG_THREAD == 0)
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(4 * words) : "memory");
+  for (uint full = 0; !full;) {
+    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(full) : "r"(barrier), "r"(parity) : "memory");
+  }
+}
+#else
+TG_FUNCTION void tg_await() {}
+TG_FUNCTION void tg_cluster_sync() {}
+#endif
 TG_FUNCTION ulong tg_now() {
   ulong now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
@@ -74,9 +112,17 @@ TG_FUNCTION void tg_end(ulong* stamps, int step) {
   if (stamps) tg_end_group(stamps, step);
 }
 // In a persistent kernel, a step's time runs until the next step starts.
-static __device__ __noinline__ ulong tg_lap(ulong* stamps, int step, ulong start) {
+static __device__ __noinline__ void tg_lap_with_event(ulong* stamps, int step, ulong start, ulong end) {
+  tg_record(stamps, step, start, end);
+}
+TG_FUNCTION ulong tg_lap(ulong* stamps, bool with_event, int step, ulong start) {
   const ulong now = tg_now();
-  if (step >= 0) tg_record(stamps, step, start, now);
+  if (step < 0) return now;
+  if (with_event) {
+    tg_lap_with_event(stamps, step, start, now);
+  } else {
+    TG_ADD(stamps + TG_STEP_WORDS + step, now - start);
+  }
   return now;
 }
 )";
@@ -129,6 +175,9 @@ typedef struct {
   int step;
   int failed;
   uint epoch;
+  // In a cluster: the shared addresses of this exchange's box and of its barrier.
+  uint box;
+  uint barrier;
   TG_GLOBAL ulong* status;
   TG_GLOBAL volatile ulong* mail;
   TG_LOCAL ulong* scratch;

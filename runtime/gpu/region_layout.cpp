@@ -15,7 +15,11 @@ constexpr size_t kLargestSharedBuffer = 32 << 10;
 // The cost model, fitted to an H100. Times are in nanoseconds, and rates are for one processor.
 constexpr double kOperationsPerNs = 200;
 constexpr double kLoadsPerNs = 55;
-constexpr double kWeightBytesPerNs = 100;
+/// Weights that a loop's groups can keep in their first-level caches, and the cost of fetching others.
+constexpr double kCachedWeightBytes = 160 << 10;
+constexpr double kWeightBytesPerNs = 80;
+constexpr double kWeightLatencyNs = 250;
+constexpr double kLoadsInFlight = 8;
 constexpr double kDependentOperationNs = 1.5;
 constexpr double kStepNs = 50;
 constexpr double kShuffleNs = 15;
@@ -23,6 +27,8 @@ constexpr double kGroupBarriersNs = 50;
 constexpr double kExchangeNs = 800;
 constexpr double kExchangeNsPerGroup = 2;
 constexpr double kExchangeNsPerValue = 0.1;
+constexpr double kClusterExchangeNs = 300;
+constexpr double kClusterExchangeNsPerValue = 0.6;
 constexpr double kFenceNs = 700;
 constexpr double kLaunchNs = 1600;
 constexpr double kConditionalNodeNs = 4000;
@@ -90,6 +96,7 @@ class LayoutPlanner {
         std::tie(best_ns, best_groups) = std::pair(ns, groups);
     }
     layout_.groups = best_groups;
+    layout_.clustered = best_groups > 1 && best_groups <= target_.cluster_groups;
     layout_.persistent_ns = kLaunchNs + deal(best_groups);
     while (settle_mail()) {
     }
@@ -104,6 +111,7 @@ class LayoutPlanner {
     if (const auto* kernel = std::get_if<Kernel>(&work)) {
       const StepLayout& added = layout_.kernels[step] = {pinned(*kernel, sizes_)};
       runs_[step] = runs;
+      if (runs > 1) looped_weight_bytes_ += weight_bytes(added.kernel);
       layout_.separate_ns += runs * (kLaunchNs + best_choice(added.kernel, target_.processors).ns);
     }
     const std::vector<BlockId> blocks = blocks_of(work);
@@ -131,7 +139,8 @@ class LayoutPlanner {
     const Effort effort(kernel);
     const auto rows = static_cast<double>(hinted_rows(kernel));
     const auto length = static_cast<double>(hinted_row_length(kernel));
-    const double row_weight_ns = weight_bytes(kernel) / rows / kWeightBytesPerNs;
+    const bool cached = looped_weight_bytes_ > 0 && looped_weight_bytes_ <= groups * kCachedWeightBytes;
+    const double row_weight_ns = cached ? 0 : weight_bytes(kernel) / rows / kWeightBytesPerNs;
     Choice best;
     int lanes = choose_lanes(kernel, layout_.threads, 1);
     do {
@@ -141,7 +150,8 @@ class LayoutPlanner {
           rows_at_once *
           (row_weight_ns + lanes * (points * effort.point_ns() + effort.row_operations / kOperationsPerNs));
       const double chain_ns =
-          (points * effort.point_operations + effort.row_operations) * kDependentOperationNs;
+          (points * effort.point_operations + effort.row_operations) * kDependentOperationNs +
+          (row_weight_ns > 0 ? std::ceil(points / kLoadsInFlight) * kWeightLatencyNs : 0);
       const double reduce_ns = std::log2(lanes) * kShuffleNs + (lanes > 32 ? kGroupBarriersNs : 0);
       const double ns = kStepNs + std::ceil(rows / rows_at_once / groups) *
                                       (std::max(busy_ns, chain_ns) + effort.reductions * reduce_ns);
@@ -155,10 +165,12 @@ class LayoutPlanner {
     double ns = 0;
     for (const Store& store : kernel.stores) {
       if (!read_.contains(store.buffer)) continue;
+      const bool clustered = groups <= target_.cluster_groups;
       const double delivery = layout_.shared.contains(store.buffer)
-                                  ? kExchangeNsPerValue * static_cast<double>(stored_values(kernel, store))
+                                  ? (clustered ? kClusterExchangeNsPerValue : kExchangeNsPerValue) *
+                                        static_cast<double>(stored_values(kernel, store))
                                   : kFenceNs;
-      ns = std::max(ns, kExchangeNs + kExchangeNsPerGroup * groups + delivery);
+      ns = std::max(ns, (clustered ? kClusterExchangeNs : kExchangeNs + kExchangeNsPerGroup * groups) + delivery);
     }
     return ns;
   }
@@ -253,6 +265,7 @@ class LayoutPlanner {
   std::set<BufferId> written_;
   /// How often each kernel is expected to run.
   std::map<StepId, double> runs_;
+  double looped_weight_bytes_ = 0;
 };
 
 }  // namespace
@@ -272,23 +285,6 @@ StepId last_nested_step(const Program& program, StepId step) {
     if (!steps.empty()) last = std::max(last, last_nested_step(program, steps.back()));
   }
   return last;
-}
-
-std::vector<Lifetime> buffer_lives(const Program& program) {
-  std::vector<Lifetime> lives(program.buffers.size(), {.first = kNone});
-  for (StepId step = 0; step < std::ssize(program.steps); ++step) {
-    for_each_buffer(program.steps[step].work, [&](BufferId buffer, bool) {
-      Lifetime& life = lives[buffer];
-      if (life.first == kNone) life.first = step;
-      life.last = std::max(life.last, step);
-      for (StepId outer = step; outer >= life.first;
-           outer = program.blocks[program.steps[outer].block].owner) {
-        if (std::holds_alternative<LoopStep>(program.steps[outer].work))
-          life.last = std::max(life.last, last_nested_step(program, outer));
-      }
-    });
-  }
-  return lives;
 }
 
 int64_t stored_values(const Kernel& kernel, const Store& store) {

@@ -40,6 +40,7 @@ struct RegionLayout {
   StepId last = kNone;
   int groups = 1;
   int threads = 1;
+  bool clustered = false;
   std::map<StepId, StepLayout> kernels;
   std::map<BufferId, SharedBuffer> shared;
   size_t shared_bytes = 0;
@@ -62,14 +63,12 @@ class PinnedSizes {
 
 /// The step itself, or the last one nested in it.
 StepId last_nested_step(const Program& program, StepId step);
-/// For each buffer, the steps over which the arena keeps its content.
-std::vector<Lifetime> buffer_lives(const Program& program);
 /// How many values a store writes. The kernel's Dims must be constant.
 int64_t stored_values(const Kernel& kernel, const Store& store);
 /// A rough time on one processor.
 double serial_ns(const Kernel& kernel, const Sizes& sizes);
 
-/// `steps` follow each other in one block. `lives` are the program's `buffer_lives`.
+/// `steps` follow each other in one block. `lives` are the program's `live_ranges`.
 RegionLayout lay_out_region(const Program& program, std::span<const StepId> steps,
                             std::span<const Lifetime> lives, PinnedSizes& sizes, const Target& target);
 

@@ -1,0 +1,210 @@
+#include <algorithm>
+#include <cmath>
+
+#include <tickgraph/runtime/compile/view.h>
+#include <tickgraph/runtime/cuda/attention.h>
+#include <tickgraph/runtime/cuda/device_sources.h>
+#include <tickgraph/runtime/cuda/tiles.h>
+
+namespace tickgraph::cuda {
+namespace {
+
+constexpr int kRows = 32;
+constexpr int kThreads = 256;
+constexpr int kKeysPerStage = 64;
+/// Puts neighbouring rows on different banks.
+constexpr int kRowPaddingBytes = 16;
+
+Tile scoring_tile(int element_bytes) { return {kRows, 128, 2, 4, 1, 32 * element_bytes, 2}; }
+Tile mixing_tile(int element_bytes) { return {kRows, 32, 2, 4, 1, kKeysPerStage * element_bytes, 3}; }
+
+/// The steps that use a buffer, each named once.
+struct Users {
+  std::vector<StepId> readers;
+  std::vector<StepId> writers;
+};
+
+std::vector<Users> find_users(const Program& program) {
+  std::vector<Users> users(program.buffers.size());
+  for (StepId step = 0; step < std::ssize(program.steps); ++step) {
+    for_each_buffer(program.steps[step].work, [&](BufferId buffer, bool writes) {
+      std::vector<StepId>& steps = writes ? users[buffer].writers : users[buffer].readers;
+      if (steps.empty() || steps.back() != step) steps.push_back(step);
+    });
+  }
+  return users;
+}
+
+bool is_bare(const Epilogue& epilogue) {
+  return !epilogue.scale.defined() && !epilogue.bias && !epilogue.addend && std::isinf(epilogue.low) &&
+         std::isinf(epilogue.high);
+}
+
+/// Whether the kernel's points walk all of the view in order, one row of it in each of theirs.
+bool walks(const Kernel& kernel, const Affine& at, const View& view) {
+  return is_dense(view) && at.offset.same(view.offset) && is_dense({view.buffer, 0, kernel.extents, at.strides}) &&
+         kernel.extents.back().same(view.shape.back()) && product(kernel.extents).same(product(view.shape));
+}
+
+bool weighs(const Kernel& kernel, const View& scores, const View& weights) {
+  return kernel.inner_rank == 1 && !kernel.can_fail() && kernel.stores.size() == 1 &&
+         kernel.stores[0].offset == kNone && walks(kernel, kernel.stores[0].at, weights) &&
+         same(scores.shape, weights.shape) && std::ranges::all_of(kernel.exprs, [&](const Expr& expr) {
+           return expr.buffer != scores.buffer || (expr.args[0] == kNone && walks(kernel, expr.at, scores));
+         });
+}
+
+std::optional<Attention> attention_from(const Program& program, StepId first, std::span<const Users> users) {
+  const auto only_reader = [&](BufferId buffer) {
+    const Users& its = users[buffer];
+    const bool is_private = program.buffers[buffer].role == BufferRole::Temporary &&
+                            its.readers.size() == 1 && its.writers.size() == 1 &&
+                            its.readers[0] > its.writers[0] &&
+                            program.steps[its.readers[0]].block == program.steps[first].block;
+    return is_private ? its.readers[0] : kNone;
+  };
+  const auto* scoring = std::get_if<MatMulStep>(&program.steps[first].work);
+  const StepId second = scoring != nullptr ? only_reader(scoring->out.buffer) : kNone;
+  const auto* kernel = second != kNone ? std::get_if<Kernel>(&program.steps[second].work) : nullptr;
+  if (kernel == nullptr || kernel->stores.empty()) return std::nullopt;
+  const BufferId weights = kernel->stores[0].buffer;
+  const StepId third = only_reader(weights);
+  const auto* mixing = third != kNone ? std::get_if<MatMulStep>(&program.steps[third].work) : nullptr;
+  if (mixing == nullptr || mixing->a.buffer != weights || mixing->b.buffer == weights ||
+      !is_bare(scoring->epilogue) || !is_bare(mixing->epilogue) ||
+      program.type_of(scoring->out) != program.type_of(mixing->a) || !weighs(*kernel, scoring->out, mixing->a))
+    return std::nullopt;
+
+  bool operands_last = true;
+  for (const StepId step : {first, second}) {
+    for_each_buffer(program.steps[step].work, [&](BufferId buffer, bool) {
+      for (const StepId writer : users[buffer].writers)
+        operands_last = operands_last && (writer <= step || writer > third);
+    });
+  }
+  return operands_last ? std::optional(Attention{first, second, third}) : std::nullopt;
+}
+
+class AttentionTask final : public Task {
+ public:
+  AttentionTask(TiledProblem scoring, TiledProblem mixing, const DeviceKernel& kernel, const Grid& grid,
+                std::vector<BufferId> buffers, std::vector<int64_t> numbers)
+      : scoring_(std::move(scoring)),
+        mixing_(std::move(mixing)),
+        kernel_(kernel),
+        grid_(grid),
+        buffers_(std::move(buffers)),
+        numbers_(std::move(numbers)) {}
+
+  void launch(const Launch& launch) const override {
+    std::vector<uint64_t> arguments;
+    scoring_.append_arguments(launch, arguments);
+    mixing_.append_arguments(launch, arguments);
+    arguments.push_back(argument(launch.stamps));
+    for (const BufferId buffer : buffers_) arguments.push_back(argument(launch.buffers[buffer]));
+    arguments.insert(arguments.end(), numbers_.begin(), numbers_.end());
+    launch_kernel(kernel_, grid_, launch.lane, arguments);
+  }
+  std::string name() const override { return "fused attention"; }
+  bool stamps_itself() const override { return true; }
+
+ private:
+  TiledProblem scoring_;
+  TiledProblem mixing_;
+  const DeviceKernel& kernel_;
+  Grid grid_;
+  std::vector<BufferId> buffers_;
+  std::vector<int64_t> numbers_;
+};
+
+/// Its one argument holds both products, the stamps, the function's buffers and dims, the pitch and the step.
+std::string entry_source(const gpu::Function& weigh, BufferId scores, BufferId weights,
+                         const std::string& attend) {
+  std::string operands;
+  for (size_t i = 0; i < weigh.buffers.size(); ++i) {
+    const BufferId buffer = weigh.buffers[i];
+    operands += buffer == scores ? ", scores" : buffer == weights ? ", weights" : text(", all.buffers[", i, ']');
+  }
+  for (size_t i = 0; i < weigh.dims.size(); ++i) operands += text(", all.numbers[", i, ']');
+  return text("(const arguments all) {\ntg_begin(all.stamps);\ntg_context c;\n", attend,
+              "(all.first, all.second, all.numbers[", weigh.dims.size(),
+              "], [&](char* scores, char* weights, int first_row, int end_row) {\n", weigh.name, "(&c", operands,
+              ", first_row, end_row);\n});\ntg_end(all.stamps, all.numbers[", weigh.dims.size() + 1, "]);\n}\n");
+}
+
+}  // namespace
+
+std::vector<Attention> find_attention(const Program& program) {
+  const std::vector<Users> users = find_users(program);
+  std::vector<Attention> found;
+  for (StepId step = 0; step < std::ssize(program.steps); ++step) {
+    const std::optional<Attention> attention = attention_from(program, step, users);
+    if (!attention) continue;
+    found.push_back(*attention);
+    step = attention->mixing;
+  }
+  return found;
+}
+
+void hold_attention_operands(Program& program) {
+  for (const auto [scoring, weighing, mixing] : find_attention(program)) {
+    for (const StepId step : {scoring, weighing}) {
+      for_each_buffer(program.steps[step].work, [&](BufferId buffer, bool writes) {
+        if (!writes) program.steps[mixing].holds.push_back(buffer);
+      });
+    }
+  }
+}
+
+FusedAttention::FusedAttention(const Program& program, const Attention& steps) : steps_(steps) {
+  const View& scores = std::get<MatMulStep>(program.steps[steps.scoring].work).out;
+  Kernel kernel = std::get<Kernel>(program.steps[steps.weighing].work);
+  pitch_ = ceil_div(scores.shape.back(), kKeysPerStage) * kKeysPerStage +
+           kRowPaddingBytes / static_cast<int64_t>(element_size(program.type_of(scores)));
+  Dims padded = kernel.extents;
+  padded.back() = pitch_;
+  const Affine on_chip{0, row_major_strides(padded)};
+  kernel.stores[0].at = on_chip;
+  for (Expr& expr : kernel.exprs) {
+    if (expr.buffer == scores.buffer) expr.at = on_chip;
+  }
+  weigh_ = gpu::print_function(kernel, {.mapping = {.threads = kThreads, .lanes = kThreads / kRows},
+                                        .takes_row_range = true});
+}
+
+TaskPointer FusedAttention::bind(KernelStore& store, const Plan& plan, const Contraction& scoring,
+                                 const Contraction& mixing) const {
+  std::optional<TiledProblem> first = TiledProblem::of(scoring, store.device());
+  std::optional<TiledProblem> second = TiledProblem::of(mixing, store.device());
+  const auto element_bytes = static_cast<int>(element_size(scoring.type));
+  const Tile scoring_shape = scoring_tile(element_bytes);
+  const Tile mixing_shape = mixing_tile(element_bytes);
+  const size_t stages_bytes = std::max(scoring_shape.pipeline_bytes(), mixing_shape.pipeline_bytes());
+  const size_t shared_bytes = stages_bytes + 2 * plan.sizes(pitch_) * kRows * element_bytes;
+  const auto& kernel = std::get<Kernel>(plan.program->steps[steps_.weighing].work);
+  if (!first || !second || shared_bytes > store.device().shared_bytes ||
+      gpu::needs_wide_indices(*plan.program, kernel, plan.sizes))
+    return nullptr;
+
+  const std::string entry =
+      entry_source(weigh_, scoring.out.buffer, mixing.a.buffer,
+                   text("tg_attend<", scoring_shape.source(), ", ", mixing_shape.source(), ", ",
+                        first->form_of_a(), ", ", first->form_of_b(), ", ", second->form_of_b(), '>'));
+  const std::string before =
+      text(first->parts_source(), "constexpr int kStagesBytes = ", stages_bytes, ";\n", kAttentionSource,
+           weigh_.source, "struct arguments { tg_product first, second; ulong* stamps; char* buffers[",
+           weigh_.buffers.size(), "]; long numbers[", weigh_.dims.size() + 2, "]; };\n");
+  const std::string name = text("tg_attention_", gpu::content_hash(before + entry));
+  const DeviceKernel& compiled = store.request(
+      name, text(before, "TG_KERNEL(", kThreads, ") void ", name, entry), store.device().shared_bytes);
+
+  std::vector<int64_t> numbers = plan.sizes(weigh_.dims);
+  numbers.insert(numbers.end(), {plan.sizes(pitch_), steps_.mixing});
+  const Grid grid{.groups = first->batch() * ((first->rows() - 1) / kRows + 1),
+                  .threads = kThreads,
+                  .shared_bytes = shared_bytes};
+  return std::make_shared<AttentionTask>(*std::move(first), *std::move(second), compiled, grid, weigh_.buffers,
+                                         std::move(numbers));
+}
+
+}  // namespace tickgraph::cuda

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+
+#include <tickgraph/runtime/backend.h>
+#include <tickgraph/runtime/cuda/builtins.h>
+#include <tickgraph/runtime/gpu/dialect.h>
+
+namespace tickgraph::cuda {
+
+/// What the libraries want of an operand's address.
+inline constexpr size_t kDeviceAlignment = 256;
+
+/// All that the programs and sessions of one back end share. Its device must be current while it is made.
+struct Context {
+  explicit Context(const BackendOptions& options);
+
+  const BackendOptions options;
+  const int device;
+  const cudaDeviceProp properties;
+  const gpu::Target target;
+  Allocator memory;
+  Allocator pinned_memory;
+  const gpu::KernelCache cache;
+
+  /// Guards `kernels`, `choices`, `stream` and each program's own tables.
+  std::mutex mutex;
+  KernelStore kernels;
+  const Builtins builtins;
+  /// The fastest candidate for each problem that was timed.
+  std::map<std::string, size_t> choices;
+  /// For uploads and timing.
+  StreamHandle stream;
+
+  /// A host tensor's bytes in device memory, ready for any stream.
+  Buffer upload(const Tensor& tensor, Holder holder);
+};
+
+gpu::Target target_of(const DeviceTraits& device);
+cudaDeviceProp device_properties(int device);
+
+}  // namespace tickgraph::cuda

@@ -1,0 +1,65 @@
+// The hand-written kernels around the generated ones. Before this text stand the prelude and TG_STOPPED.
+
+extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned int value);
+
+TG_FUNCTION long tg_scalar(const char* address, int bytes) {
+  return bytes == 1 ? *(const uchar*)address : *(const long*)address;
+}
+
+// Copies and clears 16-byte words. With `done` it is one group, and then tells the host that the run is over.
+TG_KERNEL(512) void tg_transfer(const uint4* __restrict__ from, uint4* __restrict__ to, int count,
+                                uint4* cleared, int cleared_count, volatile int* done) {
+  tg_await();
+  const int first = TG_GROUP * blockDim.x + TG_THREAD, stride = TG_GROUPS * blockDim.x;
+  for (int i = first; i < cleared_count; i += stride) cleared[i] = make_uint4(0, 0, 0, 0);
+#pragma unroll 4
+  for (int i = first; i < count; i += stride) to[i] = from[i];
+  if (!done) return;
+  TG_SYNC();
+  if (TG_THREAD != 0) return;
+  __threadfence_system();
+  *done = 1;
+}
+
+TG_KERNEL(1) void tg_peek(const char* address, int bytes, const ulong* status, long* answer) {
+  answer[0] = status[TG_FAILED_STEP];
+  answer[1] = address ? tg_scalar(address, bytes) : 0;
+}
+
+TG_KERNEL(1) void tg_poke(long* address, long value) { *address = value; }
+
+// `arms` holds, for each arm, the status word that counts its entries.
+TG_KERNEL(1) void tg_branch(ulong handle, const char* selector, int bytes, const long* arms, ulong* status) {
+  tg_await();
+  const long arm = tg_scalar(selector, bytes);
+  const bool failed = status[TG_FAILED_STEP] != 0;
+  cudaGraphSetConditional(handle, failed ? ~0u : (uint)arm);
+  if (failed) return;
+  TG_ADD(status + arms[arm], 1);
+  status[arms[0] + 1] = arm;
+}
+
+// Runs before a loop and after each trip. The word after the body's count keeps the limit.
+TG_KERNEL(1) void tg_loop(ulong handle, int first, const long* limit, const uchar* condition, long* trip,
+                          int step, int entries, ulong* status, const volatile int* stop) {
+  tg_await();
+  const long most = !first ? (long)status[entries + 1] : limit ? *limit : 0x7FFFFFFFFFFFFFFFL;
+  const long now = first ? 0 : *trip + 1;
+  const ulong ticks = status[TG_TICKS] + 1;
+  bool goes_on = (now < most) & (!condition || *condition) & (status[TG_FAILED_STEP] == 0);
+  if (goes_on && ticks % 16 == 0 && *stop) {
+    tg_report(status, step, TG_STOPPED, 0, 0);
+    goes_on = false;
+  }
+  cudaGraphSetConditional(handle, goes_on);
+  *trip = now;
+  if (first) status[entries + 1] = most;
+  if (!goes_on) return;
+  status[TG_TICKS] = ticks;
+  TG_ADD(status + entries, 1);
+}
+
+TG_KERNEL(1) void tg_fail_step(ulong* status, int step) { tg_report(status, step, 0, 0, 0); }
+
+TG_KERNEL(1) void tg_stamp_start(ulong* stamps) { tg_begin(stamps); }
+TG_KERNEL(1) void tg_stamp_end(ulong* stamps, int step) { tg_end(stamps, step); }

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+/// The text of the files in device/, which NVRTC compiles at run time.
+namespace tickgraph::cuda {
+
+extern const std::string_view kAttentionSource;
+extern const std::string_view kBuiltinsSource;
+extern const std::string_view kProductSource;
+extern const std::string_view kTileSource;
+
+}  // namespace tickgraph::cuda

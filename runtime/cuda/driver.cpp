@@ -1,0 +1,82 @@
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <tickgraph/base/log.h>
+#include <tickgraph/runtime/cuda/driver.h>
+
+namespace tickgraph::cuda {
+namespace {
+
+/// The runtime cannot put back "no device", nor a context that the caller made.
+struct ContextApi {
+  template <class Function>
+  static Function find(const char* name) {
+    void* address = nullptr;
+    cudaGetDriverEntryPointByVersion(name, &address, CUDART_VERSION, cudaEnableDefault, nullptr);
+    return reinterpret_cast<Function>(address);
+  }
+  decltype(&cuCtxGetCurrent) get = find<decltype(get)>("cuCtxGetCurrent");
+  decltype(&cuCtxSetCurrent) set = find<decltype(set)>("cuCtxSetCurrent");
+};
+
+const ContextApi& context_api() {
+  static const ContextApi api;
+  return api;
+}
+
+std::string version_text(int version) { return text(version / 1000, '.', version % 1000 / 10); }
+
+}  // namespace
+
+void check(cudaError_t status, std::string_view action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  fail(status == cudaErrorMemoryAllocation ? ErrorCode::OutOfMemory : ErrorCode::Device, action,
+       " failed: ", cudaGetErrorString(status));
+}
+
+StreamHandle create_stream() {
+  StreamHandle stream;
+  check(cudaStreamCreateWithFlags(stream.out(), cudaStreamNonBlocking), "creating a CUDA stream");
+  return stream;
+}
+
+int device_count() {
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  if (driver == 0) fail(ErrorCode::Device, "no NVIDIA driver is installed (libcuda.so.1 was not found)");
+  if (driver < CUDART_VERSION) {
+    fail(ErrorCode::Device, "the NVIDIA driver supports CUDA ", version_text(driver),
+         ", and tickgraph needs ", version_text(CUDART_VERSION));
+  }
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "looking for a CUDA device");
+  return count;
+}
+
+DeviceScope::DeviceScope(int device) noexcept {
+  if (context_api().get != nullptr) context_api().get(&previous_);
+  cudaSetDevice(device);
+}
+
+DeviceScope::~DeviceScope() {
+  if (context_api().set != nullptr) context_api().set(previous_);
+}
+
+SharedLibrary::SharedLibrary(const std::string& stem, int major_version)
+    : file_(text("lib", stem, ".so.", major_version)) {
+  for (const char* folder : {"", TICKGRAPH_CUDA_LIBRARY_DIR "/"}) {
+    if (handle_ == nullptr)
+      handle_ = dlopen(text(folder, file_).c_str(), RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+  }
+  if (handle_ == nullptr) fail(ErrorCode::Device, "this model needs ", file_, ": ", dlerror());
+  log(LogLevel::Debug, "loaded ", file_);
+}
+
+void* SharedLibrary::symbol(const char* name) const {
+  void* address = dlsym(handle_, name);
+  if (address == nullptr) fail(ErrorCode::Device, file_, " is too old: it has no ", name);
+  return address;
+}
+
+}  // namespace tickgraph::cuda

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <cuda_runtime_api.h>
+
+#include <tickgraph/base/handle.h>
+
+struct CUctx_st;
+
+namespace tickgraph::cuda {
+
+/// Throws OutOfMemory or Device, as "`action` failed: reason".
+void check(cudaError_t status, std::string_view action);
+
+using StreamHandle = Handle<cudaStream_t, cudaStreamDestroy>;
+using EventHandle = Handle<cudaEvent_t, cudaEventDestroy>;
+using GraphHandle = Handle<cudaGraph_t, cudaGraphDestroy>;
+using GraphExecHandle = Handle<cudaGraphExec_t, cudaGraphExecDestroy>;
+using LibraryHandle = Handle<cudaLibrary_t, cudaLibraryUnload>;
+using PoolHandle = Handle<cudaMemPool_t, cudaMemPoolDestroy>;
+
+/// One that never waits for the default stream.
+StreamHandle create_stream();
+
+/// Throws Device, saying what is missing, unless there is at least one.
+int device_count();
+
+/// Makes a device current on this thread, and then puts back whatever was. A failure shows in the next call.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device) noexcept;
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+ private:
+  ::CUctx_st* previous_ = nullptr;
+};
+
+/// One of NVIDIA's libraries, which stays loaded for good. Each takes long to load, and few models need all.
+class SharedLibrary {
+ public:
+  /// Looks where the system's loader does, then in the toolkit that tickgraph was built with. Throws Device.
+  SharedLibrary(const std::string& stem, int major_version);
+  void* symbol(const char* name) const;
+
+ private:
+  std::string file_;
+  void* handle_ = nullptr;
+};
+
+/// In a struct derived from SharedLibrary, declares a member that calls the function of that name.
+#define TICKGRAPH_IMPORT(name) decltype(&::name) name = reinterpret_cast<decltype(&::name)>(symbol(#name))
+
+}  // namespace tickgraph::cuda

@@ -1,0 +1,219 @@
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include <tickgraph/runtime/cuda/executor.h>
+#include <tickgraph/runtime/cuda/run.h>
+#include <tickgraph/runtime/gpu/status.h>
+
+namespace tickgraph::cuda {
+namespace {
+
+constexpr uint64_t kRunsBeforeSpecialising = 64;
+/// Tracks below it are the host's.
+constexpr int32_t kStreamTrack = 1;
+
+class CudaPlan final : public DevicePlan {
+ public:
+  CudaPlan(CudaProgram& program, const Plan& plan, std::shared_ptr<const Tasks> tasks)
+      : program_(program), plan_(plan), tasks_(std::move(tasks)) {}
+
+  std::unique_ptr<Executor> instantiate(Queue& queue) const override;
+
+  std::string kernel_name(StepId step) const override {
+    const std::shared_ptr<const Tasks> current = tasks();
+    const TaskPointer& task = current->by_step[current->is_joined(step) ? current->launched_at[step] : step];
+    if (task) return task->name();
+    if (std::holds_alternative<HostStep>(plan_.program->steps[step].work)) return "reference, on the host";
+    return can_capture() ? "conditional node" : "driven by the host";
+  }
+
+  bool can_capture() const {
+    return !program_.has_host_steps() && program_.context().options.control != ControlMode::Host;
+  }
+
+  std::shared_ptr<const Tasks> tasks() const {
+    const std::scoped_lock lock(mutex_);
+    return tasks_;
+  }
+
+  /// Counts a run of tasks that are not specialised, and gives the tasks for it.
+  std::shared_ptr<const Tasks> count_run() const {
+    if (++runs_ == kRunsBeforeSpecialising) {
+      std::shared_ptr<const Tasks> better = program_.make_tasks(plan_, true);
+      const std::scoped_lock lock(mutex_);
+      tasks_ = std::move(better);
+    }
+    return tasks();
+  }
+
+ private:
+  CudaProgram& program_;
+  const Plan& plan_;
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Tasks> tasks_;
+  mutable std::atomic<uint64_t> runs_ = 0;
+};
+
+class CudaExecutor final : public Executor {
+ public:
+  CudaExecutor(const CudaPlan& owner, const CudaProgram& program, const Plan& plan, CudaQueue& queue)
+      : owner_(owner),
+        program_(program),
+        context_(program.context()),
+        plan_(plan),
+        queue_(queue),
+        staging_(context_, plan, queue),
+        tasks_(owner.tasks()) {}
+
+  ~CudaExecutor() override {
+    const DeviceScope scope(context_.device);
+    graphs_ = {};
+  }
+
+  void start(Frame& frame) override {
+    const DeviceScope scope(context_.device);
+    const PlacedPlan placed = bind(frame);
+    queue_.signals().stop = 0;
+    try {
+      if (frame.timed) clear_stamps(frame);
+      staging_.send_inputs(frame);
+      launch(placed, frame);
+      staging_.queue_device_outputs(frame);
+    } catch (...) {
+      queue_.signals().stop = 1;
+      cudaStreamSynchronize(queue_.cuda_stream());
+      queue_.forget_mail();
+      throw;
+    }
+  }
+
+  void finish(Frame& frame) override {
+    const DeviceScope scope(context_.device);
+    const std::span<const uint64_t> status = staging_.receive_outputs(frame);
+    gpu::add_counts(*plan_.program, status, frame.tally);
+    if (std::optional<Failure> failure = gpu::read_failure(*plan_.program, status)) {
+      frame.tally.failure = std::move(failure);
+      queue_.forget_mail();
+    }
+    if (frame.timed) read_stamps(frame);
+  }
+
+ private:
+  size_t first_event_word() const { return gpu::kStepWords + plan_.program->steps.size(); }
+
+  /// Finds every address, and drops the graphs if one has changed.
+  PlacedPlan bind(const Frame& frame) {
+    bool changed = staging_.arrange(frame);
+    const auto update = [&](auto& kept, auto fresh) {
+      changed = changed || kept != fresh;
+      kept = std::move(fresh);
+    };
+    if (!tasks_->specialised) update(tasks_, owner_.count_run());
+    update(arena_, plan_.arena_bytes == 0 ? nullptr : frame.slots[kArenaSlot]->data());
+    update(launch_.mail, tasks_->uses_mail ? queue_.mail() : nullptr);
+    const size_t workspace_bytes = workspace_count(*tasks_) * workspace_stride(*tasks_);
+    update(launch_.workspace, workspace_bytes == 0 ? nullptr : queue_.workspace.reserve(workspace_bytes));
+    if (frame.timed)
+      update(stamps_, queue_.stamps.reserve((first_event_word() + gpu::kEventWords * frame.event_budget) *
+                                            sizeof(uint64_t)));
+    if (changed) {
+      graphs_ = {};
+      find_buffers();
+    }
+    launch_.stamps = frame.timed ? stamps_ : nullptr;
+    return {program_, plan_, *tasks_, staging_, queue_, launch_};
+  }
+
+  void find_buffers() {
+    buffers_.clear();
+    for (const std::shared_ptr<const Buffer>& constant : program_.constants())
+      buffers_.push_back(constant ? constant->data() : nullptr);
+    for (size_t buffer = 0; buffer < plan_.placements.size(); ++buffer) {
+      const auto [slot, offset] = plan_.placements[buffer];
+      if (slot != kNone)
+        buffers_[buffer] = (slot == kArenaSlot ? arena_ : staging_.slot_address(slot)) + offset;
+    }
+    launch_.lane = {queue_.cuda_stream()};
+    launch_.buffers = buffers_;
+    launch_.status = staging_.status();
+    launch_.stop = &queue_.signals().stop;
+    launch_.libraries = &queue_.libraries;
+  }
+
+  /// A graph costs more to build than one run from the host, unless that run has a loop to drive.
+  void launch(const PlacedPlan& placed, Frame& frame) {
+    const bool ran_before = std::exchange(ran_, true);
+    const bool pays =
+        ran_before || tasks_->has_outer_loop || context_.options.control != ControlMode::Automatic;
+    if (!pays || !owner_.can_capture() || frame.stop.requested()) return run_from_host(placed, frame);
+    GraphExecHandle& graph = graphs_[frame.timed ? 1 : 0];
+    if (!graph) graph = build_graph(placed);
+    check(cudaGraphLaunch(graph.get(), queue_.cuda_stream()), "launching a CUDA graph");
+  }
+
+  void copy_stamps(void* to, const void* from, size_t words) const {
+    check(cudaMemcpyAsync(to, from, words * sizeof(uint64_t), cudaMemcpyDefault, queue_.cuda_stream()),
+          "copying time stamps");
+  }
+
+  void clear_stamps(const Frame& frame) {
+    stamp_words_.assign(first_event_word(), 0);
+    stamp_words_[gpu::kEventBudget] = frame.event_budget;
+    stamp_words_[gpu::kFirstEvent] = first_event_word();
+    copy_stamps(stamps_, stamp_words_.data(), stamp_words_.size());
+  }
+
+  /// A copy into pageable memory returns only when it is done.
+  void read_stamps(Frame& frame) {
+    const int64_t finished_ns = steady_ns();
+    Tally& tally = frame.tally;
+    copy_stamps(stamp_words_.data(), stamps_, stamp_words_.size());
+    for (size_t step = 0; step < plan_.program->steps.size(); ++step)
+      tally.inner_ns[step] += static_cast<double>(stamp_words_[gpu::kStepWords + step]);
+
+    const size_t room = frame.event_budget - std::min(frame.event_budget, tally.events.size());
+    std::vector<std::array<int64_t, gpu::kEventWords>> events(
+        std::min<size_t>(stamp_words_[gpu::kEventCount], room));
+    if (events.empty()) return;
+    copy_stamps(events.data(), stamps_ + first_event_word() * sizeof(uint64_t),
+                events.size() * gpu::kEventWords);
+    // The device's clock has its own origin. Its last step started a few microseconds before the wait ended.
+    const int64_t shift =
+        finished_ns - std::max(events.back()[2], static_cast<int64_t>(stamp_words_[gpu::kStart]));
+    for (const auto& [step, start, end] : events)
+      tally.events.push_back({.step = static_cast<StepId>(step),
+                              .start_ns = start + shift,
+                              .end_ns = end + shift,
+                              .track = kStreamTrack});
+  }
+
+  const CudaPlan& owner_;
+  const CudaProgram& program_;
+  const Context& context_;
+  const Plan& plan_;
+  CudaQueue& queue_;
+  Staging staging_;
+  std::shared_ptr<const Tasks> tasks_;
+  std::byte* arena_ = nullptr;
+  std::byte* stamps_ = nullptr;
+  std::vector<std::byte*> buffers_;
+  Launch launch_;
+  std::vector<uint64_t> stamp_words_;
+  /// For runs that are not timed, and for those that are.
+  std::array<GraphExecHandle, 2> graphs_;
+  bool ran_ = false;
+};
+
+std::unique_ptr<Executor> CudaPlan::instantiate(Queue& queue) const {
+  return std::make_unique<CudaExecutor>(*this, program_, plan_, static_cast<CudaQueue&>(queue));
+}
+
+}  // namespace
+
+std::unique_ptr<DevicePlan> bind_plan(CudaProgram& program, const Plan& plan,
+                                      std::shared_ptr<const Tasks> tasks) {
+  return std::make_unique<CudaPlan>(program, plan, std::move(tasks));
+}
+
+}  // namespace tickgraph::cuda

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <tickgraph/runtime/cuda/program.h>
+
+namespace tickgraph::cuda {
+
+std::unique_ptr<DevicePlan> bind_plan(CudaProgram& program, const Plan& plan,
+                                      std::shared_ptr<const Tasks> tasks);
+
+}  // namespace tickgraph::cuda

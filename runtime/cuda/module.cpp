@@ -1,0 +1,69 @@
+#include <tickgraph/base/module.h>
+#include <tickgraph/runtime/cuda/adapt.h>
+#include <tickgraph/runtime/cuda/program.h>
+#include <tickgraph/runtime/cuda/queue.h>
+
+namespace tickgraph::cuda {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(const BackendOptions& options) : context_(std::make_unique<Context>(options)) {}
+  ~CudaBackend() override {
+    const DeviceScope scope(context_->device);
+    context_.reset();
+  }
+
+  bool takes(const Program& program, const Work& work) const override {
+    return std::holds_alternative<Kernel>(work) || is_large_contraction(program, work);
+  }
+
+  void adapt(Program& program, ConstantCache& constants) const override {
+    adapt_program(program, context_->options, constants);
+  }
+
+  std::unique_ptr<DeviceProgram> compile(const Program& program, ConstantCache& constants) override {
+    const DeviceScope scope(context_->device);
+    return std::make_unique<CudaProgram>(*context_, program, constants);
+  }
+
+  std::unique_ptr<Queue> create_queue(Stream stream) override {
+    const DeviceScope scope(context_->device);
+    return std::make_unique<CudaQueue>(*context_, static_cast<cudaStream_t>(stream));
+  }
+
+  Allocator& allocator() override { return context_->memory; }
+  size_t alignment() const override { return kDeviceAlignment; }
+
+ private:
+  std::unique_ptr<Context> context_;
+};
+
+std::vector<DeviceInfo> list_cuda_devices() {
+  std::vector<DeviceInfo> devices;
+  for (int index = 0, count = device_count(); index < count; ++index) {
+    const cudaDeviceProp properties = device_properties(index);
+    devices.push_back({.device = {DeviceKind::Cuda, index},
+                       .description = text(static_cast<const char*>(properties.name), ", compute capability ",
+                                           properties.major, '.', properties.minor),
+                       .memory_bytes = properties.totalGlobalMem});
+  }
+  return devices;
+}
+
+std::unique_ptr<Backend> create(const BackendOptions& options) {
+  const int count = device_count();
+  if (options.device.index >= count) fail(ErrorCode::Device, "there is no such device: CUDA sees ", count);
+  const DeviceScope scope(options.device.index);
+  return std::make_unique<CudaBackend>(options);
+}
+
+}  // namespace
+}  // namespace tickgraph::cuda
+
+const tickgraph::ModuleEntry* tickgraph_module() {
+  static const tickgraph::BackendModule functions{tickgraph::cuda::list_cuda_devices,
+                                                  tickgraph::cuda::create};
+  static const tickgraph::ModuleEntry entry{.functions = &functions};
+  return &entry;
+}

@@ -1,0 +1,149 @@
+#include <algorithm>
+#include <cmath>
+
+#include <tickgraph/base/log.h>
+#include <tickgraph/runtime/cuda/executor.h>
+#include <tickgraph/runtime/cuda/tuner.h>
+#include <tickgraph/runtime/gpu/status.h>
+
+namespace tickgraph::cuda {
+namespace {
+
+/// A kernel with more work than this, on one processor, fills the device better with a launch of its own.
+constexpr double kLargestPersistentStepNs = 400e3;
+/// What a persistent kernel must save in each run to be worth compiling.
+constexpr double kLeastGainNs = 3e3;
+
+}  // namespace
+
+CudaProgram::CudaProgram(Context& context, const Program& program, ConstantCache& cache)
+    : context_(context), constants_(program.buffers.size()) {
+  const std::scoped_lock lock(context.mutex);
+  const auto upload = [&](BufferId buffer, bool /*writes*/ = false) {
+    if (constants_[buffer] || program.buffers[buffer].role != BufferRole::Constant) return;
+    const Tensor& tensor = program.buffers[buffer].constant;
+    constants_[buffer] = cache.get<Buffer>(text("cuda copy ", argument(&context)), {tensor},
+                                           [&] { return context.upload(tensor, {"weights"}); });
+  };
+  for (StepId step = 0; step < std::ssize(program.steps); ++step) {
+    const Work& work = program.steps[step].work;
+    if (const auto* host = std::get_if<HostStep>(&work)) {
+      has_host_steps_ = true;
+      if (has_cuda_launcher(program, *host)) for_each_buffer(work, upload);
+    } else if (is_contraction(work)) {
+      const auto added = contractions_.try_emplace(step, context, program, step, cache, constants_).first;
+      for (const BufferId buffer : added->second.buffers()) upload(buffer);
+    } else {
+      for_each_buffer(work, upload);
+    }
+  }
+  for (const Attention& steps : find_attention(program)) attention_.emplace_back(program, steps);
+  upload_arm_words(program);
+}
+
+void CudaProgram::upload_arm_words(const Program& program) {
+  std::vector<int64_t> words;
+  for (StepId step = 0; step < std::ssize(program.steps); ++step) {
+    const auto* branch = std::get_if<BranchStep>(&program.steps[step].work);
+    if (branch == nullptr) continue;
+    first_arm_word_[step] = words.size();
+    for (const BlockId arm : branch->arms) words.push_back(static_cast<int64_t>(gpu::entries_word(arm)));
+  }
+  if (!words.empty()) arm_words_ = context_.upload(Tensor::vector(words), {"workspace"});
+}
+
+const std::byte* CudaProgram::arm_words(StepId branch) const {
+  return arm_words_.data() + first_arm_word_.at(branch) * sizeof(int64_t);
+}
+
+std::unique_ptr<DevicePlan> CudaProgram::bind(const Plan& plan) {
+  const DeviceScope scope(context_.device);
+  const bool first = !std::exchange(bound_before_, true);
+  return bind_plan(*this, plan,
+                   make_tasks(plan, first || context_.options.control == ControlMode::PersistentKernel));
+}
+
+std::shared_ptr<const Tasks> CudaProgram::make_tasks(const Plan& plan, bool specialise) {
+  const std::scoped_lock lock(context_.mutex);
+  const size_t count = plan.program->steps.size();
+  Tasks tasks{std::vector<TaskPointer>(count), std::vector<StepId>(count, kNone)};
+  tasks.specialised = specialise;
+  std::map<StepId, Contraction> contractions;
+  for (auto& [step, contraction] : contractions_) contractions[step] = contraction.bind(context_, plan);
+  for (const FusedAttention& attention : attention_) {
+    const auto [scoring, weighing, mixing] = attention.steps();
+    tasks.by_step[mixing] = attention.bind(context_.kernels, plan, contractions[scoring], contractions[mixing]);
+    if (!tasks.by_step[mixing]) continue;
+    for (const StepId step : {scoring, weighing, mixing}) {
+      tasks.launched_at[step] = mixing;
+      contractions.erase(step);
+    }
+  }
+  add_block(plan, kMainBlock, tasks);
+  add_contractions(plan, contractions, tasks);
+  context_.kernels.load();
+  return std::make_shared<const Tasks>(std::move(tasks));
+}
+
+/// All candidates are made before any is timed, so that their kernels compile together.
+void CudaProgram::add_contractions(const Plan& plan, const std::map<StepId, Contraction>& contractions,
+                                   Tasks& tasks) {
+  std::map<StepId, std::vector<TaskPointer>> candidates;
+  for (const auto& [step, contraction] : contractions)
+    candidates[step] = candidates_for(contraction, context_.kernels, libraries_, tasks.specialised);
+  for (const auto& [step, contraction] : contractions) {
+    tasks.by_step[step] = fastest_task(context_, plan, contraction, candidates[step], constants_, libraries_);
+    tasks.workspace_bytes = std::max(tasks.workspace_bytes, tasks.by_step[step]->workspace_bytes());
+  }
+}
+
+void CudaProgram::add_block(const Plan& plan, BlockId block, Tasks& tasks) {
+  const ControlMode mode = context_.options.control;
+  const auto can_persist = [&](StepId step) {
+    return mode != ControlMode::Host && mode != ControlMode::ConditionalNodes && !tasks.is_joined(step) &&
+           gpu::can_persist(plan, step,
+                            mode == ControlMode::PersistentKernel ? INFINITY : kLargestPersistentStepNs);
+  };
+  for (const gpu::StepRun& run : gpu::split_into_runs(*plan.program, block, can_persist)) {
+    if (run.can_persist && add_persistent(plan, run.steps, tasks)) continue;
+    for (const StepId step : run.steps) add_step(plan, step, tasks);
+  }
+}
+
+bool CudaProgram::add_persistent(const Plan& plan, std::span<const StepId> steps, Tasks& tasks) {
+  const StepId first = steps.front();
+  const StepId last = gpu::last_nested_step(*plan.program, steps.back());
+  if (first == last && blocks_of(plan.program->steps[first].work).empty()) return false;
+  std::list<gpu::PersistentKernel>& known = persistent_[{first, last}];
+  auto code =
+      std::ranges::find_if(known, [&](const gpu::PersistentKernel& each) { return each.serves(plan.sizes); });
+  if (code == known.end()) {
+    if (!tasks.specialised) return false;
+    code = known.insert(code, gpu::generate_persistent_kernel(plan, steps, context_.target));
+    log(LogLevel::Debug, "steps ", first, " to ", last, " should take ", std::lround(code->persistent_ns),
+        " ns as one kernel (", code->description(), "), and ", std::lround(code->separate_ns), " ns apart");
+  }
+  if (context_.options.control == ControlMode::Automatic &&
+      code->persistent_ns + kLeastGainNs > code->separate_ns)
+    return false;
+  tasks.by_step[first] = persistent_task(context_.kernels, *code);
+  std::fill(tasks.launched_at.begin() + first, tasks.launched_at.begin() + last + 1, first);
+  tasks.uses_mail = tasks.uses_mail || (code->groups > 1 && !code->clustered);
+  return true;
+}
+
+void CudaProgram::add_step(const Plan& plan, StepId step, Tasks& tasks) {
+  if (tasks.is_joined(step)) return;
+  const Work& work = plan.program->steps[step].work;
+  if (const auto* kernel = std::get_if<Kernel>(&work)) {
+    const std::pair key(step, gpu::needs_wide_indices(*plan.program, *kernel, plan.sizes));
+    if (!ordinary_.contains(key)) ordinary_[key] = gpu::generate_kernel(*kernel, context_.target, key.second);
+    tasks.by_step[step] = ordinary_task(context_.kernels, ordinary_[key], *kernel, plan.sizes, step);
+  }
+  if (const auto* host = std::get_if<HostStep>(&work))
+    tasks.by_step[step] = custom_task(plan, *host, context_.device);
+  tasks.has_outer_loop = tasks.has_outer_loop || std::holds_alternative<LoopStep>(work);
+  for (const BlockId block : blocks_of(work)) add_block(plan, block, tasks);
+}
+
+}  // namespace tickgraph::cuda

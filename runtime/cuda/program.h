@@ -1,0 +1,67 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+#include <tickgraph/runtime/cuda/attention.h>
+
+namespace tickgraph::cuda {
+
+/// How each step of a plan runs.
+struct Tasks {
+  /// By StepId. Null for a step that the host runs or drives, and for one that another step's task runs.
+  std::vector<TaskPointer> by_step;
+  /// For each step of a task that runs several, the step that has the task; else kNone. That is the first of
+  /// a persistent kernel, and the last of a fused attention.
+  std::vector<StepId> launched_at;
+  size_t workspace_bytes = 0;
+  bool uses_mail = false;
+  /// Whether any loop lies outside persistent kernels.
+  bool has_outer_loop = false;
+  /// Whether they were fitted to these very sizes.
+  bool specialised = false;
+
+  bool is_joined(StepId step) const { return launched_at[step] != kNone; }
+};
+
+/// A program's weights on the device, and its generated code.
+///
+/// Ordinary kernels and the libraries' own guesses serve any sizes. Persistent kernels and timed algorithms
+/// serve one set, so only the first plan gets them at once, and any other when it has run often.
+class CudaProgram final : public DeviceProgram {
+ public:
+  CudaProgram(Context& context, const Program& program, ConstantCache& cache);
+
+  std::unique_ptr<DevicePlan> bind(const Plan& plan) override;
+  std::shared_ptr<const Tasks> make_tasks(const Plan& plan, bool specialise);
+
+  Context& context() const { return context_; }
+  /// By BufferId, with packed weights after the program's buffers. Null where none was uploaded.
+  std::span<const std::shared_ptr<const Buffer>> constants() const { return constants_; }
+  bool has_host_steps() const { return has_host_steps_; }
+  /// On the device: the status word that counts each arm of a branch.
+  const std::byte* arm_words(StepId branch) const;
+
+ private:
+  void add_contractions(const Plan& plan, const std::map<StepId, Contraction>& contractions, Tasks& tasks);
+  void add_block(const Plan& plan, BlockId block, Tasks& tasks);
+  void add_step(const Plan& plan, StepId step, Tasks& tasks);
+  bool add_persistent(const Plan& plan, std::span<const StepId> steps, Tasks& tasks);
+  void upload_arm_words(const Program& program);
+
+  Context& context_;
+  std::vector<std::shared_ptr<const Buffer>> constants_;
+  bool has_host_steps_ = false;
+  bool bound_before_ = false;
+  Buffer arm_words_;
+  std::map<StepId, size_t> first_arm_word_;
+  LibraryHandles libraries_;
+  std::map<StepId, ContractionStep> contractions_;
+  std::vector<FusedAttention> attention_;
+  /// By step and by whether indices are wide.
+  std::map<std::pair<StepId, bool>, gpu::OrdinaryKernel> ordinary_;
+  /// By first and last step.
+  std::map<std::pair<StepId, StepId>, std::list<gpu::PersistentKernel>> persistent_;
+};
+
+}  // namespace tickgraph::cuda

@@ -1,0 +1,138 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include <tickgraph/base/checked.h>
+#include <tickgraph/runtime/cuda/staging.h>
+#include <tickgraph/runtime/gpu/status.h>
+
+namespace tickgraph::cuda {
+namespace {
+
+constexpr size_t kLargestPackedBytes = 1 << 20;
+constexpr size_t kWordBytes = 16;
+constexpr int kTransferThreads = 512;
+/// What one group copies about as quickly as several would.
+constexpr size_t kBytesPerGroup = 16 << 10;
+
+}  // namespace
+
+bool Staging::arrange(const Frame& frame) {
+  const Program& program = *plan_.program;
+  bool changed = total_bytes_ == 0;
+  slots_.resize(plan_.slot_count() - 1);
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    Slot& slot = slots_[i];
+    if (total_bytes_ == 0)
+      slot.bytes = plan_.bytes_of(
+          (is_input(i) ? program.inputs[i] : program.outputs[i - program.inputs.size()]).buffer);
+    if (slot.bytes == 0) continue;
+    const Route route = !frame.slots[i + 1]->on_host()     ? Route::OnDevice
+                        : slot.bytes > kLargestPackedBytes ? Route::FromHost
+                                                           : Route::Packed;
+    changed = std::exchange(slot.route, route) != route || changed;
+  }
+  if (changed) lay_out();
+  std::byte* device = queue_.staging.reserve(total_bytes_);
+  std::byte* pinned = queue_.pinned_staging.reserve(packed_end_);
+  changed = changed || device != device_ || pinned != pinned_;
+  device_ = device;
+  pinned_ = pinned;
+  return changed;
+}
+
+void Staging::lay_out() {
+  size_t end = 0;
+  const auto take = [&](size_t bytes) {
+    return std::exchange(end, checked_add(end, round_up(bytes, kDeviceAlignment)));
+  };
+  const auto place = [&](bool packed, bool inputs) {
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      if ((slots_[i].route == Route::Packed) == packed && is_input(i) == inputs)
+        slots_[i].offset = take(slots_[i].bytes);
+    }
+  };
+  place(true, true);
+  status_offset_ = take(gpu::status_words(*plan_.program) * sizeof(uint64_t));
+  place(true, false);
+  packed_end_ = end;
+  place(false, true);
+  place(false, false);
+  total_bytes_ = end;
+  has_device_outputs_ = std::ranges::count(std::span(slots_).subspan(plan_.program->inputs.size()),
+                                           Route::OnDevice, &Slot::route) > 0;
+}
+
+void Staging::send_inputs(Frame& frame) const {
+  const int64_t start = frame.timed ? steady_ns() : 0;
+  for (size_t i = 0; is_input(i); ++i) {
+    const auto [bytes, route, offset] = slots_[i];
+    if (bytes == 0) continue;
+    const std::byte* source = frame.slots[i + 1]->data();
+    if (route == Route::Packed) {
+      std::memcpy(pinned_ + offset, source, bytes);
+    } else {
+      check(cudaMemcpyAsync(device_ + offset, source, bytes, cudaMemcpyDefault, queue_.cuda_stream()),
+            "copying an input");
+    }
+    if (route != Route::OnDevice) frame.tally.transfer_bytes += bytes;
+  }
+  if (frame.timed) frame.tally.transfer_ns += static_cast<double>(steady_ns() - start);
+  queue_.signals().done = 0;
+}
+
+void Staging::transfer(Lane lane, const std::byte* from, std::byte* to, size_t bytes,
+                       size_t cleared_bytes, bool signal) const {
+  const size_t groups =
+      std::clamp<size_t>((bytes + kBytesPerGroup - 1) / kBytesPerGroup, 1, context_.target.processors);
+  const std::array<uint64_t, 6> arguments{argument(from),
+                                          argument(to),
+                                          bytes / kWordBytes,
+                                          argument(status()),
+                                          cleared_bytes / kWordBytes,
+                                          argument(signal ? &queue_.signals().done : nullptr)};
+  launch_kernel(context_.builtins.transfer, {static_cast<int64_t>(groups), kTransferThreads}, lane, arguments);
+}
+
+void Staging::launch_opening(Lane lane) const {
+  const size_t status_bytes = round_up(gpu::status_words(*plan_.program) * sizeof(uint64_t), kWordBytes);
+  transfer(lane, pinned_, device_, status_offset_, status_bytes, false);
+}
+
+bool Staging::signals_done() const {
+  return packed_end_ - status_offset_ <= kBytesPerGroup && !has_device_outputs_;
+}
+
+void Staging::launch_closing(Lane lane) const {
+  transfer(lane, status(), pinned_ + status_offset_, packed_end_ - status_offset_, 0, signals_done());
+}
+
+void Staging::queue_device_outputs(const Frame& frame) const {
+  for (size_t i = plan_.program->inputs.size(); i < slots_.size(); ++i) {
+    const auto [bytes, route, offset] = slots_[i];
+    if (route != Route::OnDevice) continue;
+    check(cudaMemcpyAsync(frame.slots[i + 1]->data(), device_ + offset, bytes, cudaMemcpyDefault,
+                          queue_.cuda_stream()),
+          "copying an output");
+  }
+}
+
+std::span<const uint64_t> Staging::receive_outputs(Frame& frame) const {
+  queue_.wait(frame.stop, signals_done());
+  const int64_t start = frame.timed ? steady_ns() : 0;
+  for (size_t i = plan_.program->inputs.size(); i < slots_.size(); ++i) {
+    const auto [bytes, route, offset] = slots_[i];
+    if (bytes == 0 || route == Route::OnDevice) continue;
+    if (route == Route::Packed) {
+      std::memcpy(frame.slots[i + 1]->data(), pinned_ + offset, bytes);
+    } else {
+      queue_.copy({.base = device_ + offset, .size = bytes, .kind = MemoryKind::Device}, *frame.slots[i + 1],
+                  bytes);
+    }
+    frame.tally.transfer_bytes += bytes;
+  }
+  if (frame.timed) frame.tally.transfer_ns += static_cast<double>(steady_ns() - start);
+  return {reinterpret_cast<const uint64_t*>(pinned_ + status_offset_), gpu::status_words(*plan_.program)};
+}
+
+}  // namespace tickgraph::cuda

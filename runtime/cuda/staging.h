@@ -1,0 +1,59 @@
+#pragma once
+
+#include <vector>
+
+#include <tickgraph/runtime/cuda/queue.h>
+
+namespace tickgraph::cuda {
+
+/// Gives a plan's inputs and outputs fixed, aligned places on the device, so that its graph never changes.
+///
+/// Small host tensors are packed into pinned memory, which a kernel at each end of the graph reads or writes
+/// directly: that is several microseconds quicker than a copy engine. The others are copied one by one.
+class Staging {
+ public:
+  Staging(const Context& context, const Plan& plan, CudaQueue& queue)
+      : context_(context), plan_(plan), queue_(queue) {}
+
+  /// Lays out this frame's slots. True if any address differs from last time.
+  bool arrange(const Frame& frame);
+  std::byte* slot_address(size_t slot) const { return device_ + slots_[slot - 1].offset; }
+  std::byte* status() const { return device_ + status_offset_; }
+
+  /// In order. The two kernels may be captured.
+  void send_inputs(Frame& frame) const;
+  void launch_opening(Lane lane) const;
+  void launch_closing(Lane lane) const;
+  void queue_device_outputs(const Frame& frame) const;
+  /// Waits, and gives the status words.
+  std::span<const uint64_t> receive_outputs(Frame& frame) const;
+
+ private:
+  enum class Route : uint8_t { Packed, FromHost, OnDevice };
+  struct Slot {
+    size_t bytes = 0;
+    Route route = Route::Packed;
+    size_t offset = 0;
+  };
+
+  bool is_input(size_t index) const { return index < plan_.program->inputs.size(); }
+  void lay_out();
+  bool signals_done() const;
+  void transfer(Lane lane, const std::byte* from, std::byte* to, size_t bytes, size_t cleared_bytes,
+                bool signal) const;
+
+  const Context& context_;
+  const Plan& plan_;
+  CudaQueue& queue_;
+  /// The plan's slots but the arena.
+  std::vector<Slot> slots_;
+  /// Packed inputs, then the status, then packed outputs, at the same offsets on both sides.
+  size_t status_offset_ = 0;
+  size_t packed_end_ = 0;
+  size_t total_bytes_ = 0;
+  bool has_device_outputs_ = false;
+  std::byte* device_ = nullptr;
+  std::byte* pinned_ = nullptr;
+};
+
+}  // namespace tickgraph::cuda

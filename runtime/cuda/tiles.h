@@ -1,0 +1,79 @@
+#pragma once
+
+#include <tickgraph/runtime/cuda/contraction.h>
+
+/// The host's side of device/tile.cuh.
+namespace tickgraph::cuda {
+
+/// The arguments of `tg_tile`.
+struct Tile {
+  int rows = 0;
+  int columns = 0;
+  int row_warps = 1;
+  int column_warps = 1;
+  int depth_warps = 1;
+  /// Of each row, in one stage.
+  int bytes = 0;
+  int stages = 0;
+
+  int threads() const { return 32 * row_warps * column_warps * depth_warps; }
+  size_t pipeline_bytes() const;
+  std::string source() const;
+};
+
+/// A Contraction as a `tg_product`.
+class TiledProblem {
+ public:
+  /// Nothing if the device or the kernels cannot do it.
+  static std::optional<TiledProblem> of(const Contraction& contraction, const DeviceTraits& device);
+
+  int64_t rows() const { return rows_; }
+  int64_t columns() const { return columns_; }
+  int64_t depth() const { return depth_; }
+  int64_t batch() const { return outer_batch_ * inner_batch_; }
+  bool convolves() const { return !window_.empty(); }
+  /// Whether it runs on the ordinary arithmetic units, and not on the matrix units.
+  bool is_exact() const { return type_ == DataType::Float32 && precision_ == Precision::Fp32; }
+
+  /// tile.cuh, with all that must stand before it.
+  std::string parts_source() const;
+  std::string form_of_a() const { return form_of(a_); }
+  std::string form_of_b() const { return form_of(b_); }
+  void append_arguments(const Launch& launch, std::vector<uint64_t>& words) const;
+
+ private:
+  struct Matrices {
+    Operand operand;
+    int64_t row = 0;
+    int64_t step = 0;
+    int64_t outer = 0;
+    int64_t inner = 0;
+  };
+
+  TiledProblem() = default;
+  static Matrices matrices_of(const Operand& operand, bool transposed);
+  void describe_product(const Contraction& product);
+  void describe_convolution(const Contraction& convolution);
+  bool is_aligned(const Matrices& matrices, size_t bytes) const;
+  std::string form_of(const Matrices& matrices) const;
+
+  DataType type_ = DataType::Undefined;
+  Precision precision_ = Precision::Fp32;
+  Matrices a_;
+  Matrices b_;
+  Matrices out_;
+  Matrices addend_;
+  Matrices bias_;
+  int64_t rows_ = 0;
+  int64_t columns_ = 0;
+  int64_t depth_ = 0;
+  int64_t outer_batch_ = 1;
+  int64_t inner_batch_ = 1;
+  double low_ = 0;
+  double high_ = 0;
+  bool b_is_constant_ = false;
+  /// The channels, and the fields of each `tg_window_axis`.
+  std::vector<int64_t> window_;
+};
+
+}  // namespace tickgraph::cuda

@@ -1,0 +1,204 @@
+#include <future>
+#include <thread>
+
+#include <catch2/generators/catch_generators.hpp>
+#include <cuda_runtime_api.h>
+
+#include <tickgraph/graph/ops/custom.h>
+#include <tickgraph/tests/runtime/cuda/samples.h>
+
+namespace tickgraph::test {
+namespace {
+
+using enum ControlMode;
+
+constexpr std::array kModes{Automatic, Host, ConditionalNodes, PersistentKernel};
+/// For one group, a cluster and a grid.
+constexpr std::array<int64_t, 3> kWidths{24, 300, 1500};
+
+EngineOptions on_cuda(ControlMode control = Automatic, Precision precision = Precision::Fp32) {
+  return {.backend = {.device = cuda_device(), .precision = precision, .control = control}};
+}
+
+std::string states_of(const Session& session) { return state_lines(session.graph(), session.node_states()); }
+
+std::string kernel_names(Session& session) {
+  std::string names;
+  for (const PlanReport& plan : session.plans()) {
+    for (const StepInfo& step : *plan.steps) names += step.kernel + '\n';
+  }
+  return names;
+}
+
+bool uses(Session& session, const std::string& kernel) {
+  return kernel_names(session).find(kernel) != std::string::npos;
+}
+
+/// Runs from the host, then as a graph, then timed.
+void check_against_reference(Model& model, Session& session, const std::vector<Value>& inputs,
+                             double tolerance = 1e-4) {
+  Session reference(model, {.reference = true});
+  const std::vector<Value> expected = run(reference, inputs);
+  for (const bool timed : {false, false, true}) {
+    const std::vector<Value> actual = run(session, inputs, {.timed = timed});
+    INFO(kernel_names(session));
+    for (size_t i = 0; i < actual.size(); ++i)
+      CHECK_CLOSE(actual[i].tensor(), expected[i].tensor(), tolerance, tolerance);
+    CHECK(states_of(session) == states_of(reference));
+  }
+}
+
+TEST_CASE("every way to run control flow gives the same results and node states", "[gpu][control]") {
+  const int64_t width = kWidths.at(GENERATE(0, 1, 2));
+  cuda_device();
+  for (Sample sample : {fixed_point(width), routed_loop(width)}) {
+    Model model(std::move(sample.graph));
+    for (const ControlMode mode : kModes) {
+      CAPTURE(width, static_cast<int>(mode));
+      Session session(model, on_cuda(mode));
+      check_against_reference(model, session, sample.inputs);
+      CHECK(uses(session, "persistent") == (mode == Automatic || mode == PersistentKernel));
+      CHECK(uses(session, "conditional node") == (mode == ConditionalNodes));
+      CHECK(uses(session, "driven by the host") == (mode == Host));
+      CHECK(state_of(session, "loop").outer_ns > 0);
+    }
+  }
+}
+
+TEST_CASE("a loop of large products uses conditional nodes", "[gpu][control]") {
+  Sample sample = heavy_loop();
+  Model model(std::move(sample.graph));
+  Session session(model, on_cuda());
+  check_against_reference(model, session, sample.inputs);
+  CHECK(uses(session, "conditional node"));
+  CHECK(state_of(session, "product1").inner_ns > 0);
+}
+
+TEST_CASE("the inside of a persistent kernel is timed", "[gpu][control]") {
+  Sample sample = fixed_point(300);
+  Model model(std::move(sample.graph));
+  Session session(model, on_cuda(PersistentKernel));
+  run(session, sample.inputs, {.timed = true, .event_budget = 1000});
+  CHECK(state_of(session, "product").inner_ns > 0);
+  CHECK(state_of(session, "largest").inner_ns > 0);
+  CHECK(session.trace().events.size() >= 2 * state_of(session, "loop").trips.value());
+}
+
+TEST_CASE("a bad index inside a loop on the device names its node", "[gpu][control]") {
+  const int64_t width = kWidths.at(GENERATE(0, 1, 2));
+  cuda_device();
+  Sample sample = routed_loop(width, 7);
+  Model model(std::move(sample.graph));
+  Session reference(model, {.reference = true});
+  CHECK_FAILS(run(reference, sample.inputs), "look_up");
+  for (const ControlMode mode : kModes) {
+    CAPTURE(width, static_cast<int>(mode));
+    Session session(model, on_cuda(mode));
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      CHECK_FAILS(run(session, sample.inputs), "index 7 is out of range");
+      CHECK(states_of(session) == states_of(reference));
+    }
+  }
+}
+
+TEST_CASE("a deadline and a cancel reach an endless loop on the device", "[gpu][stop]") {
+  const int64_t width = kWidths.at(GENERATE(0, 1, 2));
+  cuda_device();
+  Sample sample = endless_loop(width);
+  Model model(std::move(sample.graph));
+  const std::vector<Value> three_trips{sample.inputs[0], Tensor::scalar(int64_t{3})};
+  for (const ControlMode mode : kModes) {
+    CAPTURE(width, static_cast<int>(mode));
+    Session session(model, on_cuda(mode));
+    run(session, three_trips);
+    CHECK_FAILS(run(session, sample.inputs, {.timeout_ns = 20'000'000}), "timed out");
+    {
+      const std::jthread canceller([&](const std::stop_token& done) {
+        for (; !done.stop_requested(); session.cancel()) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      });
+      CHECK_FAILS(run(session, sample.inputs), "cancelled");
+    }
+    check_against_reference(model, session, three_trips);
+  }
+}
+
+TEST_CASE("sessions with grid-wide kernels run side by side", "[gpu][control]") {
+  const EngineOptions options = on_cuda(PersistentKernel);
+  Sample sample = fixed_point(1500);
+  Model model(std::move(sample.graph));
+  const auto last_of_many = [&] {
+    Session session(model, options);
+    for (int i = 0; i < 20; ++i) run(session, sample.inputs);
+    return run(session, sample.inputs).front().tensor();
+  };
+  std::array others{std::async(std::launch::async, last_of_many), std::async(std::launch::async, last_of_many)};
+  const Tensor own = last_of_many();
+  for (std::future<Tensor>& other : others) CHECK_CLOSE(other.get(), own, 0, 0);
+}
+
+TEST_CASE("each precision stays within its error", "[gpu][precision]") {
+  const auto [precision, tolerance] = GENERATE(std::pair(Precision::Fp32, 1e-4), std::pair(Precision::Tf32, 4e-3),
+                                               std::pair(Precision::Fp16, 6e-3), std::pair(Precision::Bf16, 5e-2));
+  CAPTURE(static_cast<int>(precision));
+  const EngineOptions options = on_cuda(Automatic, precision);
+  for (Sample sample : {convolutions(), attention(), heavy_loop()}) {
+    Model model(std::move(sample.graph));
+    Session session(model, options);
+    check_against_reference(model, session, sample.inputs, tolerance);
+  }
+}
+
+TEST_CASE("attention is fused at any length that fits on the chip", "[gpu][attention]") {
+  Model model(attention().graph);
+  Session session(model, on_cuda());
+  for (const int64_t tokens : {75, 3, 128, 129, 700}) {
+    CAPTURE(tokens);
+    check_against_reference(model, session, attention_inputs(tokens));
+    if (tokens < 200) CHECK(uses(session, "fused attention"));
+  }
+}
+
+TEST_CASE("inputs and outputs may stay on the device", "[gpu]") {
+  Sample sample = fixed_point(24);
+  Model model(std::move(sample.graph));
+  Session session(model, on_cuda());
+  const std::array stays{true};
+  const std::vector<Value> settled = run(session, sample.inputs, {.keep_on_device = stays});
+  REQUIRE(!settled[0].tensor().on_host());
+  CHECK_CLOSE(run(session, settled)[0].tensor(), session.to_host(settled[0].tensor()), 1e-3, 1e-3);
+  CHECK(state_of(session, "loop").trips == 1);
+}
+
+/// Copies its input, but only on the device.
+class DeviceCopy final : public op::CustomKernel {
+ public:
+  TensorTypes infer(Operands inputs, size_t /*outputs*/) const override {
+    return {{inputs[0].type, inputs[0].shape}};
+  }
+  void compute(std::span<const Value>, std::span<const Value>) const override {
+    fail(ErrorCode::RunFailed, "it ran on the host");
+  }
+  bool has_cuda_launcher() const override { return true; }
+  void launch_cuda(std::span<const Value> inputs, std::span<const Value> outputs, int /*device_index*/,
+                   Stream stream) const override {
+    const Tensor& from = inputs[0].tensor();
+    if (from.elements() == 1) fail(ErrorCode::RunFailed, "it needs two elements");
+    CHECK(cudaMemcpyAsync(outputs[0].tensor().data(), from.data(), from.bytes(), cudaMemcpyDeviceToDevice,
+                          static_cast<cudaStream_t>(stream)) == cudaSuccess);
+  }
+};
+
+TEST_CASE("a custom op's launcher runs between generated kernels", "[gpu]") {
+  Sketch g;
+  const ValueId x = g.input("x", tensor_type(DataType::Float32, {kDynamicSize}));
+  const op::Custom copy{.domain = "test", .name = "Copy", .kernel = std::make_shared<DeviceCopy>()};
+  const ValueId copied = g.node("copy", copy, {g.math("negate", ScalarOp::Neg, {x})});
+  const ValueId sum = g.math("add", ScalarOp::Add, {copied, g.number(1)});
+  Model model(std::move(g).finish_with({sum}));
+  Session session(model, on_cuda());
+  CHECK_CLOSE(run(session, {Tensor::vector<float>({2, 5})})[0].tensor(), Tensor::vector<float>({-1, -4}));
+  CHECK_FAILS(run(session, {Tensor::vector<float>({2})}), "it needs two elements");
+}
+
+}  // namespace
+}  // namespace tickgraph::test
