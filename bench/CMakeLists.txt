@@ -1,1 +1,1 @@
-tickgraph_add_subdirectories(gpu memory)
+tickgraph_add_subdirectories(cpu embedding gpu memory profile)
