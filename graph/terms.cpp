@@ -1,10 +1,10 @@
-#include <tickgraph/graph/terms.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/elementwise.h>
 #include <tickgraph/graph/ops/indexing.h>
 #include <tickgraph/graph/ops/layout.h>
 #include <tickgraph/graph/ops/matmul.h>
+#include <tickgraph/graph/terms.h>
 
 namespace tickgraph::terms {
 

@@ -10,8 +10,12 @@ namespace tickgraph::op {
 /// (value, predicate) Sends the value to output 0 if the predicate's one element is zero, and otherwise to
 /// output 1. The other output is dead.
 struct Switch {
-  static constexpr OpTraits kTraits{
-      .name = "Switch", .min_inputs = 2, .max_inputs = 2, .min_outputs = 2, .max_outputs = 2, .dynamic = true};
+  static constexpr OpTraits kTraits{.name = "Switch",
+                                    .min_inputs = 2,
+                                    .max_inputs = 2,
+                                    .min_outputs = 2,
+                                    .max_outputs = 2,
+                                    .dynamic = true};
 
   void evaluate(Evaluation&) const { fail(ErrorCode::Internal, "a Switch was not raised"); }
 };

@@ -48,7 +48,8 @@ class Nester {
       : graph_(graph), flow_(flow), by_predicate_(by_predicate) {}
 
   bool run() {
-    if (!std::ranges::all_of(flow_.units, [&](const FlowUnit& unit) { return place_unit(unit); })) return false;
+    if (!std::ranges::all_of(flow_.units, [&](const FlowUnit& unit) { return place_unit(unit); }))
+      return false;
     if (!results_are_live()) return false;
     const TopologicalOrder order = topological_order(dependencies());
     if (order.on_cycle != kNone) return false;
@@ -160,7 +161,8 @@ class Nester {
         before[unit].push_back(units + leader(placement.fork));
       }
     }
-    for (int32_t fork = 0; fork < std::ssize(forks_); ++fork) put_inside(units + fork, forks_[fork].parent.fork);
+    for (int32_t fork = 0; fork < std::ssize(forks_); ++fork)
+      put_inside(units + fork, forks_[fork].parent.fork);
     return before;
   }
 
@@ -195,7 +197,8 @@ class Nester {
                  ": no Switch decides between its inputs, so it always takes the first");
     }
     Fork& fork = forks_[leader(placement.fork)];
-    for (const int32_t side : {0, 1}) graph_.regions[fork.arms[side]].results.push_back(placement.choices[side]);
+    for (const int32_t side : {0, 1})
+      graph_.regions[fork.arms[side]].results.push_back(placement.choices[side]);
     node.inputs = {fork.outputs.emplace_back(add_value(graph_))};
   }
 
@@ -211,7 +214,8 @@ class Nester {
     const ValueId passed = add_value(graph_);
     const std::vector<ValueId> sides = std::exchange(head.outputs, {passed});
     head.op = op::Identity{};
-    for (const int32_t side : {0, 1}) append_node(graph_, arms[side], {op::Identity{}, {passed}, {sides[side]}});
+    for (const int32_t side : {0, 1})
+      append_node(graph_, arms[side], {op::Identity{}, {passed}, {sides[side]}});
   }
 
   void append_branch(const Fork& fork) {

@@ -51,7 +51,8 @@ std::vector<int64_t> Call::fixed(size_t index) const {
 
 int64_t Call::fixed_integer(size_t index) const {
   const std::vector<int64_t> values = fixed(index);
-  if (values.size() != 1) fail(ErrorCode::InvalidModel, "input ", index, " is ", values, ", expected one number");
+  if (values.size() != 1)
+    fail(ErrorCode::InvalidModel, "input ", index, " is ", values, ", expected one number");
   return values.front();
 }
 

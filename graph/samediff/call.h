@@ -50,7 +50,9 @@ class Call {
   /// The arguments that SameDiff calls I, T and B. Integers are clamped, so that sums cannot overflow.
   bool has_integer(size_t index) const { return index < source_.integers.size(); }
   int64_t integer(size_t index) const;
-  int64_t integer(size_t index, int64_t fallback) const { return has_integer(index) ? integer(index) : fallback; }
+  int64_t integer(size_t index, int64_t fallback) const {
+    return has_integer(index) ? integer(index) : fallback;
+  }
   std::vector<int64_t> integers(size_t first, size_t count) const;
   std::vector<int64_t> integers_from(size_t first) const;
   /// Integer `index`, or 0 without it, which must be below `count`.

@@ -9,8 +9,8 @@ namespace {
 constexpr int32_t kMainFrame = 0;
 
 /// Orders the vertices twice, each time with one more vertex for every frame. The first stands after the
-/// frame's Enter nodes and before all that they feed, and gives each vertex its frame. The second stands after
-/// the frame's content and before its Exit nodes, which is where the loop runs.
+/// frame's Enter nodes and before all that they feed, and gives each vertex its frame. The second stands
+/// after the frame's content and before its Exit nodes, which is where the loop runs.
 class FrameFinder {
  public:
   FrameFinder(const SourceModel& model, const Wiring& wiring)
@@ -52,7 +52,8 @@ class FrameFinder {
       before[count_ + nests_[frame].parent].push_back(count_ + frame);
     for (const int32_t id : ordered(before)) {
       if (id < count_) in_context(id, [&] { record(id); });
-      if (id != count_ + kMainFrame) frames_[id < count_ ? homes_[id] : nests_[id - count_].parent].steps.push_back(id);
+      if (id != count_ + kMainFrame)
+        frames_[id < count_ ? homes_[id] : nests_[id - count_].parent].steps.push_back(id);
     }
     for (int32_t id = 0; id < count_; ++id) {
       if (role(id) == Role::Enter && frames_[entered_[id]].predicate.vertex == kNone)
@@ -90,8 +91,8 @@ class FrameFinder {
     TopologicalOrder order = topological_order(before);
     if (order.on_cycle == kNone) return std::move(order.vertices);
     const int32_t shown = order.on_cycle < count_ ? order.on_cycle : before[order.on_cycle].front();
-    fail(ErrorCode::InvalidModel, describe_vertex(model_, wiring_, shown), order.on_cycle < count_ ? "" : "'s loop",
-         " depends on its own result");
+    fail(ErrorCode::InvalidModel, describe_vertex(model_, wiring_, shown),
+         order.on_cycle < count_ ? "" : "'s loop", " depends on its own result");
   }
 
   int32_t innermost(int32_t a, int32_t b) const {
@@ -109,7 +110,8 @@ class FrameFinder {
       Nest& nest = nests_[entered_[id]];
       const int32_t parent = innermost(nest.parent, home);
       nest = {parent, nests_[parent].depth + 1};
-      if (nest.depth > kMaxNesting) fail(ErrorCode::Unsupported, "loops may nest at most ", kMaxNesting, " deep");
+      if (nest.depth > kMaxNesting)
+        fail(ErrorCode::Unsupported, "loops may nest at most ", kMaxNesting, " deep");
     } else if (role(id) == Role::Exit) {
       home = nests_[require_loop(id, visible_in(at(id).inputs[0].vertex))].parent;
     } else if (role(id) == Role::LoopMerge) {

@@ -59,7 +59,8 @@ class Importer {
   ValueId value(Port port) const {
     const Values& outputs = lowered_[port.vertex].outputs;
     if (port.index >= std::ssize(outputs))
-      fail(ErrorCode::InvalidModel, describe_vertex(model_, wiring_, port.vertex), " has no output ", port.index);
+      fail(ErrorCode::InvalidModel, describe_vertex(model_, wiring_, port.vertex), " has no output ",
+           port.index);
     return outputs[port.index];
   }
 
@@ -86,9 +87,11 @@ class Importer {
     const bool has_loop_cond = vertex(frame.predicate.vertex).role == Role::LoopCond;
     const OriginId reporter = has_loop_cond ? frame.predicate.vertex : kNone;
     Values inputs{kNone, kNone};
-    for (const LoopVariable& variable : frame.variables) inputs.push_back(value(vertex(variable.merge).inputs[0]));
+    for (const LoopVariable& variable : frame.variables)
+      inputs.push_back(value(vertex(variable.merge).inputs[0]));
     const RegionId body = builder_.region(1 + frame.variables.size(), [&](const Values& parameters) {
-      for (size_t i = 0; i < frame.variables.size(); ++i) lowered_[frame.variables[i].merge].outputs = {parameters[1 + i]};
+      for (size_t i = 0; i < frame.variables.size(); ++i)
+        lowered_[frame.variables[i].merge].outputs = {parameters[1 + i]};
       lower_steps(frame);
       return finish_trip(frame, reporter);
     });
@@ -128,7 +131,8 @@ class Importer {
 
   void publish(int32_t id, Values outputs) {
     const std::vector<std::string>& names = vertex(id).names;
-    for (size_t i = 0; i < std::min(outputs.size(), names.size()); ++i) builder_.info(outputs[i]).name = names[i];
+    for (size_t i = 0; i < std::min(outputs.size(), names.size()); ++i)
+      builder_.info(outputs[i]).name = names[i];
     lowered_[id].outputs = std::move(outputs);
   }
 
@@ -138,7 +142,8 @@ class Importer {
     if (node.role == Role::Variable) {
       if (!node.waits.empty()) lowered_[id].outputs = {pass(value({id}), node)};
     } else {
-      publish(id, with_context([&] { return describe_vertex(model_, wiring_, id); }, [&] { return lower_node(id); }));
+      publish(id, with_context([&] { return describe_vertex(model_, wiring_, id); },
+                               [&] { return lower_node(id); }));
     }
     lowered_[id].gates = count_gates(node);
     const bool passes_on = node.role == Role::Switch || node.role == Role::Enter ||
@@ -164,13 +169,15 @@ class Importer {
     const Vertex& node = vertex(id);
     std::vector<Call::Input> inputs;
     inputs.reserve(node.inputs.size());
-    for (const Port port : node.inputs) inputs.push_back({{builder_, value(port)}, lowered_[port.vertex].stored});
+    for (const Port port : node.inputs)
+      inputs.push_back({{builder_, value(port)}, lowered_[port.vertex].stored});
     const Call call(model_.nodes[id], model_.floats_only, builder_, std::move(inputs), node.names.size());
     const auto first_new = static_cast<ValueId>(builder_.graph().values.size());
     Values outputs = to_ids(lower_call(id, call));
     const Values unread = call.unread();
     for (ValueId& output : outputs) {
-      if (model_.floats_only && !is_list_op(call.source().op)) output = builder_.cast(output, DataType::Float32);
+      if (model_.floats_only && !is_list_op(call.source().op))
+        output = builder_.cast(output, DataType::Float32);
       if (output < first_new || !unread.empty() || !node.waits.empty()) output = pass(output, node, unread);
     }
     return outputs;
@@ -220,7 +227,9 @@ class Importer {
   std::vector<Port> unconsumed() const {
     std::vector<Port> ports;
     for (const int32_t id : frames_.front().steps) {
-      if (id >= std::ssize(model_.nodes) || vertex(id).role == Role::Enter || gives_token(model_.nodes[id].op)) continue;
+      if (id >= std::ssize(model_.nodes) || vertex(id).role == Role::Enter ||
+          gives_token(model_.nodes[id].op))
+        continue;
       const std::vector<bool>& consumed = vertex(id).consumed;
       for (size_t i = 0; i < std::min(consumed.size(), lowered_[id].outputs.size()); ++i) {
         if (!consumed[i]) ports.push_back({id, static_cast<int32_t>(i)});

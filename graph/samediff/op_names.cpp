@@ -206,7 +206,8 @@ int64_t op_hash(std::string_view name) {
   }();
   constexpr uint64_t kMultiplier = 7664345821815920749;
   uint64_t hash = 0xBB40E64DA205B064;
-  for (const unsigned char letter : name) hash = (hash * kMultiplier ^ kTable[letter]) * kMultiplier ^ kTable[0];
+  for (const unsigned char letter : name)
+    hash = (hash * kMultiplier ^ kTable[letter]) * kMultiplier ^ kTable[0];
   return static_cast<int64_t>(hash);
 }
 

@@ -72,7 +72,8 @@ Tensor in_row_major_order(const Tensor& stored, const Shape& strides) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
     is_dense = is_dense && strides[axis] == dense[axis];
-    last += strides[axis] < 0 ? HUGE_VAL : static_cast<double>(strides[axis]) * static_cast<double>(shape[axis] - 1);
+    last += strides[axis] < 0 ? HUGE_VAL
+                              : static_cast<double>(strides[axis]) * static_cast<double>(shape[axis] - 1);
   }
   if (is_dense) return stored;
   if (last >= static_cast<double>(stored.elements()))
@@ -106,7 +107,8 @@ class Reader {
   bool fits(const Graph* stored) {
     if (stored == nullptr || stored->variables() == nullptr) return false;
     for (const auto* variable : *stored->variables()) {
-      if (variable->array() != nullptr) return is_layout(widened<int64_t>(copy_(variable->array()->layout())));
+      if (variable->array() != nullptr)
+        return is_layout(widened<int64_t>(copy_(variable->array()->layout())));
     }
     return false;
   }
@@ -124,9 +126,10 @@ class Reader {
     const std::vector<int64_t> layout = widened<int64_t>(copy_(stored.layout()));
     if (!is_layout(layout)) fail(ErrorCode::InvalidModel, "its shape is damaged");
     const auto rank = static_cast<size_t>(layout.front());
-    const Shape shape(std::span(layout).subspan(1, rank));
+    const Shape shape = std::span(layout).subspan(1, rank);
     const bool is_empty = (layout[1 + 2 * rank] & kEmptyFlag) != 0 || shape.elements() == 0;
-    const DataType type = is_empty && declared != DataType::Undefined ? declared : to_data_type(stored.type());
+    const DataType type =
+        is_empty && declared != DataType::Undefined ? declared : to_data_type(stored.type());
     if (type == DataType::Undefined)
       fail(ErrorCode::Unsupported, "its element type ", int{stored.type()}, " is not supported");
     if (is_empty) return Tensor::allocate(type, shape.elements() == 0 ? shape : Shape{0});
@@ -200,9 +203,9 @@ bool has_op_name(const flat::NodeC* node) {
 DataType to_data_type(int64_t number) {
   using enum DataType;
   constexpr int64_t kUtf8 = 50;
-  constexpr std::array kTypes{Undefined, Bool,  Undefined, Float16, Undefined, Float32,
-                              Float64,   Int8,  Int16,     Int32,   Int64,     UInt8,
-                              UInt16,    UInt32, UInt64,   Undefined, Undefined, BFloat16};
+  constexpr std::array kTypes{Undefined, Bool,   Undefined, Float16,   Undefined, Float32,
+                              Float64,   Int8,   Int16,     Int32,     Int64,     UInt8,
+                              UInt16,    UInt32, UInt64,    Undefined, Undefined, BFloat16};
   if (number == kUtf8) return String;
   return number >= 0 && number < std::ssize(kTypes) ? kTypes[number] : Undefined;
 }

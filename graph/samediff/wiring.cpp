@@ -52,7 +52,8 @@ class Connector {
   }
 
   void add_node(const SourceNode& node) {
-    if (!nodes_.emplace(node.id, size()).second) fail(ErrorCode::InvalidModel, "its id ", node.id, " is taken");
+    if (!nodes_.emplace(node.id, size()).second)
+      fail(ErrorCode::InvalidModel, "its id ", node.id, " is taken");
     Vertex& vertex = wiring_.vertices.emplace_back(Vertex{.role = Role::Op, .names = node.output_names});
     vertex.names.resize(std::max<size_t>(vertex.names.size(), 1));
     vertex.consumed.resize(vertex.names.size());
@@ -61,7 +62,8 @@ class Connector {
     vertex.role = logic->role;
     if (node.inputs.size() != logic->inputs)
       fail(ErrorCode::InvalidModel, "expected ", logic->inputs, " input(s), got ", node.inputs.size());
-    if (logic->role == Role::Enter && node.integers.empty()) fail(ErrorCode::InvalidModel, "it names no frame");
+    if (logic->role == Role::Enter && node.integers.empty())
+      fail(ErrorCode::InvalidModel, "it names no frame");
   }
 
   void add_variable(const Variable& variable) {
@@ -76,7 +78,8 @@ class Connector {
   }
 
   Port find(Reference reference) {
-    if (const auto variable = variables_.find(reference); variable != variables_.end()) return {variable->second};
+    if (const auto variable = variables_.find(reference); variable != variables_.end())
+      return {variable->second};
     const auto node = nodes_.find(reference.id);
     const auto count = static_cast<size_t>(reference.index) + 1;
     if (node == nodes_.end() || reference.index < 0 ||
@@ -143,9 +146,11 @@ class Connector {
 Wiring connect(const SourceModel& model) { return Connector(model).run(); }
 
 std::string describe_vertex(const SourceModel& model, const Wiring& wiring, int32_t vertex) {
-  if (vertex >= std::ssize(model.nodes)) return text("variable '", wiring.vertices[vertex].variable->name, "'");
+  if (vertex >= std::ssize(model.nodes))
+    return text("variable '", wiring.vertices[vertex].variable->name, "'");
   const SourceNode& node = model.nodes[vertex];
-  return text("node ", node.name.empty() ? "" : text("'", node.name, "' "), "(", node.op.name, ", at ", vertex, ")");
+  return text("node ", node.name.empty() ? "" : text("'", node.name, "' "), "(", node.op.name, ", at ",
+              vertex, ")");
 }
 
 }  // namespace tickgraph::samediff

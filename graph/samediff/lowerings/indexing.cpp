@@ -28,7 +28,8 @@ Term slice_box(const Call& call) {
 Term strided_slice(const Call& call) {
   enum Mask : size_t { kOpenBegin, kEllipsis, kOpenEnd, kNewAxis, kShrink, kMasks };
   const size_t listed = call.integers_from(kMasks).size() / 3;
-  const std::vector<int64_t> strides = call.has(3) ? call.fixed(3) : call.integers(kMasks + 2 * listed, listed);
+  const std::vector<int64_t> strides =
+      call.has(3) ? call.fixed(3) : call.integers(kMasks + 2 * listed, listed);
   const Term begins = call.has(3) ? call.sizes(1) : call.ints(call.integers(kMasks, listed));
   const Term ends = call.has(3) ? call.sizes(2) : call.ints(call.integers(kMasks + listed, listed));
   const auto count = std::ssize(strides);
@@ -125,7 +126,8 @@ Term stitch(const Call& call) {
   const Term place = concat(places, 0);
   const Term data = concat(rows, 0);
   const Term length = maximum(reduce(op::ReduceKind::Max, place, {0}), -1) + 1;
-  return emit(op::ScatterND{}, {expand(literal(0, data), {length, shape(data, 1)}), unsqueeze(place, {1}), data});
+  return emit(op::ScatterND{},
+              {expand(literal(0, data), {length, shape(data, 1)}), unsqueeze(place, {1}), data});
 }
 
 Term diagonal(const Call& call) {
@@ -145,7 +147,8 @@ Term cumulative(const Call& call) {
 }
 
 Terms top_k(const Call& call) {
-  const Terms best = emit(op::TopK{}, {call.input(0), call.has(1) ? call.sizes(1) : call.ints({call.integer(0, 1)})}, 2);
+  const Terms best =
+      emit(op::TopK{}, {call.input(0), call.has(1) ? call.sizes(1) : call.ints({call.integer(0, 1)})}, 2);
   return {best[0], cast(best[1], call.output_type(DataType::Int64, 1))};
 }
 

@@ -35,7 +35,9 @@ Term per_channel(const Call& call, size_t index, Term x, int64_t axis) {
   return aligned(flat(call.like(index, x)), x, axis);
 }
 
-Term add_bias(const Call& call) { return call.input(0) + per_channel(call, 1, call.input(0), call.flag(0) ? 1 : -1); }
+Term add_bias(const Call& call) {
+  return call.input(0) + per_channel(call, 1, call.input(0), call.flag(0) ? 1 : -1);
+}
 
 Term parametric_relu(const Call& call) {
   const Term x = call.input(0);
@@ -47,7 +49,8 @@ Term parametric_relu(const Call& call) {
   return leaky(x, reshape(call.like(1, x), sizes));
 }
 
-/// The integers start with the kernel, strides, padding and dilation of each spatial axis, and a padding mode.
+/// The integers start with the kernel, strides, padding and dilation of each spatial axis, and a padding
+/// mode.
 class Sliding {
  public:
   /// Pools have a rule for the divisor between that mode and the layout.
@@ -118,20 +121,22 @@ class Sliding {
 template <class Convolution, size_t axes>
 Term convolve(const Call& call) {
   const Sliding sliding(call, axes, false);
-  return sliding.output(emit(Convolution{sliding.window()}, {sliding.input(), sliding.weights(), sliding.bias()}));
+  return sliding.output(
+      emit(Convolution{sliding.window()}, {sliding.input(), sliding.weights(), sliding.bias()}));
 }
 
 Term convolve_depthwise(const Call& call) {
   const Sliding sliding(call, 2, false);
   const Term weights = swap_axes(sliding.weights(), 0, 1);
-  return sliding.output(emit(op::Conv{sliding.window(), sliding.stored_channels()},
-                             {sliding.input(), reshape(weights, {-1, 1, shape(weights, 2)}), sliding.bias()}));
+  return sliding.output(
+      emit(op::Conv{sliding.window(), sliding.stored_channels()},
+           {sliding.input(), reshape(weights, {-1, 1, shape(weights, 2)}), sliding.bias()}));
 }
 
 template <bool average, size_t axes>
 Term pool(const Call& call) {
   const Sliding sliding(call, axes, true);
-  const op::PoolKind kind = !average                            ? op::PoolKind::Max
+  const op::PoolKind kind = !average                             ? op::PoolKind::Max
                             : call.integer(4 * axes + 1, 0) == 0 ? op::PoolKind::Average
                                                                  : op::PoolKind::AverageWithPadding;
   return sliding.output(emit(op::Pool{kind, call.integers(0, axes), sliding.window()}, {sliding.input()}));
@@ -156,7 +161,8 @@ Term layer_norm(const Call& call) {
   const std::vector<int64_t> axes = call.integers_from(0);
   const int64_t channels = call.flag(0, true) ? 1 : -1;
   const Term centred = x - reduce(Mean, x, axes);
-  const Term scaled = safe_divide(centred, sqrt(reduce(Mean, square(centred), axes))) * per_channel(call, 1, x, channels);
+  const Term scaled =
+      safe_divide(centred, sqrt(reduce(Mean, square(centred), axes))) * per_channel(call, 1, x, channels);
   return call.has(2) ? scaled + per_channel(call, 2, x, channels) : scaled;
 }
 

@@ -14,15 +14,20 @@ Term over_indices(Term indices, Term carried, const std::function<Term(Term trip
   GraphBuilder::Values inputs{dim(indices, 0).id(), kNone};
   if (carried) inputs.push_back(carried.id());
   const RegionId region = builder.region(inputs.size() - 1, [&](const GraphBuilder::Values& parameters) {
-    return GraphBuilder::Values{kNone, body({builder, parameters.front()}, {builder, parameters.back()}).id()};
+    return GraphBuilder::Values{kNone,
+                                body({builder, parameters.front()}, {builder, parameters.back()}).id()};
   });
   return {builder, builder.add(op::Loop{}, inputs, 1, {region}).front()};
 }
 
 Term as_data(const Call& call, Term x) { return call.floats_only() ? cast(x, DataType::Float32) : x; }
 
-Terms create(const Call& call) { return {call.constant(Tensor::scalar(false)), call.add(op::SequenceMake{})}; }
-Term write(const Call& call) { return emit(op::SequenceSet{}, {call.input(3), call.input(2), call.indices(1)}); }
+Terms create(const Call& call) {
+  return {call.constant(Tensor::scalar(false)), call.add(op::SequenceMake{})};
+}
+Term write(const Call& call) {
+  return emit(op::SequenceSet{}, {call.input(3), call.input(2), call.indices(1)});
+}
 Term read(const Call& call) { return emit(op::SequenceAt{}, {call.input(2), call.indices(1)}); }
 Term size(const Call& call) { return as_data(call, emit(op::SequenceLength{}, {call.input(1)})); }
 Term stack_all(const Call& call) { return emit(op::SequenceConcat{.new_axis = true}, {call.input(1)}); }
@@ -43,8 +48,9 @@ Term gather_items(const Call& call) {
 }
 
 constexpr Lowering kLowerings[] = {
-    {"create_list", create}, {"gather_list", gather_items}, {"read_list", read},       {"scatter_list", scatter_rows},
-    {"size_list", size},     {"split_list", split_rows},    {"stack_list", stack_all}, {"write_list", write},
+    {"create_list", create},        {"gather_list", gather_items}, {"read_list", read},
+    {"scatter_list", scatter_rows}, {"size_list", size},           {"split_list", split_rows},
+    {"stack_list", stack_all},      {"write_list", write},
 };
 
 }  // namespace

@@ -45,14 +45,16 @@ std::vector<Lowerings> tables_of(Family family) {
     case Family::Reduction: return {reduction_lowerings()};
     case Family::Random: return {random_lowerings()};
     case Family::Custom:
-      return {indexing_lowerings(), layer_lowerings(), list_lowerings(), recurrent_lowerings(), shape_lowerings()};
+      return {indexing_lowerings(), layer_lowerings(), list_lowerings(), recurrent_lowerings(),
+              shape_lowerings()};
     default: return {};
   }
 }
 
 const Lowering* find_in(Family family, std::string_view name) {
   for (const Lowerings table : tables_of(family)) {
-    if (const auto found = std::ranges::find(table, name, &Lowering::name); found != table.end()) return &*found;
+    if (const auto found = std::ranges::find(table, name, &Lowering::name); found != table.end())
+      return &*found;
   }
   return nullptr;
 }

@@ -65,7 +65,9 @@ inline Term safe_divide(Term a, Term b) { return select(equal(b, 0), 0, a / sele
 /// One of SameDiff's numbered conditions.
 Term matches(Term x, double mode, double compared, double epsilon);
 /// Tests the operand against the first real, within the second, for the condition that the third names.
-inline Term test_operand(const Call& call) { return matches(call.operand(), call.real(2), call.real(0), call.real(1)); }
+inline Term test_operand(const Call& call) {
+  return matches(call.operand(), call.real(2), call.real(0), call.real(1));
+}
 /// Makes one leading axis of these, in the order given.
 Term merge_in_front(Term x, const std::vector<int64_t>& axes);
 

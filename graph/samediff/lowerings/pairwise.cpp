@@ -79,7 +79,8 @@ Term smooth_labels(Term labels, Term amount) { return labels * (1 - amount) + am
 Term clip_magnitude(Term x, Term bound) { return clamp(x, -bound, bound); }
 Term poisson_loss(Term target, Term logit) { return exp(logit) - target * logit; }
 Term full_poisson_loss(Term target, Term logit) {
-  return poisson_loss(target, logit) + target * log(target) - target + log(target * (2 * std::numbers::pi)) * 0.5;
+  return poisson_loss(target, logit) + target * log(target) - target +
+         log(target * (2 * std::numbers::pi)) * 0.5;
 }
 
 Term relu6(Term x, Term threshold) { return clamp(x, threshold, 6); }

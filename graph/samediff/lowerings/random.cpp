@@ -27,8 +27,10 @@ Term bernoulli(const Call& call) {
 }
 
 Term binomial(const Call& call) {
-  const Term draws = draw(call, Uniform, concat({flat(call.number(call.real(0), DataType::Int64)), call.sizes(0)}, 0));
-  return reduce(op::ReduceKind::Sum, cast(less(draws, call.real(1)), call.output_type(DataType::Float32)), {0}, false);
+  const Term draws =
+      draw(call, Uniform, concat({flat(call.number(call.real(0), DataType::Int64)), call.sizes(0)}, 0));
+  return reduce(op::ReduceKind::Sum, cast(less(draws, call.real(1)), call.output_type(DataType::Float32)),
+                {0}, false);
 }
 
 /// Draws again beyond two deviations. The two in a hundred million that miss six times take the mean.
@@ -51,14 +53,18 @@ Term alpha_dropout(const Call& call) {
   return select(chance(call), call.input(0), call.real(3)) * call.real(1) + call.real(2);
 }
 
-Term random_merge(const Call& call) { return select(chance(call), call.like(1, call.input(0)), call.input(0)); }
+Term random_merge(const Call& call) {
+  return select(chance(call), call.like(1, call.input(0)), call.input(0));
+}
 
 Term linear_space(const Call& call) {
   const bool given = call.has(2);
-  const Term start = given ? reshape(call.input(0), {}) : call.number(call.real(0), call.output_type(DataType::Float32));
+  const Term start =
+      given ? reshape(call.input(0), {}) : call.number(call.real(0), call.output_type(DataType::Float32));
   const Term second = given ? reshape(call.like(1, start), {}) : literal(call.real(1), start);
   const Term count = given ? call.sizes(2) : call.ints({call.integer(0)});
-  const Term step = given || call.flag(0) ? (second - start) / cast_like(maximum(count - 1, 1), start) : second;
+  const Term step =
+      given || call.flag(0) ? (second - start) / cast_like(maximum(count - 1, 1), start) : second;
   return cast_like(iota(count), start) * step + start;
 }
 

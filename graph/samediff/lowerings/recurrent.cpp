@@ -17,11 +17,11 @@ struct Activation {
 };
 
 constexpr Activation kActivations[] = {
-    {"Tanh"},           {"Relu"},
-    {"Sigmoid"},        {"Affine", 2},
-    {"LeakyRelu", 1},   {"ThresholdedRelu", 1},
-    {"ScaledTanh", 2},  {"HardSigmoid", 0, 0.2, 0.5},
-    {"Elu", 1},         {"Softsign"},
+    {"Tanh"},          {"Relu"},
+    {"Sigmoid"},       {"Affine", 2},
+    {"LeakyRelu", 1},  {"ThresholdedRelu", 1},
+    {"ScaledTanh", 2}, {"HardSigmoid", 0, 0.2, 0.5},
+    {"Elu", 1},        {"Softsign"},
     {"Softplus"},
 };
 
@@ -35,7 +35,8 @@ op::Recurrent lstm_op(const Call& call, size_t directions) {
   for (int pass = 0; pass < (both ? 2 : 1); ++pass) {
     size_t next = 1;
     for (const size_t argument : {2, 3, 4}) {
-      const Activation& activation = kActivations[call.choice(argument, std::size(kActivations), "the activation")];
+      const Activation& activation =
+          kActivations[call.choice(argument, std::size(kActivations), "the activation")];
       lstm.activations.emplace_back(activation.name);
       lstm.alphas.push_back(activation.parameters > 0 ? call.real(next++) : activation.alpha);
       lstm.betas.push_back(activation.parameters > 1 ? call.real(next++) : activation.beta);
@@ -53,7 +54,9 @@ Term reordered(Term x, const std::vector<size_t>& order) {
 }
 
 Term from_time_major(Term y, size_t layout) {
-  return layout == kBatchTime ? transpose(y, {1, 0, 2}) : layout == kBatchFeatureTime ? transpose(y, {1, 2, 0}) : y;
+  return layout == kBatchTime          ? transpose(y, {1, 0, 2})
+         : layout == kBatchFeatureTime ? transpose(y, {1, 2, 0})
+                                       : y;
 }
 
 /// From [time, direction, batch, hidden].

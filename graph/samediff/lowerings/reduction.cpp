@@ -23,14 +23,17 @@ class Reducer {
     const Tensor stored = call.stored(operands);
     if (!call.has(operands)) {
       if (!means_all(listed_axes(call))) axes_ = call.ints(listed_axes(call));
-    } else if (stored.elements() == 1 && stored.type() != DataType::String && means_all(to_integers(stored))) {
+    } else if (stored.elements() == 1 && stored.type() != DataType::String &&
+               means_all(to_integers(stored))) {
       call.fixed(operands);
     } else {
       axes_ = call.sizes(operands);
     }
   }
 
-  Term operator()(op::ReduceKind kind, Term x) const { return emit(op::Reduce{kind, keep_dims_}, {x, axes_}); }
+  Term operator()(op::ReduceKind kind, Term x) const {
+    return emit(op::Reduce{kind, keep_dims_}, {x, axes_});
+  }
   /// Ready to broadcast with x.
   Term kept(op::ReduceKind kind, Term x) const { return emit(op::Reduce{kind, true}, {x, axes_}); }
 

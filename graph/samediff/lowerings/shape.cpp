@@ -34,7 +34,8 @@ Term assertion(const Call& call) {
   for (size_t index = 1; call.has(index); ++index) {
     const Tensor part = call.stored(index);
     if (part.type() == DataType::String && part.elements() == 1)
-      message += text(index == 1 ? ": " : " ", std::string_view(*part.data<std::string>()).substr(0, kLongestMessage));
+      message += text(index == 1 ? ": " : " ",
+                      std::string_view(*part.data<std::string>()).substr(0, kLongestMessage));
     if (message.size() > kLongestMessage) break;
   }
   return emit(op::Assert{message}, {call.input(0)});
@@ -48,8 +49,12 @@ Term convert(const Call& call) {
 Term shape_of(const Call& call) {
   return cast(shape(call.input(0)), call.has_integer(0) ? named_type(call.integer(0)) : DataType::Int64);
 }
-Term rank_of(const Call& call) { return cast(reshape(rank(call.input(0)), {}), call.output_type(DataType::Int32)); }
-Term size_of(const Call& call) { return cast(reshape(extent(call.input(0)), {}), call.output_type(DataType::Int64)); }
+Term rank_of(const Call& call) {
+  return cast(reshape(rank(call.input(0)), {}), call.output_type(DataType::Int32));
+}
+Term size_of(const Call& call) {
+  return cast(reshape(extent(call.input(0)), {}), call.output_type(DataType::Int64));
+}
 Term size_at(const Call& call) { return reshape(dim(call.input(0), call.integer(0)), {}); }
 
 Term change_shape(const Call& call) {
@@ -70,7 +75,8 @@ Term add_axis(const Call& call) {
 }
 
 Term remove_axes(const Call& call) {
-  const bool names_none = !call.has_integer(0) && (!call.has(1) || (call.stored(1).defined() && call.stored(1).elements() == 0));
+  const bool names_none =
+      !call.has_integer(0) && (!call.has(1) || (call.stored(1).defined() && call.stored(1).elements() == 0));
   if (names_none) return emit(op::Squeeze{}, {call.input(0)});
   return squeeze(call.input(0), call.has_integer(0) ? call.ints(call.integers_from(0)) : call.sizes(1));
 }
@@ -85,7 +91,8 @@ Term pile(const Call& call) { return stack(parts(call, call.input_count()), call
 
 Terms unstack(const Call& call) {
   Terms slices;
-  while (slices.size() < call.named_outputs()) slices.push_back(pick(call.input(0), call.integer(0, 0), std::ssize(slices)));
+  while (slices.size() < call.named_outputs())
+    slices.push_back(pick(call.input(0), call.integer(0, 0), std::ssize(slices)));
   return slices;
 }
 
@@ -93,7 +100,8 @@ Terms unstack(const Call& call) {
 Terms split_evenly(const Call& call) {
   const size_t data = call.has(1) && call.stored(0).elements() == 1 ? 1 : 0;
   const bool axis_is_input = call.has(1) && (!call.has_integer(1) || call.stored(1 - data).defined());
-  return split(call.input(data), axis_is_input ? call.fixed_integer(1 - data) : call.integer(1, 0), call.output_count(0));
+  return split(call.input(data), axis_is_input ? call.fixed_integer(1 - data) : call.integer(1, 0),
+               call.output_count(0));
 }
 
 Terms split_by_sizes(const Call& call) {
@@ -125,9 +133,11 @@ Term range(const Call& call) {
   if (call.has(0)) {
     bounds = parts(call, call.input_count());
   } else if (call.has_integer(0)) {
-    for (const int64_t bound : call.integers_from(0)) bounds.push_back(cast(call.ints({bound}), call.output_type(DataType::Int64)));
+    for (const int64_t bound : call.integers_from(0))
+      bounds.push_back(cast(call.ints({bound}), call.output_type(DataType::Int64)));
   } else {
-    for (const double bound : call.source().reals) bounds.push_back(call.number(bound, call.output_type(DataType::Float32)));
+    for (const double bound : call.source().reals)
+      bounds.push_back(call.number(bound, call.output_type(DataType::Float32)));
   }
   if (bounds.size() == 1) bounds.insert(bounds.begin(), literal(0, bounds.front()));
   if (bounds.size() == 2) bounds.push_back(literal(1, bounds.front()));
@@ -157,11 +167,13 @@ Term batch_to_space(const Call& call) {
   const Term batch = dim(x, 0) / reduce(op::ReduceKind::Prod, edges, {0});
   const Term spatial = shape(x, 1, 1 + count);
   std::vector<int64_t> interleaved{count};
-  for (int64_t axis = 0; axis < count; ++axis) interleaved.insert(interleaved.end(), {count + 1 + axis, axis});
+  for (int64_t axis = 0; axis < count; ++axis)
+    interleaved.insert(interleaved.end(), {count + 1 + axis, axis});
   interleaved.push_back(2 * count + 1);
   const Term cells = transpose(reshape(x, {edges, batch, spatial, extent(x, 1 + count)}), interleaved);
   const Term whole = reshape(cells, {batch, spatial * edges, shape(x, 1 + count)});
-  return emit(op::Slice{}, {whole, pick(crops, 1, 0), spatial * edges - pick(crops, 1, 1), iota(shape(edges)) + 1});
+  return emit(op::Slice{},
+              {whole, pick(crops, 1, 0), spatial * edges - pick(crops, 1, 1), iota(shape(edges)) + 1});
 }
 
 constexpr Lowering kLowerings[] = {

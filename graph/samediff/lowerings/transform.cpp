@@ -57,7 +57,8 @@ Term rational_tanh(Term x) {
 }
 Term rational_tanh_slope(Term x) {
   const Term y = abs(x) * (2.0 / 3);
-  return (1 + y * 2 + cube(y) * (4 * kRationalQuartic)) / square(rational_divisor(y)) * (kRationalScale * 2 / 3);
+  return (1 + y * 2 + cube(y) * (4 * kRationalQuartic)) / square(rational_divisor(y)) *
+         (kRationalScale * 2 / 3);
 }
 Term softsign(Term x) { return x / (1 + abs(x)); }
 Term softsign_slope(Term x) { return 1 / square(1 + abs(x)); }
