@@ -10,6 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:<(tickgraph/[^>]+)>|"([^"]+)")', re.MULTILINE)
+# Parsing these takes nearly half of a file's time, so it is done once. The flags must agree on both sides.
+STANDARD_HEADERS = """algorithm array atomic chrono cmath condition_variable filesystem fstream functional map
+    memory mutex numeric optional ranges span sstream string thread unordered_map variant vector"""
+SHARED_FLAGS = ["-O0", "-fPIC", "-fvisibility=hidden", "-fvisibility-inlines-hidden"]
 
 
 @functools.cache
@@ -32,6 +36,17 @@ def fingerprint(file: Path, include_folder: Path, settings: str) -> str:
     return digest.hexdigest()
 
 
+def precompile_standard_headers(build: Path) -> Path:
+    header = build / "standard_headers.h"
+    header.write_text("".join(f"#include <{name}>\n" for name in STANDARD_HEADERS.split()))
+    result = header.with_suffix(".pch")
+    compiler = ["clang", "--no-default-config", "--driver-mode=g++", "-std=c++20", *SHARED_FLAGS]
+    subprocess.run(
+        [*compiler, "-fpch-instantiate-templates", "-x", "c++-header", header, "-o", result], check=True
+    )
+    return result
+
+
 def check(root: Path, build: Path, files: list[Path]) -> bool:
     """Checks those of `files` that the build compiles. Headers are checked through them."""
     entries = json.loads((build / "compile_commands.json").read_text())
@@ -40,13 +55,15 @@ def check(root: Path, build: Path, files: list[Path]) -> bool:
     passed.mkdir(parents=True, exist_ok=True)
     version = subprocess.run(["clang-tidy", "--version"], check=True, capture_output=True, text=True).stdout
     settings = version + (root / ".clang-tidy").read_text()
+    precompiled = [*SHARED_FLAGS, "-include-pch", precompile_standard_headers(build)]
 
     def check_file(file: Path) -> bool:
         flags = commands[file].replace(str(root), "")
         mark = passed / fingerprint(file, build / "include", settings + flags)
         if mark.exists():
             return True
-        command = ["clang-tidy", "--quiet", "-p", str(build), str(file)]
+        extra = [f"--extra-arg={flag}" for flag in precompiled if file.suffix == ".cpp"]
+        command = ["clang-tidy", "--quiet", *extra, "-p", str(build), str(file)]
         result = subprocess.run(command, check=False, capture_output=True, text=True)
         if result.returncode != 0:
             print(result.stdout or result.stderr, flush=True)
@@ -54,6 +71,7 @@ def check(root: Path, build: Path, files: list[Path]) -> bool:
         mark.touch()
         return True
 
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", len(os.sched_getaffinity(0))))
+    with ThreadPoolExecutor(jobs) as pool:
         outcomes = list(pool.map(check_file, [file for file in files if file in commands]))
     return all(outcomes)
