@@ -29,6 +29,7 @@ Residency::~Residency() { allocator_.set_reclaim(nullptr); }
 
 std::shared_ptr<Residency::Weight> Residency::add(Buffer host) {
   auto weight = std::make_shared<Weight>();
+  weight->bytes_ = host.size;
   weight->host_ = std::move(host);
   const std::lock_guard lock(mutex_);
   if (options_.demotes) {
@@ -99,8 +100,10 @@ bool Residency::demote_coldest() {
 }
 
 std::span<const Buffer> Leases::take(std::span<Residency::Weight* const> weights) {
+  // A long loop would otherwise lengthen the list on every trip.
+  constexpr size_t kMostHeld = 1 << 14;
   try {
-    if (use_all(weights)) drain();
+    if (use_all(weights) || held_.size() > kMostHeld) drain();
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory || held_.empty()) throw;
     drain();
@@ -120,7 +123,10 @@ bool Leases::use_all(std::span<Residency::Weight* const> weights) {
   try {
     for (size_t i = 0; i < weights.size(); ++i) {
       if (next_[i].owner) continue;
+      const int64_t start_ns = steady_ns();
       next_[i] = residency_.use(*weights[i]);
+      traffic_.bytes += next_[i].size;
+      traffic_.ns += steady_ns() - start_ns;
       promoted = true;
     }
   } catch (...) {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <tickgraph/base/clock.h>
@@ -38,9 +39,14 @@ class UseWindows {
 /// is always current and a demotion reads nothing back. Thread-safe.
 class Residency {
  public:
-  /// Read-only bytes that may be on the device or not. Only its Residency looks inside.
+  /// Read-only bytes that may be on the device or not.
   class Weight {
+   public:
+    size_t bytes() const { return bytes_; }
+
+   private:
     friend class Residency;
+    size_t bytes_ = 0;
     Buffer host_;
     Buffer device_;
     UseWindows uses_;
@@ -100,6 +106,13 @@ class Leases {
   /// To be called when all queued work has finished.
   void end() { held_.clear(); }
 
+  struct Traffic {
+    size_t bytes = 0;
+    int64_t ns = 0;
+  };
+  /// What was fetched since the last call.
+  Traffic take_traffic() { return std::exchange(traffic_, {}); }
+
  private:
   /// Tells whether it promoted any.
   bool use_all(std::span<Residency::Weight* const> weights);
@@ -109,6 +122,7 @@ class Leases {
   std::function<void()> wait_;
   std::vector<Buffer> held_;
   std::vector<Buffer> next_;
+  Traffic traffic_;
 };
 
 }  // namespace tickgraph

@@ -11,7 +11,8 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-BINARIES = ("bin/tickgraph", "lib/libtickgraph*.so*", "lib/test_*", "lib/time_models")
+BINARIES = ("bin/tickgraph", "lib/libtickgraph*.so*", "lib/test_*", "lib/time_models", "lib/gpu_memory")
+EXAMPLES = ("bin/cuda_streaming", "bin/streaming", "bin/cancel", "bin/silero_stream", "bin/profile_overhead")
 SCRIPTS = ("bench/workloads.py", "bench/gpu/*.py")
 # Its loader knows the machine's own drivers.
 HOST_LIBRARY = "libOpenCL.so"
@@ -50,7 +51,7 @@ def main() -> None:
     bundle = options.build / "bundle"
     shutil.rmtree(bundle, ignore_errors=True)
     libraries = Path(os.environ["TICKGRAPH_ENV"]) / "lib"
-    for binary in (path for pattern in BINARIES for path in options.build.glob(pattern)):
+    for binary in (path for pattern in BINARIES + EXAMPLES for path in options.build.glob(pattern)):
         if not any(binary.match(pattern) for pattern in options.without):
             carry(binary, bundle / binary.relative_to(options.build), bundle, libraries)
     for script in (path for pattern in SCRIPTS for path in ROOT.glob(pattern)):

@@ -44,13 +44,20 @@ Context::Context(const BackendOptions& backend_options)
                                        compiler_identity(traits_of(device, properties).architecture))),
       kernels(traits_of(device, properties), cache),
       builtins(kernels),
-      stream(create_stream()) {}
+      stream(create_stream()),
+      residency(memory, {.upload = std::bind_front(&Context::copy_to_device, this),
+                         .demotes = options.memory_limit.has_value(),
+                         .pinned = pinned_memory}) {}
+
+void Context::copy_to_device(const Buffer& host, const Buffer& target) const {
+  check(cudaMemcpyAsync(target.data(), host.data(), target.size, cudaMemcpyHostToDevice, stream.get()),
+        "uploading weights");
+  check(cudaStreamSynchronize(stream.get()), "uploading weights");
+}
 
 Buffer Context::upload(const Tensor& tensor, Holder holder) {
   Buffer buffer = memory.allocate(AllocationShape::of(tensor.type(), tensor.elements()), nullptr, holder);
-  check(cudaMemcpyAsync(buffer.data(), tensor.data(), tensor.bytes(), cudaMemcpyHostToDevice, stream.get()),
-        "uploading weights");
-  check(cudaStreamSynchronize(stream.get()), "uploading weights");
+  copy_to_device(tensor.buffer(), buffer);
   return buffer;
 }
 

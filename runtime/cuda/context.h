@@ -4,6 +4,7 @@
 #include <mutex>
 #include <string>
 
+#include <tickgraph/memory/residency.h>
 #include <tickgraph/runtime/backend.h>
 #include <tickgraph/runtime/cuda/builtins.h>
 #include <tickgraph/runtime/gpu/dialect.h>
@@ -12,6 +13,10 @@ namespace tickgraph::cuda {
 
 /// What the libraries want of an operand's address.
 inline constexpr size_t kDeviceAlignment = 256;
+
+/// A weight, as the ConstantCache shares it.
+using Weight = std::shared_ptr<Residency::Weight>;
+using WeightRef = std::shared_ptr<const Weight>;
 
 /// All that the programs and sessions of one back end share. Its device must be current while it is made.
 struct Context {
@@ -33,9 +38,15 @@ struct Context {
   std::map<std::string, size_t> choices;
   /// For uploads and timing.
   StreamHandle stream;
+  /// It moves weights only under a memory limit, where the back end serves a single session.
+  Residency residency;
 
   /// A host tensor's bytes in device memory, ready for any stream.
   Buffer upload(const Tensor& tensor, Holder holder);
+  Weight add_weight(const Tensor& tensor) { return residency.add(tensor.buffer().view(0, tensor.bytes())); }
+
+ private:
+  void copy_to_device(const Buffer& host, const Buffer& target) const;
 };
 
 gpu::Target target_of(const DeviceTraits& device);

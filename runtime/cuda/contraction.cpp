@@ -148,7 +148,7 @@ bool is_large_contraction(const Program& program, const Work& work) {
 }
 
 ContractionStep::ContractionStep(Context& context, const Program& program, StepId step, ConstantCache& cache,
-                                 std::vector<std::shared_ptr<const Buffer>>& constants)
+                                 std::vector<WeightRef>& constants)
     : step_(step) {
   if (const auto* product = std::get_if<MatMulStep>(&program.steps[step].work)) {
     std::tie(a_, b_, out_, epilogue_) = std::tie(product->a, product->b, product->out, product->epilogue);
@@ -169,7 +169,7 @@ ContractionStep::ContractionStep(Context& context, const Program& program, StepI
 }
 
 void ContractionStep::pack_weights(Context& context, const Program& program, ConstantCache& cache,
-                                   std::vector<std::shared_ptr<const Buffer>>& constants) {
+                                   std::vector<WeightRef>& constants) {
   // A product's weights are stored a column at a time, as a convolution's are.
   const auto swap_sides = [&] {
     if (window_.empty()) b_ = moved_axis(b_, b_.rank() - 1, b_.rank() - 2);
@@ -187,9 +187,8 @@ void ContractionStep::pack_weights(Context& context, const Program& program, Con
   if (epilogue_.scale.defined()) sources.push_back(epilogue_.scale);
   const std::string recipe =
       text("cuda packed ", argument(&context), ' ', offset, shape, strides, scaled_axis);
-  constants.push_back(cache.get<Buffer>(recipe, sources, [&] {
-    return context.upload(packed(sources[0], offset, shape, strides, epilogue_.scale, scaled_axis),
-                          {"weights"});
+  constants.push_back(cache.get<Weight>(recipe, sources, [&] {
+    return context.add_weight(packed(sources[0], offset, shape, strides, epilogue_.scale, scaled_axis));
   }));
   b_ = {static_cast<BufferId>(constants.size() - 1), 0, b_.shape, to_dims(shape.strides())};
   for (size_t axis = 0; window_.empty() && axis + 2 < stored.size(); ++axis) {

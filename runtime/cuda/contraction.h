@@ -72,14 +72,14 @@ class ContractionStep {
  public:
   /// Packed weights are added to `constants`, and the others that it uses are left for the caller to upload.
   ContractionStep(Context& context, const Program& program, StepId step, ConstantCache& cache,
-                  std::vector<std::shared_ptr<const Buffer>>& constants);
+                  std::vector<WeightRef>& constants);
 
   std::vector<BufferId> buffers() const;
   Contraction bind(Context& context, const Plan& plan);
 
  private:
   void pack_weights(Context& context, const Program& program, ConstantCache& cache,
-                    std::vector<std::shared_ptr<const Buffer>>& constants);
+                    std::vector<WeightRef>& constants);
 
   /// An in-place kernel, generated for narrow and for wide indices as needed.
   struct Finish {

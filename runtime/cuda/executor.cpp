@@ -25,7 +25,7 @@ class CudaPlan final : public DevicePlan {
     const TaskPointer& task = current->by_step[current->is_joined(step) ? current->launched_at[step] : step];
     if (task) return task->name();
     if (std::holds_alternative<HostStep>(plan_.program->steps[step].work)) return "reference, on the host";
-    return can_capture() ? "conditional node" : "driven by the host";
+    return can_capture() && !current->pages_weights ? "conditional node" : "driven by the host";
   }
 
   bool can_capture() const {
@@ -64,7 +64,8 @@ class CudaExecutor final : public Executor {
         plan_(plan),
         queue_(queue),
         staging_(context_, plan, queue),
-        tasks_(owner.tasks()) {}
+        tasks_(owner.tasks()),
+        weights_(program, queue, buffers_) {}
 
   ~CudaExecutor() override {
     const DeviceScope scope(context_.device);
@@ -84,6 +85,7 @@ class CudaExecutor final : public Executor {
       queue_.signals().stop = 1;
       cudaStreamSynchronize(queue_.cuda_stream());
       queue_.forget_mail();
+      weights_.end(frame.tally);
       throw;
     }
   }
@@ -91,6 +93,7 @@ class CudaExecutor final : public Executor {
   void finish(Frame& frame) override {
     const DeviceScope scope(context_.device);
     const std::span<const uint64_t> status = staging_.receive_outputs(frame);
+    weights_.end(frame.tally);
     gpu::add_counts(*plan_.program, status, frame.tally);
     if (std::optional<Failure> failure = gpu::read_failure(*plan_.program, status)) {
       frame.tally.failure = std::move(failure);
@@ -117,7 +120,7 @@ class CudaExecutor final : public Executor {
     if (frame.timed)
       update(stamps_, queue_.stamps.reserve((first_event_word() + gpu::kEventWords * frame.event_budget) *
                                             sizeof(uint64_t)));
-    if (changed) {
+    if (weights_.begin(*tasks_, frame.stop) || changed) {
       graphs_ = {};
       find_buffers();
     }
@@ -126,9 +129,6 @@ class CudaExecutor final : public Executor {
   }
 
   void find_buffers() {
-    buffers_.clear();
-    for (const std::shared_ptr<const Buffer>& constant : program_.constants())
-      buffers_.push_back(constant ? constant->data() : nullptr);
     for (size_t buffer = 0; buffer < plan_.placements.size(); ++buffer) {
       const auto [slot, offset] = plan_.placements[buffer];
       if (slot != kNone)
@@ -146,7 +146,7 @@ class CudaExecutor final : public Executor {
     const bool ran_before = std::exchange(ran_, true);
     const bool pays =
         ran_before || tasks_->has_outer_loop || context_.options.control != ControlMode::Automatic;
-    if (!pays || !owner_.can_capture() || frame.stop.requested()) return run_from_host(placed, frame);
+    if (!pays || !owner_.can_capture() || weights_.is_paging() || frame.stop.requested()) return run_from_host(placed, weights_, frame);
     GraphExecHandle& graph = graphs_[frame.timed ? 1 : 0];
     if (!graph) graph = build_graph(placed);
     check(cudaGraphLaunch(graph.get(), queue_.cuda_stream()), "launching a CUDA graph");
@@ -198,6 +198,7 @@ class CudaExecutor final : public Executor {
   std::byte* arena_ = nullptr;
   std::byte* stamps_ = nullptr;
   std::vector<std::byte*> buffers_;
+  WeightTable weights_;
   Launch launch_;
   std::vector<uint64_t> stamp_words_;
   /// For runs that are not timed, and for those that are.

@@ -1,5 +1,6 @@
 #include <array>
 
+#include <tickgraph/memory/convert.h>
 #include <tickgraph/runtime/cuda/run.h>
 #include <tickgraph/runtime/scheduler.h>
 
@@ -9,14 +10,15 @@ namespace {
 /// A failure on the device ends the walk with nothing in the tally: the status words bring it later.
 class HostDriver {
  public:
-  HostDriver(const PlacedPlan& placed, Frame& frame)
-      : placed_(placed), program_(*placed.plan.program), context_(placed.program.context()), frame_(frame) {}
+  HostDriver(const PlacedPlan& placed, WeightTable& weights, Frame& frame)
+      : placed_(placed), weights_(weights), program_(*placed.plan.program), context_(placed.program.context()), frame_(frame) {}
 
   bool drives(StepId step) const { return placed_.tasks.is_joined(step); }
 
   bool launch(StepId step) {
     const Work& work = program_.steps[step].work;
     const TaskPointer& task = placed_.tasks.by_step[step];
+    if (task && weights_.is_paging() && !fetch_weights(step)) return false;
     if (const auto* host = std::get_if<HostStep>(&work))
       return task ? launch_custom(step, *host, *task) : run_on_host(step, *host);
     if (!task) return true;
@@ -31,12 +33,17 @@ class HostDriver {
 
   /// With no view, it only waits and looks for a failure.
   std::optional<int64_t> read(const View& view) {
+    if (view && program_.is_constant(view)) {
+      if (!read({})) return std::nullopt;
+      return read_integer(program_.buffers[view.buffer].constant, placed_.plan.sizes(view.offset));
+    }
     const volatile int64_t* answer = placed_.queue.signals().answer;
     const std::array<uint64_t, 4> arguments{argument(placed_.address(view)),
                                             view ? element_size(program_.type_of(view)) : 0,
                                             argument(placed_.launch.status), argument(answer)};
     launch_kernel(context_.builtins.peek, {}, placed_.launch.lane, arguments);
     placed_.queue.wait(frame_.stop);
+    if (weights_.is_paging()) weights_.end(frame_.tally);
     if (answer[0] != 0) return std::nullopt;
     return int64_t{answer[1]};
   }
@@ -47,6 +54,17 @@ class HostDriver {
   }
 
  private:
+  bool fetch_weights(StepId step) {
+    try {
+      weights_.place(placed_.tasks, step);
+      return true;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::OutOfMemory) throw;
+      frame_.tally.failure = Failure{step, kNone, error.code(), error.what()};
+      return false;
+    }
+  }
+
   bool launch_custom(StepId step, const HostStep& host, const Task& task) {
     try {
       launch_step(context_, program_, step, task, placed_.launch);
@@ -108,6 +126,7 @@ class HostDriver {
   }
 
   const PlacedPlan& placed_;
+  WeightTable& weights_;
   const Program& program_;
   const Context& context_;
   Frame& frame_;
@@ -115,8 +134,8 @@ class HostDriver {
 
 }  // namespace
 
-void run_from_host(const PlacedPlan& placed, Frame& frame) {
-  HostDriver driver(placed, frame);
+void run_from_host(const PlacedPlan& placed, WeightTable& weights, Frame& frame) {
+  HostDriver driver(placed, weights, frame);
   placed.staging.launch_opening(placed.launch.lane);
   Scheduler(*placed.plan.program, driver, frame).run();
   placed.staging.launch_closing(placed.launch.lane);

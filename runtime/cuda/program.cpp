@@ -17,15 +17,17 @@ constexpr double kLeastGainNs = 3e3;
 }  // namespace
 
 CudaProgram::CudaProgram(Context& context, const Program& program, ConstantCache& cache)
-    : context_(context), constants_(program.buffers.size()) {
+    : context_(context), constants_(program.buffers.size()), step_weights_(program.steps.size()) {
   const std::scoped_lock lock(context.mutex);
-  const auto upload = [&](BufferId buffer, bool /*writes*/ = false) {
-    if (constants_[buffer] || program.buffers[buffer].role != BufferRole::Constant) return;
-    const Tensor& tensor = program.buffers[buffer].constant;
-    constants_[buffer] = cache.get<Buffer>(text("cuda copy ", argument(&context)), {tensor},
-                                           [&] { return context.upload(tensor, {"weights"}); });
-  };
   for (StepId step = 0; step < std::ssize(program.steps); ++step) {
+    const auto upload = [&](BufferId buffer, bool /*writes*/ = false) {
+      if (!constants_[buffer] && program.buffers[buffer].role == BufferRole::Constant) {
+        const Tensor& tensor = program.buffers[buffer].constant;
+        constants_[buffer] = cache.get<Weight>(text("cuda copy ", argument(&context)), {tensor},
+                                               [&] { return context.add_weight(tensor); });
+      }
+      if (constants_[buffer]) step_weights_[step].push_back(buffer);
+    };
     const Work& work = program.steps[step].work;
     if (const auto* host = std::get_if<HostStep>(&work)) {
       has_host_steps_ = true;
@@ -68,6 +70,7 @@ std::shared_ptr<const Tasks> CudaProgram::make_tasks(const Plan& plan, bool spec
   const size_t count = plan.program->steps.size();
   Tasks tasks{std::vector<TaskPointer>(count), std::vector<StepId>(count, kNone)};
   tasks.specialised = specialise;
+  tasks.pages_weights = must_page(plan);
   std::map<StepId, Contraction> contractions;
   for (auto& [step, contraction] : contractions_) contractions[step] = contraction.bind(context_, plan);
   for (const FusedAttention& attention : attention_) {
@@ -81,8 +84,26 @@ std::shared_ptr<const Tasks> CudaProgram::make_tasks(const Plan& plan, bool spec
   }
   add_block(plan, kMainBlock, tasks);
   add_contractions(plan, contractions, tasks);
+  if (context_.options.memory_limit) list_weights(tasks);
   context_.kernels.load();
   return std::make_shared<const Tasks>(std::move(tasks));
+}
+
+bool CudaProgram::must_page(const Plan& plan) const {
+  const std::optional<size_t> limit = context_.options.memory_limit;
+  if (!limit) return false;
+  size_t bytes = plan.arena_bytes;
+  for (const WeightRef& weight : constants_) bytes += weight ? (*weight)->bytes() : 0;
+  // The rest is left for inputs, outputs and workspaces.
+  return bytes > *limit - *limit / 8;
+}
+
+void CudaProgram::list_weights(Tasks& tasks) const {
+  tasks.weights.resize(step_weights_.size());
+  for (StepId step = 0; step < std::ssize(step_weights_); ++step) {
+    const StepId owner = tasks.is_joined(step) ? tasks.launched_at[step] : step;
+    std::ranges::copy(step_weights_[step], std::back_inserter(tasks.weights[owner]));
+  }
 }
 
 /// All candidates are made before any is timed, so that their kernels compile together.
@@ -100,7 +121,7 @@ void CudaProgram::add_contractions(const Plan& plan, const std::map<StepId, Cont
 void CudaProgram::add_block(const Plan& plan, BlockId block, Tasks& tasks) {
   const ControlMode mode = context_.options.control;
   const auto can_persist = [&](StepId step) {
-    return mode != ControlMode::Host && mode != ControlMode::ConditionalNodes && !tasks.is_joined(step) &&
+    return mode != ControlMode::Host && mode != ControlMode::ConditionalNodes && !tasks.pages_weights && !tasks.is_joined(step) &&
            gpu::can_persist(plan, step,
                             mode == ControlMode::PersistentKernel ? INFINITY : kLargestPersistentStepNs);
   };

@@ -20,6 +20,10 @@ struct Tasks {
   bool has_outer_loop = false;
   /// Whether they were fitted to these very sizes.
   bool specialised = false;
+  /// Whether the weights do not fit under the memory limit, so that the host fetches each task's in turn.
+  bool pages_weights = false;
+  /// Under a limit, by StepId: the weights that its task reads.
+  std::vector<std::vector<BufferId>> weights;
 
   bool is_joined(StepId step) const { return launched_at[step] != kNone; }
 };
@@ -36,8 +40,8 @@ class CudaProgram final : public DeviceProgram {
   std::shared_ptr<const Tasks> make_tasks(const Plan& plan, bool specialise);
 
   Context& context() const { return context_; }
-  /// By BufferId, with packed weights after the program's buffers. Null where none was uploaded.
-  std::span<const std::shared_ptr<const Buffer>> constants() const { return constants_; }
+  /// By BufferId, with packed weights after the program's buffers. Null for any that is no weight.
+  std::span<const WeightRef> constants() const { return constants_; }
   bool has_host_steps() const { return has_host_steps_; }
   /// On the device: the status word that counts each arm of a branch.
   const std::byte* arm_words(StepId branch) const;
@@ -48,9 +52,13 @@ class CudaProgram final : public DeviceProgram {
   void add_step(const Plan& plan, StepId step, Tasks& tasks);
   bool add_persistent(const Plan& plan, std::span<const StepId> steps, Tasks& tasks);
   void upload_arm_words(const Program& program);
+  bool must_page(const Plan& plan) const;
+  void list_weights(Tasks& tasks) const;
 
   Context& context_;
-  std::vector<std::shared_ptr<const Buffer>> constants_;
+  std::vector<WeightRef> constants_;
+  /// By StepId.
+  std::vector<std::vector<BufferId>> step_weights_;
   bool has_host_steps_ = false;
   bool bound_before_ = false;
   Buffer arm_words_;

@@ -2,6 +2,7 @@
 
 #include <tickgraph/runtime/cuda/program.h>
 #include <tickgraph/runtime/cuda/staging.h>
+#include <tickgraph/runtime/cuda/weight_table.h>
 
 /// The two ways to run a plan's tasks.
 namespace tickgraph::cuda {
@@ -23,7 +24,7 @@ struct PlacedPlan {
 };
 
 /// Queues the tasks one by one, and takes branches and repeats loops on the host.
-void run_from_host(const PlacedPlan& placed, Frame& frame);
+void run_from_host(const PlacedPlan& placed, WeightTable& weights, Frame& frame);
 
 /// The whole plan, which has no HostStep, with its staging kernels. Independent steps run in parallel unless
 /// they are timed.

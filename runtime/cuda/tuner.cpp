@@ -69,7 +69,7 @@ float microseconds(const Task& task, Launch launch, const DeviceTraits& device) 
 
 size_t fastest(Context& context, const Plan& plan, const Contraction& contraction,
                std::span<const TaskPointer> candidates,
-               std::span<const std::shared_ptr<const Buffer>> constants, LibraryHandles& libraries) {
+               std::span<const WeightRef> constants, LibraryHandles& libraries) {
   context.kernels.load();
   std::vector<Buffer> held;
   const auto scratch = [&](size_t bytes) {
@@ -85,7 +85,7 @@ size_t fastest(Context& context, const Plan& plan, const Contraction& contractio
        {&contraction.a, &contraction.b, &contraction.out, &contraction.bias, &contraction.addend}) {
     const BufferId buffer = operand->buffer;
     if (buffer != kNone)
-      buffers[buffer] = constants[buffer] ? constants[buffer]->data() : scratch(plan.bytes_of(buffer));
+      buffers[buffer] = constants[buffer] ? held.emplace_back(context.residency.use(**constants[buffer])).data() : scratch(plan.bytes_of(buffer));
   }
   size_t workspace = 1;
   for (const TaskPointer& task : candidates) workspace = std::max(workspace, task->workspace_bytes());
@@ -130,7 +130,7 @@ std::vector<TaskPointer> candidates_for(const Contraction& contraction, KernelSt
 
 TaskPointer fastest_task(Context& context, const Plan& plan, const Contraction& contraction,
                          std::span<const TaskPointer> candidates,
-                         std::span<const std::shared_ptr<const Buffer>> constants, LibraryHandles& libraries) {
+                         std::span<const WeightRef> constants, LibraryHandles& libraries) {
   if (candidates.size() == 1) return candidates.front();
   std::string key = text("fastest of ", contraction.key());
   for (const TaskPointer& task : candidates) key += text(", ", task->name(), ' ', task->workspace_bytes());

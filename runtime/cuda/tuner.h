@@ -12,6 +12,6 @@ std::vector<TaskPointer> candidates_for(const Contraction& contraction, KernelSt
 /// for the other buffers.
 TaskPointer fastest_task(Context& context, const Plan& plan, const Contraction& contraction,
                          std::span<const TaskPointer> candidates,
-                         std::span<const std::shared_ptr<const Buffer>> constants, LibraryHandles& libraries);
+                         std::span<const WeightRef> constants, LibraryHandles& libraries);
 
 }  // namespace tickgraph::cuda

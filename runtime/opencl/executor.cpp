@@ -81,6 +81,9 @@ class PlanExecutor final : public Executor {
       tally.block_entries = entries_at_failure_;
     }
     if (bound_.reports) gpu::add_counts(program_, host_status_, tally);
+    const Leases::Traffic fetched = leases_.take_traffic();
+    tally.transfer_bytes += fetched.bytes;
+    tally.transfer_ns += static_cast<double>(fetched.ns);
     release();
   }
 
