@@ -41,7 +41,9 @@ class PlanningBackend final : public Backend {
 
 /// The plan that a run would start with.
 Plan first_plan(Sample sample, Precision precision = Precision::Fp32) {
-  const Route route(std::make_shared<const Graph>(std::move(sample.graph)), {},
+  std::vector<ValueId> outputs;
+  for (const GraphOutput& output : sample.graph.outputs) outputs.push_back(output.value);
+  const Route route(std::make_shared<const Graph>(std::move(sample.graph)), outputs, {},
                     std::vector<bool>(sample.inputs.size()));
   PlanningBackend backend(precision);
   const std::unique_ptr<Queue> queue = backend.create_queue(nullptr);
