@@ -1,3 +1,5 @@
+#include <sstream>
+
 #include <tickgraph/base/log.h>
 #include <tickgraph/graph/passes/expose.h>
 #include <tickgraph/runtime/compile/guesses/guesses.h>
@@ -106,7 +108,10 @@ std::shared_ptr<const Variant> Engine::compile(Route& route, const Entry& entry,
   auto variant = std::make_shared<Variant>(compile_segment(context(route), entry, environment, history));
   const Program& program = *variant->segment.program;
   if (program.steps.empty()) return variant;
-  if (logger().enabled(LogLevel::Debug)) log(LogLevel::Debug, "program: ", program);
+  if (logger().enabled(LogLevel::Debug)) {
+    std::istringstream listing(to_string(program));
+    for (std::string line; std::getline(listing, line);) log(LogLevel::Debug, line);
+  }
   variant->device = backend_->compile(program, constants_);
   log(LogLevel::Info, "compiled ", variant->segment.end - entry.index, " nodes into ", program.steps.size(),
       " steps for ", options_.backend.device, " in ", (steady_ns() - start_ns) / 1000, " us");

@@ -22,7 +22,9 @@ class Operands {
 
   double bytes() const { return bytes_; }
   /// A type is spelled only where it changes.
-  std::string str() const { return count_ > kMostListed ? text(list_, ", ", count_ - kMostListed, " more") : list_; }
+  std::string str() const {
+    return count_ > kMostListed ? text(list_, ", ", count_ - kMostListed, " more") : list_;
+  }
 
  private:
   static constexpr size_t kMostListed = 3;

@@ -11,6 +11,8 @@ TensorTypes SliceAt::infer(Operands inputs, size_t) const {
   Dims shape = inputs[0].shape;
   Dim& size = shape[resolve_axis(axis, shape.size())];
   if (size < count) fail(ErrorCode::RunFailed, "cannot take ", count, " of ", size, " positions");
+  // No step would run for an empty result, so nothing would check where it starts.
+  if (product(shape) == 0) fail(ErrorCode::RunFailed, "cannot check a slice of nothing");
   size = count;
   return {{inputs[0].type, std::move(shape)}};
 }
