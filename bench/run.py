@@ -3,33 +3,70 @@
     ./dev bench [NAME...]
 
 NAME is a group, or part of a case's name; --list shows them. Outputs are compared before anything is timed.
+The peer of the group `layers` is oneDNN.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from cpu import cases, report
+from cpu import cases, floors, manual, report
 from cpu.cases import Case, Files
 
-
-def race(program: Path, case: Case, files: Files, seconds: float) -> dict[str, float]:
-    """Each side's median in microseconds."""
-    models = [files.own_model or files.model, files.model if case.has_peer else "-"]
-    command = [program, case.mode, case.threads, seconds, case.tolerance, *models, *files.data]
-    printed = subprocess.run([str(word) for word in command], check=True, stdout=subprocess.PIPE).stdout
-    return {side: time / case.repeats for side, time in json.loads(printed).items()}
+OPENVINO_VERSION = "2026.4.1"
 
 
-def measure(build: Path, case: Case, arguments: argparse.Namespace) -> report.Row:
+def openvino_environment(build: Path) -> dict[str, str]:
+    """Installs OpenVINO in the user's cache on first use. Its one other dependency is for telemetry."""
+    folder = cases.CACHE / f"openvino-{OPENVINO_VERSION}"
+    if not folder.exists():
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(folder)]
+        subprocess.run([*install, f"openvino=={OPENVINO_VERSION}"], check=True)
+    return os.environ | {"PYTHONPATH": f"{folder}:{build / 'python'}:{Path(__file__).parent}"}
+
+
+def race(
+    program: list[Path | str],
+    case: Case,
+    files: Files,
+    arguments: argparse.Namespace,
+    environment: dict[str, str] | None = None,
+) -> list[float]:
+    """Medians in microseconds: tickgraph's, and the peer's if there is one."""
+    models = [files.own_model or files.model, case.stride or (files.model if case.has_peer else "-")]
+    settings = [case.mode, arguments.clock, case.threads, arguments.seconds, case.tolerance]
+    command = [str(word) for word in (*program, *settings, *models, *files.data)]
+    return [time / case.repeats for time in json.loads(subprocess.check_output(command, env=environment))]
+
+
+def openvino_ratio(case: Case, files: Files, arguments: argparse.Namespace) -> float | None:
+    """None if it refuses the model or disagrees about the result, which ONNX Runtime has confirmed by now."""
+    environment = openvino_environment(arguments.build)
+    try:
+        ours, theirs = race(
+            [sys.executable, "-B", "-m", "cpu.openvino_race"], case, files, arguments, environment
+        )
+    except subprocess.CalledProcessError:
+        return None
+    return theirs / ours
+
+
+def measure(case: Case, arguments: argparse.Namespace) -> report.Row:
+    program = arguments.build / "bin" / ("tickgraph_bench_onednn" if case.stride else "tickgraph_bench")
     with tempfile.TemporaryDirectory() as scratch:
         files = case.prepare(Path(scratch))
-        times = race(build / "bin" / "tickgraph_bench", case, files, arguments.seconds)
-    return report.Row(case, times["tickgraph"], times.get("onnxruntime"))
+        ours, *theirs = race([program], case, files, arguments)
+        row = report.Row(case, ours, theirs[0] if theirs else None)
+        if case.is_whole_model and case.threads == 1 and (arguments.floors or arguments.record):
+            row = replace(row, floor=floors.floor_of(files, program))
+        if case.is_whole_model and (arguments.openvino or arguments.record):
+            row = replace(row, openvino_ratio=openvino_ratio(case, files, arguments))
+    return row
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -41,6 +78,17 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--list", action="store_true", help="print the groups and cases")
     parser.add_argument("--threads", type=int, nargs="+", help="in place of each case's own counts")
     parser.add_argument("--seconds", type=float, default=2, help="of timing for each case")
+    parser.add_argument(
+        "--clock",
+        choices=("wall", "thread"),
+        default="wall",
+        help="a thread's processor time is steadier on a busy machine, but only right for one thread",
+    )
+    parser.add_argument("--floors", action="store_true", help="add each model's least possible time")
+    parser.add_argument("--openvino", action="store_true", help="add OpenVINO, installing it on first use")
+    parser.add_argument(
+        "--record", action="store_true", help="add both, and write the results to docs/performance.md"
+    )
     return parser.parse_intermixed_args()
 
 
@@ -75,7 +123,7 @@ def main() -> int:
     print(report.HEADING)
     for case in chosen:
         try:
-            rows.append(measure(arguments.build, case, arguments))
+            rows.append(measure(case, arguments))
             print(report.line(rows[-1]), flush=True)
         except cases.MissingModelError as missing:
             print(f"{case.name}: skipped, until you run {missing}", file=sys.stderr)
@@ -83,6 +131,8 @@ def main() -> int:
             print(f"{case.name}: FAILED", file=sys.stderr)
             failed = True
     print(*report.summary(rows), sep="\n")
+    if arguments.record and not failed:
+        manual.record(rows, arguments.build, OPENVINO_VERSION, arguments.clock)
     return int(failed)
 
 

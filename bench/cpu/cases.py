@@ -15,8 +15,20 @@ from workloads import FLOAT, Arrays, Nodes
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = Path(os.environ.get("TICKGRAPH_TEST_DATA", ROOT.parent / "shared")) / "models"
-FETCHED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tickgraph" / "models"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tickgraph"
+FETCHED = CACHE / "models"
 LOOPS = ("fixed_point", "lstm_decoder", "conjugate_gradient", "routed_experts")
+PRODUCTS = ((1, 768, 3072), (16, 384, 1536), (128, 1536, 384), (197, 768, 3072), (1024, 1024, 1024))
+# Window, stride, image side, input channels, output channels, groups.
+CONVOLUTIONS = (
+    (7, 2, 224, 3, 64, 1),
+    (1, 1, 56, 64, 256, 1),
+    (3, 1, 56, 64, 64, 1),
+    (3, 2, 28, 256, 256, 1),
+    (3, 1, 14, 256, 256, 1),
+    (3, 1, 7, 512, 512, 1),
+    (3, 1, 56, 144, 144, 144),
+)
 
 
 @dataclass(frozen=True)
@@ -41,10 +53,21 @@ class Case:
     # The times are divided by this, to give the cost of one node or trip.
     repeats: int = 1
     has_peer: bool = True
+    # Set for a single layer, whose peer is oneDNN.
+    stride: int | None = None
+
+    @property
+    def is_whole_model(self) -> bool:
+        return self.group in ("small", "narrow_loops", "wide_loops", "large")
 
 
 class MissingModelError(Exception):
     pass
+
+
+def read_inputs(folder: Path) -> Arrays:
+    tensors = [onnx.load_tensor(path) for path in folder.glob("input_*.pb")]
+    return {tensor.name: numpy_helper.to_array(tensor).copy() for tensor in tensors}
 
 
 def stored(folder: Path, _scratch: Path) -> Files:
@@ -133,6 +156,36 @@ def nested_ifs(depth: int, g: Nodes, value: str = "x") -> str:
     return g.choose(positive, lambda arm: nested_ifs(depth - 1, arm, arm.Add(value, "one")), lambda _: value)
 
 
+def layer(x_shape: tuple[int, ...], weights_shape: tuple[int, ...], stride: int, scratch: Path) -> Files:
+    """A product or a convolution, in the form that onednn.cpp describes."""
+    rng = np.random.default_rng(0)
+    x, weights = workloads.normal(rng, 1, *x_shape), workloads.normal(rng, 1, *weights_shape)
+    g = Nodes()
+    if x.ndim == 2:
+        result, shape = g.MatMul("x", "weights"), [len(x), weights.shape[1]]
+    else:
+        window = {"strides": [stride] * 2, "pads": [weights.shape[2] // 2] * 4}
+        images = g.Transpose("x", perm=[0, 3, 1, 2])
+        images = g.Conv(images, "weights", group=x.shape[3] // weights.shape[1], **window)
+        result = g.Transpose(images, perm=[0, 2, 3, 1])
+        shape = [len(x), x.shape[1] // stride, x.shape[2] // stride, len(weights)]
+    like = np.zeros(shape, np.float32)
+    workloads.save(scratch, g.model({"x": x}, {"weights": weights}, result, like), {"x": x}, like)
+    files = stored(scratch, scratch)
+    onnx.save_tensor(numpy_helper.from_array(weights, "weights"), files.data[0] / "weight_0.pb")
+    return files
+
+
+def layer_cases() -> Iterator[Case]:
+    for rows, depth, columns in PRODUCTS:
+        prepare = partial(layer, (rows, depth), (depth, columns), 1)
+        yield Case("layers", f"matmul_{rows}x{depth}x{columns}", prepare, stride=1)
+    for window, stride, side, inputs, outputs, groups in CONVOLUTIONS:
+        prepare = partial(layer, (1, side, side, inputs), (outputs, inputs // groups, window, window), stride)
+        name = f"{'conv' if groups == 1 else 'depthwise'}{window}s{stride}_{side}px_{inputs}to{outputs}"
+        yield Case("layers", name, prepare, stride=stride)
+
+
 def large_cases() -> Iterator[Case]:
     models: dict[str, tuple[str, Callable[[], list[Arrays]]]] = {
         "minilm_16": ("minilm", partial(sentences, 16)),
@@ -183,3 +236,4 @@ def all_cases(cli: Path) -> Iterator[Case]:
     yield Case(
         "loading", "ifs_30_deep", partial(synthetic, partial(nested_ifs, 30), 30), "load", has_peer=False
     )
+    yield from layer_cases()

@@ -14,10 +14,14 @@ namespace {
 constexpr int kChains = 12;
 constexpr size_t kHugePage = size_t{2} << 20;
 
-/// Vectors of `kBytes`, in independent chains. Both give the amount of work that they did.
-template <int kBytes>
+using Floats4 [[gnu::vector_size(16)]] = float;
+using Floats8 [[gnu::vector_size(32)]] = float;
+using Floats16 [[gnu::vector_size(64)]] = float;
+
+/// Both give the amount of work that they did.
+template <class Vector>
 struct Probes {
-  using Vector [[gnu::vector_size(kBytes)]] = float;
+  static constexpr size_t kBytes = sizeof(Vector);
 
   [[gnu::always_inline]] static double multiply_add(long rounds) {
     volatile float unknown = 0.5F;
@@ -62,18 +66,18 @@ double best_rate(const Work& work) {
 }
 
 /// Reads if given memory, and otherwise multiplies.
-template <int kBytes>
+template <class Vector>
 [[gnu::always_inline]] inline double probe(const void* memory, size_t bytes) {
-  if (memory == nullptr) return Probes<kBytes>::multiply_add(1'000'000);
-  return Probes<kBytes>::read(memory, bytes, 2 + (size_t{64} << 20) / bytes);
+  if (memory == nullptr) return Probes<Vector>::multiply_add(1'000'000);
+  return Probes<Vector>::read(memory, bytes, 2 + (size_t{64} << 20) / bytes);
 }
 
 #if defined(__x86_64__)
 [[gnu::target("avx512f")]] double probe_avx512(const void* memory, size_t bytes) {
-  return probe<64>(memory, bytes);
+  return probe<Floats16>(memory, bytes);
 }
 [[gnu::target("avx2,fma")]] double probe_avx2(const void* memory, size_t bytes) {
-  return probe<32>(memory, bytes);
+  return probe<Floats8>(memory, bytes);
 }
 #endif
 
@@ -82,7 +86,7 @@ double probe_widest(const void* memory, size_t bytes) {
   if (__builtin_cpu_supports("avx512f")) return probe_avx512(memory, bytes);
   if (__builtin_cpu_supports("avx2")) return probe_avx2(memory, bytes);
 #endif
-  return probe<16>(memory, bytes);
+  return probe<Floats4>(memory, bytes);
 }
 
 }  // namespace

@@ -2,12 +2,13 @@
 
 import itertools
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from cpu.cases import Case
+from cpu.floors import Floor
 
-HEADING = f"{'':26}{'threads':>8}{'tickgraph':>12}{'ONNX Runtime':>14}{'ratio':>9}"
+HEADING = f"{'':30}{'threads':>8}{'tickgraph':>12}{'peer':>12}{'ratio':>9}"
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,9 @@ class Row:
 
     case: Case
     time: float
-    peer_time: float | None
+    peer_time: float | None = None
+    openvino_ratio: float | None = None
+    floor: Floor | None = None
 
     @property
     def ratio(self) -> float | None:
@@ -35,15 +38,25 @@ def duration(microseconds: float | None) -> str:
 
 
 def factor(ratio: float | None) -> str:
-    return "" if ratio is None else f"{ratio:.2f}x"
+    return "" if ratio is None else f"{ratio:.2f}\N{MULTIPLICATION SIGN}"
 
 
 def line(row: Row) -> str:
-    return f"{row.case.name:26}{row.case.threads:8}{duration(row.time):>12}{duration(row.peer_time):>14}{factor(row.ratio):>9}"
+    times = f"{duration(row.time):>12}{duration(row.peer_time):>12}{factor(row.ratio):>9}"
+    floor = f"   floor {duration(row.floor.microseconds)}" if row.floor else ""
+    openvino = f"   OpenVINO {factor(row.openvino_ratio)}" if row.openvino_ratio else ""
+    return f"{row.case.name:30}{row.case.threads:8}{times}{floor}{openvino}"
+
+
+def overall(rows: Iterable[Row]) -> str:
+    """Empty unless there are several ratios."""
+    ratios = [row.ratio for row in rows if row.ratio]
+    if len(ratios) < 2:
+        return ""
+    return f"geometric mean {factor(statistics.geometric_mean(ratios))}, least {factor(min(ratios))}"
 
 
 def summary(rows: list[Row]) -> Iterator[str]:
     for group, members in itertools.groupby(rows, lambda row: row.case.group):
-        ratios = [row.ratio for row in members if row.ratio]
-        if len(ratios) > 1:
-            yield f"{group}: geometric mean {factor(statistics.geometric_mean(ratios))}, least {factor(min(ratios))}"
+        if text := overall(members):
+            yield f"{group}: {text}"

@@ -11,7 +11,8 @@ namespace {
 
 class CpuProgram final : public DeviceProgram {
  public:
-  explicit CpuProgram(const Preparation& with) {
+  explicit CpuProgram(const Preparation& with)
+      : machine_(with.machine), forks_(find_forks(with.program, machine_)) {
     for (StepId step = 0; step < std::ssize(with.program.steps); ++step) {
       const auto prepare_work = [&]<class Kind>(const Kind& work) -> TaskMaker {
         if constexpr (std::is_same_v<Kind, HostStep>) return prepare_host_step(step);
@@ -26,10 +27,12 @@ class CpuProgram final : public DeviceProgram {
     std::vector<std::unique_ptr<Task>> tasks;
     tasks.reserve(makers_.size());
     for (const TaskMaker& maker : makers_) tasks.push_back(maker ? maker(plan) : nullptr);
-    return make_plan(plan, std::move(tasks));
+    return make_plan(plan, std::move(tasks), forks_, machine_);
   }
 
  private:
+  const Machine& machine_;
+  std::vector<Fork> forks_;
   std::vector<TaskMaker> makers_;
 };
 
@@ -56,6 +59,9 @@ class CpuBackend final : public Backend {
     return true;
   }
 
+  void adapt(Program& program, ConstantCache& /*constants*/) const override {
+    for (const Fork& fork : find_forks(program, machine_)) hold_buffers(program, fork);
+  }
   std::unique_ptr<DeviceProgram> compile(const Program& program, ConstantCache& constants) override {
     return std::make_unique<CpuProgram>(Preparation{machine_, program, constants});
   }

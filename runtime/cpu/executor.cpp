@@ -73,10 +73,27 @@ class HostTask final : public Task {
   size_t input_count_ = 0;
 };
 
+/// Stands for each step of a fork but the first.
+class DoneAlready final : public Task {
+ public:
+  void run(Context& /*context*/) const override {}
+  std::string name() const override { return "in a chain"; }
+};
+const DoneAlready kDoneAlready;
+
 class CpuPlan final : public DevicePlan {
  public:
-  CpuPlan(const Plan& bound, std::vector<std::unique_ptr<Task>> step_tasks)
+  CpuPlan(const Plan& bound, std::vector<std::unique_ptr<Task>> step_tasks, std::span<const Fork> forks,
+          const Machine& machine)
       : plan(bound), tasks(std::move(step_tasks)) {
+    for (const auto& task : tasks) one_by_one.push_back(task.get());
+    forked = one_by_one;
+    for (const Fork& fork : forks) {
+      std::unique_ptr<Task> task = make_fork_task(fork, plan, machine, tasks);
+      if (!task) continue;
+      std::fill(&forked[fork.first], &forked[fork.last] + 1, &kDoneAlready);
+      forked[fork.first] = tasks.emplace_back(std::move(task)).get();
+    }
     for (const auto& task : tasks)
       if (task) scratch_bytes = std::max(scratch_bytes, task->scratch_bytes());
     buffers.reserve(plan.placements.size());
@@ -86,7 +103,8 @@ class CpuPlan final : public DevicePlan {
 
   std::unique_ptr<Executor> instantiate(Queue& queue) const override;
   std::string kernel_name(StepId step) const override {
-    return tasks[step] ? tasks[step]->name() : "control";
+    if (!tasks[step]) return "control";
+    return tasks[step]->name() + (forked[step] != one_by_one[step] ? ", " + forked[step]->name() : "");
   }
 
   /// What the scheduler needs to read a selector, a condition or a limit.
@@ -96,7 +114,11 @@ class CpuPlan final : public DevicePlan {
   };
 
   const Plan& plan;
+  /// The steps', and then the forks'.
   std::vector<std::unique_ptr<Task>> tasks;
+  /// What to run for each step: when steps are timed, and otherwise.
+  std::vector<const Task*> one_by_one;
+  std::vector<const Task*> forked;
   std::vector<ControlBuffer> buffers;
   size_t scratch_bytes = 0;
 };
@@ -105,10 +127,10 @@ class CpuPlan final : public DevicePlan {
 class Driver {
  public:
   Driver(const CpuPlan& plan, Context& context, Frame& frame)
-      : plan_(plan), context_(context), frame_(frame) {}
+      : plan_(plan), tasks_(frame.timed ? plan.one_by_one : plan.forked), context_(context), frame_(frame) {}
 
   bool launch(StepId step) {
-    plan_.tasks[step]->run(context_);
+    tasks_[step]->run(context_);
     if (!context_.failure) [[likely]]
       return true;
     frame_.tally.failure = std::exchange(context_.failure, std::nullopt);
@@ -131,6 +153,7 @@ class Driver {
   }
 
   const CpuPlan& plan_;
+  std::span<const Task* const> tasks_;
   Context& context_;
   Frame& frame_;
 };
@@ -195,8 +218,9 @@ std::unique_ptr<Executor> CpuPlan::instantiate(Queue& queue) const {
 
 }  // namespace
 
-std::unique_ptr<DevicePlan> make_plan(const Plan& plan, std::vector<std::unique_ptr<Task>> tasks) {
-  return std::make_unique<CpuPlan>(plan, std::move(tasks));
+std::unique_ptr<DevicePlan> make_plan(const Plan& plan, std::vector<std::unique_ptr<Task>> tasks,
+                                      std::span<const Fork> forks, const Machine& machine) {
+  return std::make_unique<CpuPlan>(plan, std::move(tasks), forks, machine);
 }
 
 std::unique_ptr<Queue> make_queue(Allocator& allocator) { return std::make_unique<CpuQueue>(allocator); }

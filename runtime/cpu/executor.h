@@ -1,11 +1,12 @@
 #pragma once
 
-#include <tickgraph/runtime/cpu/task.h>
+#include <tickgraph/runtime/cpu/forks.h>
 
 namespace tickgraph::cpu {
 
 /// The tasks are by step, and null for the steps that the scheduler runs itself.
-std::unique_ptr<DevicePlan> make_plan(const Plan& plan, std::vector<std::unique_ptr<Task>> tasks);
+std::unique_ptr<DevicePlan> make_plan(const Plan& plan, std::vector<std::unique_ptr<Task>> tasks,
+                                      std::span<const Fork> forks, const Machine& machine);
 std::unique_ptr<Queue> make_queue(Allocator& allocator);
 /// Runs the step's reference kernel.
 TaskMaker prepare_host_step(StepId step);

@@ -47,9 +47,8 @@ class TiledTask final : public Task {
     const Tiling& tiling = program_.tiling;
     const int64_t tiles = tiling.rows.tiles() * tiling.columns.tiles();
     units_ = tiling.sweeps() ? tiles / tiling.group(tiling.reduced).tiles() : tiles;
-    constexpr double kCyclesPerOperation = 0.25;
-    const double cycles = kCyclesPerOperation * static_cast<double>(tiles * tiling.counts()[kByPoint]) *
-                          static_cast<double>(program_.instructions.size());
+    const double cycles =
+        Machine::kernel_cycles(tiles * tiling.counts()[kByPoint], program_.instructions.size());
     // On one thread, the fault that is reported is always the same one.
     const int threads = kernel.can_fail() ? 1 : machine.threads_for(cycles);
     parts_ = threads > 1 ? std::min<int64_t>(units_, 2 * threads) : 1;

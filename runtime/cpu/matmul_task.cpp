@@ -19,6 +19,17 @@ class FloatProductTask : public Task {
         epilogue_(plan, step.epilogue),
         factors_(step.epilogue.scale.defined() ? step.epilogue.scale.data<float>() : nullptr) {}
 
+  /// Of the job's rows, from the first column on.
+  Results results_of(const Context& context, const Split::Job& job) const {
+    const auto& [at, rows, columns] = job;
+    Results results = epilogue_.results(context, at.addend + rows.first * batch_.addend.row_stride);
+    results.rows = rows.size();
+    results.out = {context.at<float>(batch_.out.first) + at.out + rows.first * batch_.out.row_stride,
+                   batch_.out.row_stride};
+    results.addend.stride = batch_.addend.row_stride;
+    return results;
+  }
+
   const Machine& machine_;
   Batch batch_;
   BoundEpilogue epilogue_;
@@ -92,11 +103,7 @@ class MatMulTask final : public FloatProductTask {
     const auto& [at, rows, columns] = job;
     const Routines& routines = machine_.routines;
     const Matrices& a = batch_.a;
-    Results results = epilogue_.results(context, at.addend + rows.first * batch_.addend.row_stride);
-    results.rows = rows.size();
-    results.out = {context.at<float>(batch_.out.first) + at.out + rows.first * batch_.out.row_stride,
-                   batch_.out.row_stride};
-    results.addend.stride = batch_.addend.row_stride;
+    const Results results = results_of(context, job);
     Product product{.in = {context.at<float>(a.first) + at.a + rows.first * a.row_stride, a.row_stride},
                     .in_step = a.column_stride,
                     .segments = {&segment_, 1},
@@ -132,6 +139,49 @@ class MatMulTask final : public FloatProductTask {
   size_t panel_bytes_ = 0;
 };
 
+/// Rounds rows with adjacent columns to bf16, and multiplies them by weights that were rounded beforehand.
+class Bf16Task final : public FloatProductTask {
+ public:
+  Bf16Task(const Machine& machine, const Plan& plan, const MatMulStep& step, const Weights& weights)
+      : FloatProductTask(machine, plan, step),
+        weights_(weights),
+        pairs_(divide_up(batch_.depth, 2)),
+        split_(Split::of(batch_, machine.threads_for_product(1, batch_.rows, pairs_, batch_.columns),
+                         kRowsPerJob, machine.routines.panel_width)),
+        thread_bytes_(
+            round_up(divide_up(batch_.rows, split_.row_parts) * pairs_ * sizeof(float), kBufferAlignment)) {}
+
+  void run(Context& context) const override {
+    machine_.pool.for_each(split_.parts(), split_.threads > 1, [&](int64_t index, int thread) {
+      const Split::Job job = split_.job(batch_, index);
+      auto* rounded = reinterpret_cast<float*>(context.scratch() + thread * thread_bytes_);
+      for (int64_t row = 0; row < job.rows.size(); ++row) {
+        machine_.routines.pair_columns(
+            context.at<float>(batch_.a.first) + (job.rows.first + row) * batch_.a.row_stride, batch_.depth,
+            rounded + row * pairs_);
+      }
+      const Segment segment{.depth = pairs_};
+      machine_.routines.multiply_pairs(
+          {.in = {rounded, pairs_},
+           .segments = {&segment, 1},
+           .weights = weights_.get<float>(context, {}) + job.columns.first * pairs_,
+           .depth = pairs_,
+           .streams = true,
+           .results = results_of(context, job).of_columns(job.columns.first, job.columns.size())});
+    });
+  }
+  std::string name() const override { return "bf16 product"; }
+  size_t scratch_bytes() const override {
+    return thread_bytes_ * (split_.threads > 1 ? machine_.threads : 1);
+  }
+
+ private:
+  const Weights& weights_;
+  int64_t pairs_;
+  Split split_;
+  size_t thread_bytes_;
+};
+
 /// Vectors that run along the summed axis are worth adding up only if they are mostly full.
 bool suits_dots(const MatMulStep& step, const Routines& routines) {
   const size_t row_axis = step.out.rank() - 2;
@@ -151,6 +201,11 @@ TaskMaker prepare(const Preparation& with, const MatMulStep& step) {
                               .depth_stride = step.b.strides[0].hint(),
                               .columns = step.b.shape[1].hint(),
                               .column_stride = step.b.strides[1].hint()};
+    if (machine.precision == Precision::Bf16 && machine.routines.multiply_pairs != nullptr &&
+        step.a.strides.back().same(1)) {
+      return [&machine, step, pairs = pack_pairs(with, step.b, layout, step.epilogue.scale)](
+                 const Plan& plan) { return std::make_unique<Bf16Task>(machine, plan, step, pairs); };
+    }
     weights = pack_panels(with, step.b, layout, machine.routines.panel_width, step.epilogue.scale);
   }
   return [&machine, step, dots, weights](const Plan& plan) -> std::unique_ptr<Task> {

@@ -5,9 +5,6 @@
 namespace tickgraph::cpu {
 namespace {
 
-/// The rows of the batch that a thread needs to make up for reading all the weights itself.
-constexpr int64_t kRowsPerThread = 4;
-
 class RecurrentTask final : public Task {
  public:
   RecurrentTask(const Machine& machine, const Plan& plan, const RecurrentStep& step, const Weights& weights)
@@ -29,14 +26,13 @@ class RecurrentTask final : public Task {
     unit_parts_ = std::min<int64_t>(machine.threads_for_product(1, batch_, hidden_, width),
                                     padded_ / machine.routines.lanes);
     row_parts_ = std::min<int64_t>(machine.threads_for_product(times_, batch_, hidden_, width),
-                                   batch_ / kRowsPerThread);
+                                   batch_ / kRecurrentRowsPerThread);
   }
 
   void run(Context& context) const override {
     const Routines& routines = machine_.routines;
     auto* states = reinterpret_cast<float*>(context.scratch() + weights_.scratch_bytes());
     const Recurrence layer{.cell = cell_,
-
                            .hidden = hidden_,
                            .weights = weights_.get<float>(context, source_),
                            .hidden_bias = context.at<float>(hidden_bias_),

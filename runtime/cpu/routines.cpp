@@ -12,8 +12,8 @@ std::atomic<SimdTarget>& chosen_target() {
 
 Routines collect(SimdTarget target, std::string_view name) {
   Routines routines{.name = name};
-  for (const auto add : {simd::add_arithmetic, simd::add_moves, simd::add_products, simd::add_windows,
-                         simd::add_quantized, simd::add_winograd, simd::add_cells})
+  for (const auto add : {simd::add_arithmetic, simd::add_moves, simd::add_products, simd::add_pairs,
+                         simd::add_windows, simd::add_quantized, simd::add_winograd, simd::add_cells})
     add(target, routines);
   return routines;
 }
@@ -38,6 +38,8 @@ std::vector<SimdTarget> simd_targets() {
       __builtin_cpu_supports("vaes") && __builtin_cpu_supports("vpclmulqdq") &&
       __builtin_cpu_supports("gfni"))
     targets.push_back(SimdTarget::Avx512Vnni);
+  if (targets.back() == SimdTarget::Avx512Vnni && __builtin_cpu_supports("avx512bf16"))
+    targets.push_back(SimdTarget::Avx512Bf16);
 #endif
   return targets;
 }
@@ -46,6 +48,7 @@ void choose_simd_target(SimdTarget target) { chosen_target() = target; }
 
 const Routines& routines() {
   switch (chosen_target().load()) {
+    case SimdTarget::Avx512Bf16: return collected<SimdTarget::Avx512Bf16>("AVX-512 with VNNI and bf16");
     case SimdTarget::Avx512Vnni: return collected<SimdTarget::Avx512Vnni>("AVX-512 with VNNI");
     case SimdTarget::Avx512: return collected<SimdTarget::Avx512>("AVX-512");
     case SimdTarget::Avx2: return collected<SimdTarget::Avx2>("AVX2");

@@ -8,7 +8,7 @@
 
 namespace tickgraph::cpu {
 
-enum class SimdTarget { Baseline, Avx2, Avx512, Avx512Vnni };
+enum class SimdTarget { Baseline, Avx2, Avx512, Avx512Vnni, Avx512Bf16 };
 
 /// All the vector code, compiled for one instruction set. The files of simd/ fill it in.
 struct Routines {
@@ -35,6 +35,14 @@ struct Routines {
   /// Copies a matrix to rows of whole vectors, padded with zeros. `factors` has one for each column, or is
   /// null.
   void (*pack)(const Matrix& from, const float* factors, float* to, int64_t to_stride) = nullptr;
+
+  /// Null unless the processor multiplies bf16. Each element of the operands is a pair of them, for two
+  /// successive places of the summed axis.
+  void (*multiply_pairs)(const Product& product) = nullptr;
+  /// Rounds `count` adjacent floats to pairs, with a zero to complete the last.
+  void (*pair_columns)(const float* from, int64_t count, float* to) = nullptr;
+  /// Rounds a dense matrix of whole vectors to half as many rows of pairs.
+  void (*pair_rows)(const float* from, int64_t rows, int64_t columns, float* to) = nullptr;
 
   void (*multiply_bytes)(const QuantizedProduct& product) = nullptr;
   /// Copies bytes that lie `step` apart, each XORed with `flip`, and pads them to a multiple of 4. Gives
@@ -66,6 +74,7 @@ namespace simd {
 void add_arithmetic(SimdTarget target, Routines& routines);
 void add_moves(SimdTarget target, Routines& routines);
 void add_products(SimdTarget target, Routines& routines);
+void add_pairs(SimdTarget target, Routines& routines);
 void add_windows(SimdTarget target, Routines& routines);
 void add_quantized(SimdTarget target, Routines& routines);
 void add_winograd(SimdTarget target, Routines& routines);

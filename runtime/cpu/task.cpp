@@ -4,16 +4,20 @@
 namespace tickgraph::cpu {
 
 int Machine::threads_for(double cycles) const {
-  // Handing work over takes a few thousand cycles, and the data must then move between caches.
-  constexpr double kCyclesPerThread = 30'000;
   return static_cast<int>(std::clamp<double>(cycles / kCyclesPerThread, 1, threads));
 }
 
-int Machine::threads_for_product(int64_t count, int64_t rows, int64_t depth, int64_t columns) const {
+double Machine::kernel_cycles(int64_t points, size_t operations) {
+  constexpr double kCyclesToStart = 8;
+  constexpr double kCyclesPerPoint = 0.25;
+  return (kCyclesToStart + kCyclesPerPoint * static_cast<double>(points)) * static_cast<double>(operations);
+}
+
+double Machine::product_cycles(int64_t count, int64_t rows, int64_t depth, int64_t columns) const {
   // Fetching a vector of weights takes about as long as using it on this many rows.
   constexpr double kRowsPerFetch = 3;
-  return threads_for(static_cast<double>(count) * std::max(static_cast<double>(rows), kRowsPerFetch) *
-                     static_cast<double>(depth * divide_up(columns, routines.lanes)));
+  return static_cast<double>(count) * std::max(static_cast<double>(rows), kRowsPerFetch) *
+         static_cast<double>(depth * divide_up(columns, routines.lanes));
 }
 
 BoundEpilogue::BoundEpilogue(const Plan& plan, const Epilogue& epilogue)

@@ -21,12 +21,22 @@ struct Machine {
   int threads = 1;
   Precision precision = Precision::Fp32;
 
+  /// Estimates of one core's time over a kernel, and over `count` products of matrices.
+  static double kernel_cycles(int64_t points, size_t operations);
+  double product_cycles(int64_t count, int64_t rows, int64_t depth, int64_t columns) const;
+
   /// How many threads are worth using on work that takes one core about this long.
   int threads_for(double cycles) const;
-  /// The same for `count` products of matrices.
-  int threads_for_product(int64_t count, int64_t rows, int64_t depth, int64_t columns) const;
+  int threads_for_product(int64_t count, int64_t rows, int64_t depth, int64_t columns) const {
+    return threads_for(product_cycles(count, rows, depth, columns));
+  }
 };
 
+/// The least work for a thread. Handing it over takes a few thousand cycles, and data must then change
+/// caches.
+inline constexpr double kCyclesPerThread = 30'000;
+/// The rows of a recurrent layer's batch that a thread needs to make up for reading all the weights itself.
+inline constexpr int64_t kRecurrentRowsPerThread = 4;
 /// Enough rows of a product to hide the time that its weights take to arrive.
 inline constexpr int64_t kRowsPerJob = 256;
 

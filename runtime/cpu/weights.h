@@ -54,4 +54,8 @@ struct WeightLayout {
 Weights pack_panels(const Preparation& with, const View& view, const WeightLayout& layout, int64_t width,
                     const Tensor& scale);
 
+/// A matrix as panels of bf16 pairs, for `Routines::multiply_pairs`.
+Weights pack_pairs(const Preparation& with, const View& view, const WeightLayout& layout,
+                   const Tensor& scale);
+
 }  // namespace tickgraph::cpu

@@ -55,8 +55,13 @@ struct Lookahead {
   int64_t step = 0;
 };
 
+/// How the 32-bit elements of two operands add to a sum.
+struct FloatTerms {
+  static HWY_INLINE Vector add(Vector a, Vector b, Vector sum) { return hn::MulAdd(a, b, sum); }
+};
+
 /// A block of sums that stays in registers.
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, class Terms = FloatTerms>
 struct Sums {
   /// A block too small to keep the multipliers busy takes turns between several sets of sums.
   static constexpr int kSets = kRows * kVectors <= 2 ? 4 : kRows * kVectors <= 4 ? 2 : 1;
@@ -109,7 +114,7 @@ struct Sums {
       const Vector x = splat(rows[row][offset]);
       HWY_UNROLL(4)
       for (int vector = 0; vector < kVectors; ++vector)
-        sums[row][vector] = hn::MulAdd(x, factors[vector], sums[row][vector]);
+        sums[row][vector] = Terms::add(x, factors[vector], sums[row][vector]);
     }
   }
 };

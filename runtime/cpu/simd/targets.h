@@ -22,7 +22,7 @@
   void name(SimdTarget target, Routines& routines) {                                                  \
     using Add = void (*)(Routines&);                                                                  \
     const Add versions[] = {&HWY_STATIC_DISPATCH(name), HWY_CHOOSE_AVX2(name), HWY_CHOOSE_AVX3(name), \
-                            HWY_CHOOSE_AVX3_DL(name)};                                                \
+                            HWY_CHOOSE_AVX3_DL(name), HWY_CHOOSE_AVX3_ZEN4(name)};                    \
     const Add* add = &versions[static_cast<size_t>(target)];                                          \
     while (*add == nullptr) --add;                                                                    \
     (*add)(routines);                                                                                 \

@@ -1,8 +1,10 @@
+#include <cmath>
 #include <random>
 
 #include <tickgraph/graph/ops/layout.h>
 #include <tickgraph/graph/ops/matmul.h>
 #include <tickgraph/graph/ops/recurrent.h>
+#include <tickgraph/runtime/cpu/routines.h>
 #include <tickgraph/tests/runtime/cpu/trial.h>
 
 namespace tickgraph::test {
@@ -65,6 +67,22 @@ TEST_CASE("products pass NaN and infinities on, and keep denormals") {
   const Tensor small = Tensor::of<float>({2, 2}, {1e-20F, 2e-20F, 3e-20F, 4e-20F});
   tiny.check({tiny.node("product", op::MatMul{}, {tiny.operand(small), tiny.constant(small)})}, "product",
              1e-4, 0);
+}
+
+TEST_CASE("bf16 is used only when asked for, and is close") {
+  for (const auto [rows, depth, columns] : {Sizes3{1, 3, 5}, {7, 64, 67}, {50, 1101, 200}}) {
+    for (const Precision precision : {Precision::Fp32, Precision::Bf16}) {
+      INFO(rows << " x " << depth << " x " << columns);
+      Trial trial;
+      const ValueId product = trial.node("product", op::MatMul{},
+                                         {trial.random({rows, depth}), trial.random({depth, columns}, true)});
+      // Each term is off by up to 2^-8 of itself, and the errors add like a random walk.
+      const double atol = precision == Precision::Bf16 ? std::sqrt(depth) / 128 : 1e-4;
+      trial.check({trial.with_epilogue(product, columns, 0)}, "product", 1e-4, atol, precision);
+      CHECK((trial.threaded_kernels().find("bf16") != std::string::npos) ==
+            (precision == Precision::Bf16 && cpu::routines().multiply_pairs != nullptr));
+    }
+  }
 }
 
 Tensor random_bytes(DataType type, const Shape& shape) {

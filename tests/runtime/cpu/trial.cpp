@@ -38,11 +38,11 @@ void Trial::check(const Values& outputs, const std::string& kernel, double rtol,
       const std::vector<Value> actual = run(session, inputs_);
       for (size_t i = 0; i < actual.size(); ++i)
         CHECK_CLOSE(actual[i].tensor(), expected[i].tensor(), rtol, atol);
-      std::string kernels;
+      kernels_.clear();
       for (const PlanReport& report : session.plans())
-        for (const auto& step : *report.steps) kernels += step.kernel + "; ";
-      INFO("expected " << kernel << " among " << kernels);
-      CHECK(kernels.find(kernel) != std::string::npos);
+        for (const auto& step : *report.steps) kernels_ += step.kernel + "; ";
+      INFO("expected " << kernel << " among " << kernels_);
+      CHECK(kernels_.find(kernel) != std::string::npos);
     }
   }
 }

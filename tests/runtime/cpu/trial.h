@@ -17,8 +17,11 @@ class Trial : public Sketch {
   /// `kernel`.
   void check(const Values& outputs, const std::string& kernel, double rtol = 1e-4, double atol = 1e-4,
              Precision precision = Precision::Fp32);
+  /// The names of the kernels that `check` last ran on several threads.
+  const std::string& threaded_kernels() const { return kernels_; }
 
  private:
+  std::string kernels_;
   std::vector<Value> inputs_;
   uint32_t seed_ = 0;
 };

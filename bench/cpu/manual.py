@@ -1,0 +1,100 @@
+"""Writes measurements into docs/performance.md, between its `<!-- NAME -->` and `<!-- end -->` marks."""
+
+import itertools
+import json
+import math
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from cpu.cases import ROOT
+from cpu.report import Row, duration, factor, overall
+
+PAGE = ROOT / "docs" / "performance.md"
+CHART = PAGE.with_suffix(".svg")
+COLOURS = {"ONNX Runtime": "#2a6fbb", "OpenVINO": "#e08a1e"}
+
+
+def installed_version(package: str) -> str:
+    records = (Path(sys.prefix) / "conda-meta").glob(f"{package}-[0-9]*.json")
+    return str(json.loads(next(records).read_text())["version"])
+
+
+def setting(build: Path, openvino_version: str, clock: str) -> str:
+    cpuinfo = Path("/proc/cpuinfo").read_text()
+    facts = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", cpuinfo, re.MULTILINE))
+    peaks = json.loads(subprocess.check_output([build / "bin" / "tickgraph_bench", "peaks", str(2**29)]))
+    return (
+        f"- Processor: {facts.get('model name')}, family {facts.get('cpu family')}, model {facts.get('model')}, "
+        f"{cpuinfo.count('processor')} cores. One core does {peaks['multiply_adds'] / 1e9:.0f} billion "
+        f"multiply-adds a second and reads memory at {peaks['bytes'] / 1e9:.0f} GB/s.\n"
+        f"- Peers: ONNX Runtime {installed_version('onnxruntime-cpp')}, OpenVINO {openvino_version}, "
+        f"oneDNN {installed_version('onednn')}.\n"
+        f"- Clock: {clock} time."
+    )
+
+
+def cells(row: Row) -> dict[str, str]:
+    floor = row.floor
+    return {
+        "Case": f"`{row.case.name}`",
+        "Threads": str(row.case.threads),
+        "tickgraph": duration(row.time),
+        "oneDNN" if row.case.stride else "ONNX Runtime": duration(row.peer_time),
+        "Ratio": factor(row.ratio),
+        "Ratio to OpenVINO": factor(row.openvino_ratio),
+        "Floor": f"{duration(floor.microseconds)}, {floor.bound}" if floor else "",
+        "Time over floor": f"{row.time / floor.microseconds:.1f}" if floor else "",
+    }
+
+
+def table(rows: list[Row]) -> str:
+    body = [cells(row) for row in rows]
+    columns = [name for name in body[0] if any(line[name] not in ("", "1") for line in body)]
+    lines = [columns, ["---"] + ["--:"] * (len(columns) - 1), *([line[c] for c in columns] for line in body)]
+    text = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    has_mean = rows[0].case.is_whole_model or rows[0].case.stride
+    return f"{text}\n\nRatios: {overall(rows)}." if has_mean and overall(rows) else text
+
+
+def chart(rows: list[Row]) -> Iterator[str]:
+    """Bars from 1 to each ratio, on a logarithmic axis."""
+    ratios = [ratio for row in rows for ratio in (row.ratio, row.openvino_ratio) if ratio]
+    low, high = math.floor(math.log2(min(0.9, *ratios))), math.ceil(math.log2(max(2, *ratios)))
+    width, left, top, pitch = 760, 210, 52, 20
+    bottom = top + pitch * len(rows)
+
+    def x(ratio: float) -> int:
+        return round(left + (math.log2(ratio) - low) / (high - low) * (width - left - 24))
+
+    yield f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + 8}" font-size="12"'
+    yield ' font-family="sans-serif"><rect width="100%" height="100%" fill="white"/>'
+    yield '<text x="8" y="18" font-weight="bold">Times as fast, on one thread, as</text>'
+    for i, (peer, colour) in enumerate(COLOURS.items()):
+        yield f'<text x="{240 + 120 * i}" y="18" font-weight="bold" fill="{colour}">{peer}</text>'
+    for tick in (2.0**power for power in range(low, high + 1)):
+        yield f'<path d="M{x(tick)} {top - 4}V{bottom}" stroke="{"#333" if tick == 1 else "#ddd"}"/>'
+        yield f'<text x="{x(tick)}" y="{top - 10}" text-anchor="middle">{tick:g}</text>'
+    for y, row in zip(itertools.count(top, pitch), rows):
+        yield f'<text x="{left - 8}" y="{y + 12}" text-anchor="end">{row.case.name}</text>'
+        for i, (ratio, colour) in enumerate(
+            zip((row.ratio, row.openvino_ratio), COLOURS.values(), strict=True)
+        ):
+            if ratio:
+                yield f'<path d="M{x(1)} {y + 4 + 8 * i}H{x(ratio)}" stroke="{colour}" stroke-width="7"/>'
+    yield "</svg>"
+
+
+def record(rows: list[Row], build: Path, openvino_version: str, clock: str) -> None:
+    """Replaces the tables of the groups that were measured, and draws the models among them."""
+    groups = itertools.groupby(rows, lambda row: row.case.group)
+    sections = {name: table(list(members)) for name, members in groups}
+    page = PAGE.read_text()
+    for name, text in (sections | {"setting": setting(build, openvino_version, clock)}).items():
+        before, mark, rest = page.partition(f"<!-- {name} -->\n")
+        page = f"{before}{mark}{text}\n{rest[rest.index('<!-- end -->') :]}"
+    PAGE.write_text(page)
+    if models := [row for row in rows if row.case.is_whole_model and row.case.threads == 1]:
+        CHART.write_text("\n".join(chart(models)) + "\n")

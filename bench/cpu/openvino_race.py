@@ -1,0 +1,66 @@
+"""Times tickgraph beside OpenVINO, both from Python. It takes and prints what race.h describes."""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import openvino
+
+import tickgraph
+from cpu.cases import read_inputs
+
+BURSTS = 9
+SETTLE_SECONDS = 0.08
+
+
+def median_times(
+    calls: list[Callable[[], object]], clock: Callable[[], float], seconds: float, pause: float
+) -> list[float]:
+    samples: list[list[float]] = [[] for _ in calls]
+    for _ in range(BURSTS):
+        for call, times in zip(calls, samples, strict=True):
+            time.sleep(pause)
+            now = clock()
+            end = now + seconds / BURSTS / len(calls)
+            while (start := now) < end:
+                call()
+                now = clock()
+                times.append(now - start)
+    return [statistics.median(times) * 1e6 for times in samples]
+
+
+def main() -> None:
+    _, clock, threads, seconds, tolerance, model, peer_model, folder = sys.argv[1:]
+    inputs = read_inputs(Path(folder))
+    session = tickgraph.Session(model, threads=int(threads))
+    # Left alone, it would compute in bf16 on processors that have it.
+    settings = {
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    try:
+        request = openvino.Core().compile_model(peer_model, "CPU", settings).create_infer_request()
+        theirs = request.infer(inputs)
+    except RuntimeError:
+        sys.exit("OpenVINO cannot run this model")
+    for (name, ours), expected in zip(session.run(inputs).items(), theirs.values(), strict=True):
+        rtol = float(tolerance) if ours.dtype.kind == "f" else 0
+        atol = rtol * np.abs(expected).max(initial=0) / 10
+        if ours.shape != expected.shape or not np.allclose(ours, expected, rtol, atol):
+            sys.exit(f"OpenVINO gives another value for {name!r}")
+    times = median_times(
+        [lambda: session.run(inputs), lambda: request.infer(inputs, share_inputs=True, share_outputs=True)],
+        time.thread_time if clock == "thread" else time.perf_counter,
+        float(seconds),
+        SETTLE_SECONDS if int(threads) > 1 else 0,
+    )
+    print(json.dumps(times))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+// Products of bf16, on the one target that has an instruction for them.
+#define TICKGRAPH_SIMD_EXTRA_TARGETS HWY_AVX3_ZEN4
+
+// clang-format off
+#include <tickgraph/runtime/cpu/simd/targets.h>
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "tickgraph/runtime/cpu/simd/pairs.cpp"
+#include <hwy/foreach_target.h>
+#include <tickgraph/runtime/cpu/simd/multiply-inl.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace tickgraph::cpu::simd::HWY_NAMESPACE {
+
+#if HWY_TARGET == HWY_AVX3_ZEN4 && HWY_NATIVE_DOT_BF16
+namespace {
+
+constexpr hn::Repartition<hwy::bfloat16_t, Floats> kHalves;
+
+struct PairTerms {
+  static HWY_INLINE Vector add(Vector a, Vector b, Vector sum) {
+    Vector unused = sum;
+    return hn::ReorderWidenMulAccumulate(kFloats, hn::BitCast(kHalves, a), hn::BitCast(kHalves, b), sum,
+                                         unused);
+  }
+};
+
+void pair_columns(const float* from, int64_t count, float* to) {
+  for (; count > 0; count -= 2 * kLanes, from += 2 * kLanes, to += kLanes) {
+    const Vector upper = count > kLanes ? load(from + kLanes, count - kLanes) : splat(0);
+    store(hn::BitCast(kFloats, hn::OrderedDemote2To(kHalves, load(from, count), upper)), to,
+          divide_up(count, 2));
+  }
+}
+
+void pair_rows(const float* from, int64_t rows, int64_t columns, float* to) {
+  const auto rounded = [&](int64_t row, int64_t column) TICKGRAPH_INLINE_LAMBDA {
+    const Vector x = row < rows ? load(from + row * columns + column) : splat(0);
+    return hn::PromoteTo(
+        hn::RebindToUnsigned<Floats>(),
+        hn::BitCast(hn::Rebind<uint16_t, Floats>(), hn::DemoteTo(hn::Rebind<hwy::bfloat16_t, Floats>(), x)));
+  };
+  for (int64_t row = 0; row < rows; row += 2) {
+    for (int64_t column = 0; column < columns; column += kLanes, to += kLanes)
+      store(hn::BitCast(kFloats, hn::Or(rounded(row, column), hn::ShiftLeft<16>(rounded(row + 1, column)))),
+            to);
+  }
+}
+
+}  // namespace
+
+void add_pairs(Routines& routines) {
+  routines.multiply_pairs = multiply<PairTerms>;
+  routines.pair_columns = pair_columns;
+  routines.pair_rows = pair_rows;
+}
+#else
+void add_pairs(Routines& /*routines*/) {}
+#endif
+
+}  // namespace tickgraph::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tickgraph::cpu::simd {
+TICKGRAPH_SIMD_ENTRY(add_pairs)
+}  // namespace tickgraph::cpu::simd
+#endif
