@@ -84,7 +84,11 @@ class Nodes:
         return helper.make_graph(
             inner.nodes,
             f"region_{next(self.names)}",
-            [helper.make_tensor_value_info(name, kind, None) for name, kind in inputs.items()],
+            # ONNX Runtime wants the ranks of a loop's own two inputs.
+            [
+                helper.make_tensor_value_info(name, kind, [] if name in ("trip", "going") else None)
+                for name, kind in inputs.items()
+            ],
             [helper.make_tensor_value_info(name, kind, None) for name, kind in zip(results, types, strict=True)],
         )
 

@@ -50,7 +50,7 @@ def main() -> None:
         sys.exit("OpenVINO cannot run this model")
     for (name, ours), expected in zip(session.run(inputs).items(), theirs.values(), strict=True):
         rtol = float(tolerance) if ours.dtype.kind == "f" else 0
-        atol = rtol * np.abs(expected).max(initial=0) / 10
+        atol = 1e-6 + rtol * np.abs(expected).max(initial=0) / 10
         if ours.shape != expected.shape or not np.allclose(ours, expected, rtol, atol):
             sys.exit(f"OpenVINO gives another value for {name!r}")
     times = median_times(

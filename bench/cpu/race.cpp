@@ -11,6 +11,8 @@
 namespace tickgraph::bench {
 namespace {
 
+/// ONNX Runtime's sigmoid is accurate only in absolute terms, which shows when all its results are tiny.
+constexpr double kPeerError = 1e-6;
 constexpr int kBursts = 9;
 /// Long enough for one side's idle threads to stop spinning before the other's turn.
 constexpr std::chrono::milliseconds kSettle(80);
@@ -54,7 +56,7 @@ void check_output(const NamedValue& actual, const Sizes& shape, const void* elem
       largest = std::max(largest, std::abs(static_cast<double>(expected[i])));
     return std::equal(found, found + count, expected, [&](double a, double b) {
       return a == b ||
-             (std::is_floating_point_v<T> && std::abs(a - b) <= tolerance * (std::abs(b) + largest / 10));
+             (std::is_floating_point_v<T> && std::abs(a - b) <= kPeerError + tolerance * (std::abs(b) + largest / 10));
     });
   };
   if (actual.value.shape() != shape || !with_type(actual.value.type(), matches))
