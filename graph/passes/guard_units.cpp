@@ -36,7 +36,7 @@ class Guard {
 
   void append(FlowUnit unit) {
     const NodeId head = unit.nodes.front();
-    if (graph_.nodes[head].op.is<op::Merge>()) unit.reads = {rewrite_merge(head)};
+    if (graph_.nodes[head].op.is<op::Merge>()) unit.reads.assign(1, rewrite_merge(head));
     std::erase_if(unit.reads, [&](ValueId value) { return !mortals_.contains(value); });
     const bool is_switch = graph_.nodes[head].op.is<op::Switch>();
     const RegionId home = unit.reads.empty() ? region_ : add_region(graph_);

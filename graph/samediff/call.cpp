@@ -90,6 +90,12 @@ double Call::real(size_t index) const {
   return source_.reals[index];
 }
 
+int64_t Call::whole_real(size_t index) const {
+  const double value = real(index);
+  if (value >= 0 && value <= kMaxElements) return static_cast<int64_t>(value);
+  fail(ErrorCode::InvalidModel, "real argument ", index, " is ", value, ", expected a size");
+}
+
 bool Call::flag(size_t index, bool fallback) const {
   return index < source_.flags.size() ? source_.flags[index] != 0 : fallback;
 }

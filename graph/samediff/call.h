@@ -60,6 +60,8 @@ class Call {
   bool has_real(size_t index) const { return index < source_.reals.size(); }
   double real(size_t index) const;
   double real(size_t index, double fallback) const { return has_real(index) ? real(index) : fallback; }
+  /// A real that stands for a size.
+  int64_t whole_real(size_t index) const;
   bool flag(size_t index, bool fallback = false) const;
 
   /// How many outputs the file names or reads.

@@ -176,7 +176,8 @@ class Importer {
     Values outputs = to_ids(lower_call(id, call));
     const Values unread = call.unread();
     for (ValueId& output : outputs) {
-      if (model_.floats_only && !is_list_op(call.source().op))
+      // What is only passed on may be a TensorArray's token.
+      if (model_.floats_only && output >= first_new && !is_list_op(call.source().op))
         output = builder_.cast(output, DataType::Float32);
       if (output < first_new || !unread.empty() || !node.waits.empty()) output = pass(output, node, unread);
     }

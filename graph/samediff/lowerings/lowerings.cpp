@@ -41,7 +41,8 @@ std::vector<Lowerings> tables_of(Family family) {
     case Family::Transform:
     case Family::Scalar:
     case Family::Broadcast:
-    case Family::Pairwise: return {transform_lowerings(), pairwise_lowerings(), random_lowerings()};
+    case Family::Pairwise:
+      return {transform_lowerings(), pairwise_lowerings(), patch_lowerings(), random_lowerings()};
     case Family::Reduction: return {reduction_lowerings()};
     case Family::Random: return {random_lowerings()};
     case Family::Custom:

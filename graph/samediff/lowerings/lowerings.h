@@ -40,6 +40,7 @@ bool gives_token(const OpName& op);
 // Legacy ops.
 Lowerings transform_lowerings();
 Lowerings pairwise_lowerings();
+Lowerings patch_lowerings();
 Lowerings reduction_lowerings();
 Lowerings random_lowerings();
 // Custom ops, but for those that are a legacy op under another name.
@@ -68,6 +69,8 @@ Term matches(Term x, double mode, double compared, double epsilon);
 inline Term test_operand(const Call& call) {
   return matches(call.operand(), call.real(2), call.real(0), call.real(1));
 }
+/// The regularised incomplete gamma function, from 0 to the bound or from there up.
+Term incomplete_gamma(Term order, Term bound, bool upper);
 /// Makes one leading axis of these, in the order given.
 Term merge_in_front(Term x, const std::vector<int64_t>& axes);
 

@@ -83,6 +83,9 @@ Term full_poisson_loss(Term target, Term logit) {
          log(target * (2 * std::numbers::pi)) * 0.5;
 }
 
+Term lower_gamma(Term a, Term x) { return incomplete_gamma(a, x, false); }
+Term upper_gamma(Term a, Term x) { return incomplete_gamma(a, x, true); }
+
 Term relu6(Term x, Term threshold) { return clamp(x, threshold, 6); }
 Term step(Term x, Term threshold) { return cast_like(less(threshold, x), x); }
 Term leaky_relu(Term x, Term slope) { return leaky(x, slope); }
@@ -139,6 +142,8 @@ constexpr Lowering kLowerings[] = {
     {"FMod", of_pair<core<Rem>>},
     {"GreaterThan", of_reversed_pair<core<Less>>},
     {"GreaterThanOrEqual", of_reversed_pair<core<LessEqual>>},
+    {"IGamma", of_pair<lower_gamma>},
+    {"IGammac", of_pair<upper_gamma>},
     {"LeakyRELU", with_parameter<leaky_relu, 1>},
     {"LeakyRELUDerivative", with_parameter<leaky_relu_slope, 1>},
     {"LessThan", of_pair<core<Less>>},

@@ -1,3 +1,6 @@
+#include <cmath>
+
+#include <tickgraph/graph/ops/cumulative.h>
 #include <tickgraph/graph/ops/random.h>
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
 
@@ -43,6 +46,44 @@ Term truncated_normal(const Call& call) {
   return kept * call.real(1) + call.real(0);
 }
 
+/// Marsaglia and Tsang's method, for a shape and a rate. Fewer than one draw in a billion misses seven times.
+Term gamma(const Call& call) {
+  const double d = call.real(0) + 2.0 / 3;
+  Term kept = literal(1, draw(call, Normal));
+  for (int attempt = 0; attempt < 7; ++attempt) {
+    const Term unit = draw(call, Normal);
+    const Term root = 1 + unit / std::sqrt(9 * d);
+    const Term v = root * root * root;
+    kept = select(less(log(draw(call, Uniform)), square(unit) * 0.5 + (1 - v + log(v)) * d), v, kept);
+  }
+  // That was for a shape larger by one, which the method needs.
+  return kept * elementwise(ScalarOp::Pow, draw(call, Uniform), 1 / call.real(0)) * (d / call.real(1, 1));
+}
+
+/// Positions in `weights`, each as likely as its weight.
+Term draw_positions(const Call& call, Term weights, Term sizes) {
+  const Term totals = emit(op::Cumulative{}, {weights, call.ints({0})});
+  const Term aims = cast_like(draw(call, Uniform, sizes), totals) * pick(totals, 0, -1);
+  const Term passed = less_equal(slice(totals, 0, {0}, {-1}), unsqueeze(aims, {-1}));
+  return reduce(op::ReduceKind::Sum, cast(passed, DataType::Int64), {-1}, false);
+}
+
+Term choice(const Call& call) {
+  return gather(flat(call.input(0)), draw_positions(call, flat(call.input(1)), shape(call.input(0))));
+}
+
+/// Draws among the counts within seven deviations, of which each is mean / count as likely as the one before.
+Term poisson(const Call& call) {
+  const double mean = call.real(0);
+  const double spread = 7 * std::sqrt(mean) + 10;
+  const Term first = floor(maximum(call.number(mean - spread, DataType::Float64), 0));
+  const Term counts = first + cast_like(iota(flat(call.number(2 * spread, DataType::Int64))), first);
+  const Term steps = select(equal(counts, first), 0, log(mean / counts));
+  const Term weights = emit(op::Softmax{}, {emit(op::Cumulative{}, {steps, call.ints({0})})});
+  return cast(gather(counts, draw_positions(call, weights, call.sizes(0))),
+              call.output_type(DataType::Float32));
+}
+
 template <bool inverted>
 Term dropout(const Call& call) {
   const Term x = call.input(0);
@@ -73,13 +114,16 @@ constexpr Lowering kLowerings[] = {
     {"BernoulliDistribution", bernoulli},
     {"BinomialDistribution", binomial},
     {"BinomialDistributionEx", binomial},
+    {"Choice", choice},
     {"DropOut", dropout<false>},
     {"DropOutInverted", dropout<true>},
     {"ExponentialDistribution", exponential},
     {"ExponentialDistributionInv", exponential},
+    {"GammaDistribution", gamma},
     {"GaussianDistribution", gaussian},
     {"Linspace", linear_space},
     {"LogNormalDistribution", [](const Call& call) { return exp(gaussian(call)); }},
+    {"PoissonDistribution", poisson},
     {"ProbabilisticMerge", random_merge},
     {"TruncatedNormalDistribution", truncated_normal},
     {"UniformDistribution", uniform},

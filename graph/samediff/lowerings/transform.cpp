@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include <tickgraph/graph/ops/indexing.h>
 #include <tickgraph/graph/ops/reduction.h>
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
 
@@ -120,6 +121,15 @@ Term is_max(const Call& call) {
   return cast(equal(x, emit(largest, {x, call.ints(axes)})), call.output_type(DataType::Bool));
 }
 
+/// The reals are the number of bins and their range. What lies outside counts for the nearest bin.
+Term histogram(const Call& call) {
+  const Term x = flat(call.operand());
+  const double bins = call.real(0);
+  const Term place = clamp((x - call.real(1)) * (bins / (call.real(2) - call.real(1))), 0, bins - 1);
+  return emit(op::ScatterElements{.mode = op::ScatterMode::Add},
+              {expand(literal(0, x), {call.whole_real(0)}), cast(place, DataType::Int64), ones(x)});
+}
+
 constexpr Lowering kLowerings[] = {
     {"Abs", core<Abs>},
     {"ACos", core<Acos>},
@@ -149,6 +159,7 @@ constexpr Lowering kLowerings[] = {
     {"HardSigmoidDerivative", of_operand<hard_sigmoid_slope>},
     {"HardTanh", of_operand<hard_tanh>},
     {"HardTanhDerivative", of_operand<hard_tanh_slope>},
+    {"Histogram", histogram},
     {"Identity", of_operand<same>},
     {"IsFinite", of_operand<is_finite>},
     {"IsInf", core<IsInf>},
