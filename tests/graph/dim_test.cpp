@@ -1,5 +1,6 @@
 #include <random>
 
+#include <tickgraph/base/error.h>
 #include <tickgraph/graph/dim.h>
 #include <tickgraph/tests/support/support.h>
 

@@ -12,3 +12,7 @@ endfunction()
 tickgraph_pytest(python tests/python --ignore tests/python/test_ray.py --ignore tests/python/test_packaging.py)
 tickgraph_pytest(python_ray tests/python/test_ray.py)
 tickgraph_pytest(packaging tests/python/test_packaging.py)
+tickgraph_pytest(samediff_ops tests/graph/samediff)
+tickgraph_pytest(real_models tests/graph/onnx)
+# pytest's status when everything was skipped at collection.
+set_tests_properties(real_models PROPERTIES SKIP_RETURN_CODE 5)

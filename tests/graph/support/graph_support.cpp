@@ -1,19 +1,16 @@
 #include <cstdlib>
 #include <fstream>
 
-#include <tickgraph/tests/graph/onnx/support/onnx_support.h>
+#include <tickgraph/base/log.h>
+#include <tickgraph/tests/graph/support/graph_support.h>
 
 namespace tickgraph::test {
 namespace {
 
-std::string setting(const char* name, const char* otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : otherwise;
-}
-
 EngineOptions engine_options(Mode mode) {
   if (mode == Mode::Reference) return {.reference = true};
-  return {.backend = {.device = parse_device(setting("TICKGRAPH_TEST_DEVICE", "cpu"))},
+  const char* device = std::getenv("TICKGRAPH_TEST_DEVICE");
+  return {.backend = {.device = parse_device(device != nullptr ? device : "cpu")},
           .optimize = mode != Mode::Unoptimized};
 }
 
@@ -41,18 +38,6 @@ void write_file(const std::filesystem::path& path, const std::string& bytes) {
   std::ofstream(path, std::ios::binary) << bytes;
 }
 
-std::vector<std::filesystem::path> conformance_cases() {
-  const std::filesystem::path root = setting("TICKGRAPH_ONNX_CASES", TICKGRAPH_ONNX_CASES);
-  std::vector<std::filesystem::path> cases;
-  for (const char* suite : {"node", "simple", "pytorch-converted", "pytorch-operator"}) {
-    std::error_code missing;
-    for (const auto& entry : std::filesystem::directory_iterator(root / suite, missing))
-      cases.push_back(entry.path());
-  }
-  std::ranges::sort(cases);
-  return cases;
-}
-
 Runner::Runner(Graph graph, Mode mode)
     : model_(prepared(std::move(graph), mode)), session_(model_, engine_options(mode)) {}
 
@@ -66,9 +51,20 @@ std::vector<Value> Runner::run(const std::vector<Value>& inputs) {
   return outputs;
 }
 
-NodeState Runner::state(const std::string& path) const {
-  return session_.node_states().at(std::ranges::find(graph().origins, path, &Origin::path) -
-                                   graph().origins.begin());
+Tensor Runner::run(const std::vector<std::pair<std::string, Tensor>>& inputs, const std::string& output) {
+  std::vector<Value> all(graph().inputs.size());
+  for (const auto& [name, tensor] : inputs)
+    all.at(std::ranges::find(graph().inputs, name, &GraphInput::name) - graph().inputs.begin()) = tensor;
+  Value result;
+  session_.run(all, {&result, 1}, {.outputs = {&output, 1}});
+  return result.tensor();
+}
+
+NodeState Runner::state(const std::string& node) const {
+  const std::vector<Origin>& origins = graph().origins;
+  auto found = std::ranges::find(origins, node, &Origin::path);
+  if (found == origins.end()) found = std::ranges::find(origins, node, &Origin::name);
+  return states().at(found - origins.begin());
 }
 
 std::string value_mismatch(const Value& actual, const Value& expected, double rtol, double atol) {
@@ -86,5 +82,11 @@ std::string value_mismatch(const Value& actual, const Value& expected, double rt
   }
   return kMatches;
 }
+
+Warnings::Warnings() {
+  logger().set_sink(LogLevel::Warning, [this](LogLevel, const std::string& line) { lines_ += line + '\n'; });
+}
+
+Warnings::~Warnings() { logger().set_sink(LogLevel::Off, nullptr); }
 
 }  // namespace tickgraph::test
