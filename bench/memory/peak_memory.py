@@ -2,8 +2,8 @@
 
 usage: PYTHONPATH=build/release/python ./dev exec python bench/memory/peak_memory.py FOLDER...
 
-Each FOLDER holds model.onnx. Inputs come from its test_data_set_0; without one they are ones, with 1 for a dynamic
-first axis and 128 for any other. Every figure comes from a fresh process with one thread. ONNX Runtime's is the
+Each FOLDER holds model.onnx. Inputs come from its test_data_set_0; without one they are an image of 224 by 224,
+or 128 tokens. Every figure comes from a fresh process with one thread. ONNX Runtime's is the
 lower of its default and of a session with no arena and no memory pattern.
 """
 
@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 RUNS = 5
+IMAGE, TOKENS = (1, 3, 224, 224), (1, 128)
 Run = Callable[[dict[str, Any]], list[Any]]
 
 
@@ -57,8 +58,7 @@ def input_for(port: Any, file: Path) -> Any:
 
     if file.exists():
         return onnx.numpy_helper.to_array(onnx.load_tensor(file))
-    shape = [size if isinstance(size, int) else 128 if axis else 1 for axis, size in enumerate(port.shape)]
-    return np.ones(shape, port.dtype)
+    return np.ones(IMAGE if len(port.shape) == len(IMAGE) else TOKENS, port.dtype)
 
 
 def compare(folder: Path, scratch: Path) -> None:

@@ -5,8 +5,11 @@
     for (const type of ["pointerdown", "pointerup"]) target.dispatchEvent(new PointerEvent(type, { bubbles: true }));
   };
   const shown = (selector) => all(selector).filter((each) => each.getBoundingClientRect().width > 0).length;
-  const column = (index) => all("#table tbody tr").map((row) => row.cells[index].textContent);
-  const seen = { title: document.title, images: all("img").length, nodes: shown(".node"), dead: shown(".node.dead") };
+  const column = (index) => all(`#table tbody td:nth-child(${index + 1})`).map((cell) => cell.textContent);
+  const groups = shown(".node");
+  all("#drawings button")[1].click();
+  document.querySelector("#unfold").click();
+  const seen = { groups, title: document.title, images: all("img").length, nodes: shown(".node"), dead: shown(".node.dead") };
   seen.takenArms = all(".arm.taken").length;
 
   all(".arm.taken rect").slice(0, 1).forEach(press);

@@ -1,6 +1,7 @@
 """The --html page, in headless Chromium."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ DRIVER = Path(__file__).with_name("drive_page.js").read_text()
 def use_page(cli, *arguments):
     browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not browser:
-        pytest.skip("Chromium is not installed, so the profile page is not tested")
+        (pytest.fail if "CI" in os.environ else pytest.skip)("Chromium is not installed, so the profile page is not tested")
     cli("profile", *arguments, "--runs", "5", "--html", "page.html")
     page = Path("page.html").resolve()
     page.write_text(page.read_text("utf-8").replace("</body>", f"<script>{DRIVER}</script></body>"), "utf-8")
@@ -36,14 +37,15 @@ def use_page(cli, *arguments):
 
 
 def test_folding_sorting_and_search_with_hostile_names(cli):
-    seen = use_page(cli, models.hostile_names(), *models.DEMO_INPUTS)
-    assert seen["title"].startswith("</script><img")
+    model = Path(models.hostile_names()).rename("<img src=x>.onnx")
+    seen = use_page(cli, model, *models.DEMO_INPUTS)
+    assert seen["title"] == "<img src=x>.onnx on cpu"
     assert seen["images"] == seen["imagesAtEnd"] == 0
     assert (seen["nodes"], seen["dead"], seen["takenArms"]) == (7, 1, 2)
     assert (seen["afterFoldingOne"], seen["afterFoldingAll"]) == (5, 2)
     assert len(seen["sortedOps"]) == 7
     assert seen["sortedOps"] == sorted(seen["sortedOps"])
-    assert [op.split()[0] for op in seen["foundRows"]] == ["Tanh"]
+    assert seen["foundRows"] == ["Tanh+Exp"]
     assert seen["foundNodes"] == 1
     assert seen["details"] == models.HOSTILE + "tanh"
     assert seen["timelinePainted"]
@@ -52,5 +54,5 @@ def test_folding_sorting_and_search_with_hostile_names(cli):
 def test_a_large_model(cli, shared_models):
     model = shared_models / "gtcrn_stream"
     seen = use_page(cli, model / "model.onnx", "-i", model / "test_data_set_0")
-    assert seen["nodes"] > 300
+    assert 0 < seen["groups"] < 300 < seen["nodes"]
     assert seen["foundNodes"] == 1

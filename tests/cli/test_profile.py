@@ -29,7 +29,7 @@ def test_times_add_up(cli):
 
 
 @pytest.mark.parametrize(
-    ("by", "row"), [("node", "net/body/double +Add"), ("op", "Add +1"), ("scope", "  net/then/ +2")]
+    ("by", "row"), [("node", r"\d  net/body/double +Add"), ("op", "Add +1"), ("scope", "  net/then/ +2")]
 )
 def test_tables(cli, by, row):
     report = cli("profile", models.branch_and_loop(), *DEMO_INPUTS, *FEW, "--by", by).stdout

@@ -129,7 +129,7 @@ class Drawing {
 
   drawNode(node, { width, height }) {
     const time = node.arms ? node.outer_ns : node.inner_ns;
-    const ops = this.grouped ? opsText(node, 16) : node.op;
+    const ops = this.grouped ? opsText(node, 13) : node.op;
     const shape = svg(
       "g",
       { class: node.executions > 0 ? "node" : "node dead", "data-node": node.id },
