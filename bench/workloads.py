@@ -89,10 +89,15 @@ class Nodes:
                 helper.make_tensor_value_info(name, kind, [] if name in ("trip", "going") else None)
                 for name, kind in inputs.items()
             ],
-            [helper.make_tensor_value_info(name, kind, None) for name, kind in zip(results, types, strict=True)],
+            [
+                helper.make_tensor_value_info(name, kind, None)
+                for name, kind in zip(results, types, strict=True)
+            ],
         )
 
-    def choose(self, condition: str, then: Callable[["Nodes"], str], otherwise: Callable[["Nodes"], str]) -> str:
+    def choose(
+        self, condition: str, then: Callable[["Nodes"], str], otherwise: Callable[["Nodes"], str]
+    ) -> str:
         return str(
             self.If(
                 condition,
@@ -101,17 +106,23 @@ class Nodes:
             )
         )
 
-    def loop(self, limit: int, carried: dict[str, tuple[str, int]], body: Callable[["Nodes"], list[str]]) -> list[str]:
+    def loop(
+        self, limit: int, carried: dict[str, tuple[str, int]], body: Callable[["Nodes"], list[str]]
+    ) -> list[str]:
         """`carried` maps the body's names to first values and types. `body` gives the condition first."""
         types = {name: kind for name, (_, kind) in carried.items()}
         graph = self.subgraph({"trip": INT64, "going": BOOL} | types, [BOOL, *types.values()], body)
         firsts = [first for first, _ in carried.values()]
-        results = self.Loop(self.constant(np.int64(limit)), self.constant(True), *firsts, body=graph, outputs=len(carried))
+        results = self.Loop(
+            self.constant(np.int64(limit)), self.constant(True), *firsts, body=graph, outputs=len(carried)
+        )
         return [results] if isinstance(results, str) else list(results)
 
     def model(self, inputs: Arrays, weights: Arrays, result: str, like: np.ndarray) -> onnx.ModelProto:
         def declare(name: str, array: np.ndarray) -> onnx.ValueInfoProto:
-            return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            return helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+            )
 
         self.nodes.append(helper.make_node("Identity", [result], ["result"]))
         graph = helper.make_graph(
@@ -137,7 +148,11 @@ def exit_threshold(workload: Workload, measure: str) -> np.float32:
 
 def fixed_point(width: int, rng: np.random.Generator) -> Workload:
     rotation = np.linalg.qr(rng.standard_normal((width, width)))[0]
-    weights = {"W": (0.98 * rotation).astype(np.float32), "b": normal(rng, 0.01, width), "bound": np.float32(0)}
+    weights = {
+        "W": (0.98 * rotation).astype(np.float32),
+        "b": normal(rng, 0.01, width),
+        "bound": np.float32(0),
+    }
     inputs = {"h": normal(rng, 0.1, 1, width)}
 
     def step(xp: Any, w: Arrays, s: Arrays) -> tuple[Arrays, Any]:
@@ -152,7 +167,9 @@ def fixed_point(width: int, rng: np.random.Generator) -> Workload:
     workload = Workload(onnx.ModelProto(), inputs, weights, inputs | {"change": np.float32(0)}, [step], "h")
     weights["bound"] = exit_threshold(workload, "change")
     g = Nodes()
-    workload.model = g.model(inputs, weights, g.loop(TRIP_LIMIT, {"last": ("h", FLOAT)}, body)[0], inputs["h"])
+    workload.model = g.model(
+        inputs, weights, g.loop(TRIP_LIMIT, {"last": ("h", FLOAT)}, body)[0], inputs["h"]
+    )
     return workload
 
 
@@ -168,7 +185,11 @@ def lstm_decoder(width: int, rng: np.random.Generator) -> Workload:
         "end": np.int64(-1),
     }
     inputs = {"h": normal(rng, 0.5, 1, width)}
-    start = {"c": np.zeros((1, width), np.float32), "token": np.zeros(1, np.int64), "tokens": np.full(TRIP_LIMIT, -1)}
+    start = {
+        "c": np.zeros((1, width), np.float32),
+        "token": np.zeros(1, np.int64),
+        "tokens": np.full(TRIP_LIMIT, -1),
+    }
 
     def step(xp: Any, w: Arrays, s: Arrays) -> tuple[Arrays, Any]:
         gates = w["embedding"][s["token"]] @ w["W"] + s["h"] @ w["R"] + w["b"]
@@ -188,7 +209,9 @@ def lstm_decoder(width: int, rng: np.random.Generator) -> Workload:
         tokens = g.Where(g.Equal("places", "trip"), token, "tokens")
         return [g.Not(g.Equal(g.Squeeze(token), "end")), h, c, token, tokens]
 
-    workload = Workload(onnx.ModelProto(), inputs, weights, inputs | start | {"trip": np.int64(0)}, [step], "tokens", 0)
+    workload = Workload(
+        onnx.ModelProto(), inputs, weights, inputs | start | {"trip": np.int64(0)}, [step], "tokens", 0
+    )
     tokens, first_seen = np.unique(workload.reference()[0], return_index=True)
     weights["end"] = tokens[np.abs(first_seen + 1 - TRIPS).argmin()]
     g = Nodes()
@@ -213,7 +236,13 @@ def conjugate_gradient(width: int, rng: np.random.Generator) -> Workload:
         distance = before / (p * image).sum()
         r = s["r"] - distance * image
         after = (r * r).sum()
-        return {"x": s["x"] + distance * p, "r": r, "p": p, "ratio": after / before, "error": after}, after > w["bound"]
+        return {
+            "x": s["x"] + distance * p,
+            "r": r,
+            "p": p,
+            "ratio": after / before,
+            "error": after,
+        }, after > w["bound"]
 
     def body(g: Nodes) -> list[str]:
         def dot(a: str, b: str) -> Any:
@@ -228,7 +257,9 @@ def conjugate_gradient(width: int, rng: np.random.Generator) -> Workload:
         return [g.Greater(after, "bound"), r, g.Add("x", g.Mul(distance, p)), p, g.Div(after, before)]
 
     start = {"x": zeros, "p": zeros, "ratio": np.float32(0)}
-    workload = Workload(onnx.ModelProto(), inputs, weights, inputs | start | {"error": np.float32(0)}, [step], "x", 1e-2)
+    workload = Workload(
+        onnx.ModelProto(), inputs, weights, inputs | start | {"error": np.float32(0)}, [step], "x", 1e-2
+    )
     weights["bound"] = exit_threshold(workload, "error")
     g = Nodes()
     carried = {"residual": ("r", FLOAT)} | {name: (g.constant(value), FLOAT) for name, value in start.items()}
@@ -237,7 +268,10 @@ def conjugate_gradient(width: int, rng: np.random.Generator) -> Workload:
 
 
 def routed_experts(width: int, rng: np.random.Generator) -> Workload:
-    up, down = normal(rng, width**-0.5, 4, width, 2 * width), normal(rng, 0.5 * width**-0.5, 4, 2 * width, width)
+    up, down = (
+        normal(rng, width**-0.5, 4, width, 2 * width),
+        normal(rng, 0.5 * width**-0.5, 4, 2 * width, width),
+    )
     shared = {"router": normal(rng, 1, width, 4), "drive": normal(rng, 0.5, TRIPS, width)}
     inputs = {"h": normal(rng, 0.5, 1, width)}
 
@@ -263,16 +297,32 @@ def routed_experts(width: int, rng: np.random.Generator) -> Workload:
     g = Nodes()
     apart = {f"{name}{i}": stack[i] for name, stack in (("up", up), ("down", down)) for i in range(4)}
     model = g.model(inputs, shared | apart, g.loop(TRIPS, {"last": ("h", FLOAT)}, body)[0], inputs["h"])
-    return Workload(model, inputs, shared | {"up": up, "down": down}, inputs | {"trip": np.zeros(1, np.int64)}, [step], "h", trips=TRIPS)
+    return Workload(
+        model,
+        inputs,
+        shared | {"up": up, "down": down},
+        inputs | {"trip": np.zeros(1, np.int64)},
+        [step],
+        "h",
+        trips=TRIPS,
+    )
 
 
 def early_exit(width: int, rng: np.random.Generator) -> Workload:
     blocks, tokens, heads, exit_after = 12, 32, 4, 10
-    sizes = {"qkv": (width, 3 * width), "out": (width, width), "up": (width, 4 * width), "down": (4 * width, width)}
+    sizes = {
+        "qkv": (width, 3 * width),
+        "out": (width, width),
+        "up": (width, 4 * width),
+        "down": (4 * width, width),
+    }
     weights: Arrays = {"ones": np.ones(width, np.float32)}
     for i in range(blocks):
         for name, (rows, columns) in sizes.items():
-            weights |= {f"{name}{i}": normal(rng, rows**-0.5, rows, columns), f"{name}_bias{i}": normal(rng, 0.1, columns)}
+            weights |= {
+                f"{name}{i}": normal(rng, rows**-0.5, rows, columns),
+                f"{name}_bias{i}": normal(rng, 0.1, columns),
+            }
         weights |= {f"probe{i}": normal(rng, width**-0.5, width), f"bound{i}": np.float32(np.inf)}
     inputs = {"x": normal(rng, 1, tokens, width)}
     scale = (width // heads) ** -0.5
@@ -303,7 +353,9 @@ def early_exit(width: int, rng: np.random.Generator) -> Workload:
 
         qkv = g.Reshape(linear("qkv", g.LayerNormalization(x, "ones")), g.constant([tokens, 3 * heads, -1]))
         q, k, v = g.Split(g.Transpose(qkv, perm=[1, 0, 2]), num_outputs=3, outputs=3)
-        attention = g.Softmax(g.Mul(g.MatMul(q, g.Transpose(k, perm=[0, 2, 1])), g.constant(np.float32(scale))))
+        attention = g.Softmax(
+            g.Mul(g.MatMul(q, g.Transpose(k, perm=[0, 2, 1])), g.constant(np.float32(scale)))
+        )
         mixed = g.Reshape(g.Transpose(g.MatMul(attention, v), perm=[1, 0, 2]), g.constant([tokens, width]))
         x = g.Add(x, linear("out", mixed))
         x = g.Add(x, linear("down", g.Relu(linear("up", g.LayerNormalization(x, "ones")))))
@@ -352,7 +404,9 @@ def save(folder: Path, model: onnx.ModelProto | None, inputs: Arrays, expected: 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", type=Path)
     parser.add_argument("--scale", type=float, nargs="+", default=[1], help="multiples of the usual width")
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))

@@ -57,7 +57,12 @@ class Contestant:
             if self.preparation:
                 subprocess.run(self.preparation, stdout=log, stderr=log, env=environment, check=False)
             self.process = subprocess.Popen(
-                self.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=environment, text=True
+                self.command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=environment,
+                text=True,
             )
         assert self.process.stdout
         any(line == "ready\n" for line in self.process.stdout)
@@ -90,7 +95,14 @@ def ours(options: argparse.Namespace, name: str, work: Path) -> Contestant:
             add(work / f"{name}_1", precision)
     else:
         scales = scales_of(options, name)
-        contestant.preparation = [sys.executable, HERE.parent / "workloads.py", work, "--only", name, "--scale"]
+        contestant.preparation = [
+            sys.executable,
+            HERE.parent / "workloads.py",
+            work,
+            "--only",
+            name,
+            "--scale",
+        ]
         contestant.preparation += scales
         for scale in scales:
             add(work / f"{name}_{workloads.width_of(name, float(scale))}")
@@ -109,7 +121,9 @@ def peers(options: argparse.Namespace, name: str) -> list[Contestant]:
     else:
         cases = [(batch, precision) for batch in ("1", "32") for precision in ("fp32", "fp16")]
         arguments = [["network", name, *case] for case in cases if name in NETWORKS]
-    return [Contestant("-".join(words[:4]), [sys.executable, HERE / "peers.py", *words]) for words in arguments]
+    return [
+        Contestant("-".join(words[:4]), [sys.executable, HERE / "peers.py", *words]) for words in arguments
+    ]
 
 
 def precision_of(workload: str) -> str:
@@ -118,7 +132,9 @@ def precision_of(workload: str) -> str:
 
 def is_right(result: Result) -> bool:
     workload = result["workload"]
-    return bool(result["error"] <= TOLERANCES.get(workload.rpartition("_")[0], TOLERANCES[precision_of(workload)]))
+    return bool(
+        result["error"] <= TOLERANCES.get(workload.rpartition("_")[0], TOLERANCES[precision_of(workload)])
+    )
 
 
 def report(results: list[Result]) -> None:
@@ -128,19 +144,26 @@ def report(results: list[Result]) -> None:
         workload = own["workload"]
         others = [result for result in results if result["workload"] == workload and result is not own]
         line = f"{workload}: {own['us']:.0f} us, error {own['error']:.1e}{'' if is_right(own) else ' WRONG'}"
-        rivals = [result["us"] for result in others if result["way"] not in OUR_WAYS.values() and is_right(result)]
+        rivals = [
+            result["us"] for result in others if result["way"] not in OUR_WAYS.values() and is_right(result)
+        ]
         if rivals:
             line += f", {min(rivals) / own['us']:.2f} x the best peer"
             ratios.setdefault(workload.rpartition("_")[0], []).append(min(rivals) / own["us"])
         if precision_of(workload) in ceilings:
             floor = ceilings["launch"] + own["flops"] / (2 * 8192**3) * ceilings[precision_of(workload)]
             line += f", floor {floor:.0f} us"
-        line += f", profiled {own['profiled_us'] / own['us'] - 1:+.0%}, first run {own['first_us'] / 1000:.0f} ms"
+        line += (
+            f", profiled {own['profiled_us'] / own['us'] - 1:+.0%}, first run {own['first_us'] / 1000:.0f} ms"
+        )
         if "new_shape_us" in own:
             line += f", new shape {statistics.median(own['new_shape_us']) / 1000:.1f} ms"
         print(line)
         if others:
-            print("    " + "; ".join(f"{r['way']} {r['us']:.0f}{'' if is_right(r) else ' WRONG'}" for r in others))
+            print(
+                "    "
+                + "; ".join(f"{r['way']} {r['us']:.0f}{'' if is_right(r) else ' WRONG'}" for r in others)
+            )
     widths = zip(*(ratios[name] for name in LOOPS if len(ratios.get(name, ())) > 1), strict=True)
     if means := [f"{statistics.geometric_mean(at_width):.2f}" for at_width in widths]:
         print("geometric mean of the loops at each width:", ", ".join(means))
@@ -148,14 +171,22 @@ def report(results: list[Result]) -> None:
 
 def main() -> int:
     names = [*LOOPS, *NETWORKS, *STREAMS]
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("build", type=Path)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
-    parser.add_argument("--scales", nargs="*", default=["0.5", "0.7", "1.4", "2"], help="other widths of the loops")
+    parser.add_argument(
+        "--scales", nargs="*", default=["0.5", "0.7", "1.4", "2"], help="other widths of the loops"
+    )
     parser.add_argument("--no-peers", action="store_true")
     shared = Path(os.environ.get("TICKGRAPH_TEST_DATA", HERE.parents[2] / "shared"))
-    parser.add_argument("--models", type=Path, default=shared / "models", help="holds " + " and ".join(STREAMS))
-    parser.add_argument("--logs", type=Path, default=Path("build/gpu-bench"), help="for logs and results.json")
+    parser.add_argument(
+        "--models", type=Path, default=shared / "models", help="holds " + " and ".join(STREAMS)
+    )
+    parser.add_argument(
+        "--logs", type=Path, default=Path("build/gpu-bench"), help="for logs and results.json"
+    )
     options = parser.parse_args()
     options.logs.mkdir(parents=True, exist_ok=True)
 
@@ -169,8 +200,12 @@ def main() -> int:
         results = [result for contestant in contestants for result in contestant.measure()]
     (options.logs / "results.json").write_text(json.dumps(results))
     report(results)
-    failed = any(contestant.process is None or contestant.process.returncode != 0 for contestant in contestants)
-    return int(failed or not all(is_right(result) for result in results if result["way"] in OUR_WAYS.values()))
+    failed = any(
+        contestant.process is None or contestant.process.returncode != 0 for contestant in contestants
+    )
+    return int(
+        failed or not all(is_right(result) for result in results if result["way"] in OUR_WAYS.values())
+    )
 
 
 if __name__ == "__main__":

@@ -34,7 +34,9 @@ class EncoderLayer(nn.Module):
             project(x).view(batch, tokens, HEADS, WIDTH // HEADS).transpose(1, 2)
             for project in (self.query, self.key, self.value)
         )
-        mixed = functional.scaled_dot_product_attention(*heads, attn_mask=mask, scale=(WIDTH // HEADS) ** -0.5)
+        mixed = functional.scaled_dot_product_attention(
+            *heads, attn_mask=mask, scale=(WIDTH // HEADS) ** -0.5
+        )
         x = self.first_norm(x + self.mix(mixed.transpose(1, 2).reshape(batch, tokens, WIDTH)))
         return self.second_norm(x + self.down(functional.gelu(self.up(x))))
 

@@ -116,7 +116,9 @@ def torch_ways(workload: Workload) -> Iterator[tuple[str, Call]]:
 
     yield "PyTorch eager", waited(torch, eagerly)
     torch.compiler.reset()
-    in_place = [functools.partial(advance, functools.partial(step, torch, weights)) for step in workload.steps]
+    in_place = [
+        functools.partial(advance, functools.partial(step, torch, weights)) for step in workload.steps
+    ]
     compiled = [torch.compile(trip, dynamic=False) for trip in in_place]
     for way, trips in (("PyTorch graph replay", in_place), ("torch.compile, replayed", compiled)):
         yield way, waited(torch, functools.partial(by_graphs, [replayed(torch, trip) for trip in trips]))

@@ -53,7 +53,8 @@ class Job {
         session_(model_,
                  {.backend = {.device = {DeviceKind::Cuda},
                               .precision = parse<Precision>(words[1], {"fp32", "tf32", "fp16", "bf16"}),
-                              .control = parse<ControlMode>(words[2], {"auto", "host", "conditional", "persistent"})}}) {
+                              .control = parse<ControlMode>(
+                                  words[2], {"auto", "host", "conditional", "persistent"})}}) {
     load(0);
     first_us_ = run_once({});
     for (const bool timed : {false, true, true, false}) run_once({.timed = timed});
@@ -127,7 +128,8 @@ class Job {
       for (size_t at = plan.first_time; const StepInfo& step : *plan.steps) {
         const StepTime& time = trace.times[at++];
         flops += step.flops * static_cast<double>(time.calls);
-        rows.push_back(text("[\"", step.kernel, "\", \"", step.shapes, "\", ", time.calls, ", ", time.inner_ns, ']'));
+        rows.push_back(
+            text("[\"", step.kernel, "\", \"", step.shapes, "\", ", time.calls, ", ", time.inner_ns, ']'));
       }
     }
     return text(", \"flops\": ", flops, ", \"steps\": ", rows);

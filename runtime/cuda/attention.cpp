@@ -42,7 +42,8 @@ bool is_bare(const Epilogue& epilogue) {
 
 /// Whether the kernel's points walk all of the view in order, one row of it in each of theirs.
 bool walks(const Kernel& kernel, const Affine& at, const View& view) {
-  return is_dense(view) && at.offset.same(view.offset) && is_dense({view.buffer, 0, kernel.extents, at.strides}) &&
+  return is_dense(view) && at.offset.same(view.offset) &&
+         is_dense({view.buffer, 0, kernel.extents, at.strides}) &&
          kernel.extents.back().same(view.shape.back()) && product(kernel.extents).same(product(view.shape));
 }
 
@@ -72,7 +73,8 @@ std::optional<Attention> attention_from(const Program& program, StepId first, st
   const auto* mixing = third != kNone ? std::get_if<MatMulStep>(&program.steps[third].work) : nullptr;
   if (mixing == nullptr || mixing->a.buffer != weights || mixing->b.buffer == weights ||
       !is_bare(scoring->epilogue) || !is_bare(mixing->epilogue) ||
-      program.type_of(scoring->out) != program.type_of(mixing->a) || !weighs(*kernel, scoring->out, mixing->a))
+      program.type_of(scoring->out) != program.type_of(mixing->a) ||
+      !weighs(*kernel, scoring->out, mixing->a))
     return std::nullopt;
 
   bool operands_last = true;
@@ -123,13 +125,16 @@ std::string entry_source(const gpu::Function& weigh, BufferId scores, BufferId w
   std::string operands;
   for (size_t i = 0; i < weigh.buffers.size(); ++i) {
     const BufferId buffer = weigh.buffers[i];
-    operands += buffer == scores ? ", scores" : buffer == weights ? ", weights" : text(", all.buffers[", i, ']');
+    operands += buffer == scores    ? ", scores"
+                : buffer == weights ? ", weights"
+                                    : text(", all.buffers[", i, ']');
   }
   for (size_t i = 0; i < weigh.dims.size(); ++i) operands += text(", all.numbers[", i, ']');
   return text("(const arguments all) {\ntg_begin(all.stamps);\ntg_context c;\n", attend,
               "(all.first, all.second, all.numbers[", weigh.dims.size(),
-              "], [&](char* scores, char* weights, int first_row, int end_row) {\n", weigh.name, "(&c", operands,
-              ", first_row, end_row);\n});\ntg_end(all.stamps, all.numbers[", weigh.dims.size() + 1, "]);\n}\n");
+              "], [&](char* scores, char* weights, int first_row, int end_row) {\n", weigh.name, "(&c",
+              operands, ", first_row, end_row);\n});\ntg_end(all.stamps, all.numbers[", weigh.dims.size() + 1,
+              "]);\n}\n");
 }
 
 }  // namespace
@@ -168,8 +173,8 @@ FusedAttention::FusedAttention(const Program& program, const Attention& steps) :
   for (Expr& expr : kernel.exprs) {
     if (expr.buffer == scores.buffer) expr.at = on_chip;
   }
-  weigh_ = gpu::print_function(kernel, {.mapping = {.threads = kThreads, .lanes = kThreads / kRows},
-                                        .takes_row_range = true});
+  weigh_ = gpu::print_function(
+      kernel, {.mapping = {.threads = kThreads, .lanes = kThreads / kRows}, .takes_row_range = true});
 }
 
 TaskPointer FusedAttention::bind(KernelStore& store, const Plan& plan, const Contraction& scoring,
@@ -203,8 +208,8 @@ TaskPointer FusedAttention::bind(KernelStore& store, const Plan& plan, const Con
   const Grid grid{.groups = first->batch() * ((first->rows() - 1) / kRows + 1),
                   .threads = kThreads,
                   .shared_bytes = shared_bytes};
-  return std::make_shared<AttentionTask>(*std::move(first), *std::move(second), compiled, grid, weigh_.buffers,
-                                         std::move(numbers));
+  return std::make_shared<AttentionTask>(*std::move(first), *std::move(second), compiled, grid,
+                                         weigh_.buffers, std::move(numbers));
 }
 
 }  // namespace tickgraph::cuda

@@ -24,7 +24,9 @@ gpu::Target target_of(const DeviceTraits& device) {
           .processors = device.processors,
           .shared_bytes = device.shared_bytes * 2 / 5,
           .resident_groups = device.processors,
-          .cluster_groups = !device.has_clusters() ? 1 : is_large ? 16 : 8};
+          .cluster_groups = !device.has_clusters() ? 1
+                            : is_large             ? 16
+                                                   : 8};
 }
 
 cudaDeviceProp device_properties(int device) {

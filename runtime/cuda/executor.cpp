@@ -146,7 +146,8 @@ class CudaExecutor final : public Executor {
     const bool ran_before = std::exchange(ran_, true);
     const bool pays =
         ran_before || tasks_->has_outer_loop || context_.options.control != ControlMode::Automatic;
-    if (!pays || !owner_.can_capture() || weights_.is_paging() || frame.stop.requested()) return run_from_host(placed, weights_, frame);
+    if (!pays || !owner_.can_capture() || weights_.is_paging() || frame.stop.requested())
+      return run_from_host(placed, weights_, frame);
     GraphExecHandle& graph = graphs_[frame.timed ? 1 : 0];
     if (!graph) graph = build_graph(placed);
     check(cudaGraphLaunch(graph.get(), queue_.cuda_stream()), "launching a CUDA graph");

@@ -139,7 +139,8 @@ class GraphBuilder {
     const auto* kernel = std::get_if<Kernel>(&work);
     if (kernel != nullptr && kernel->can_fail()) touch(launch.status, 1, true);
     if (task.workspace_bytes() > 0) {
-      launch.workspace += next_workspace_++ % workspace_count(placed_.tasks) * workspace_stride(placed_.tasks);
+      launch.workspace +=
+          next_workspace_++ % workspace_count(placed_.tasks) * workspace_stride(placed_.tasks);
       touch(launch.workspace, 1, true);
     }
     const bool is_persistent = placed_.tasks.is_joined(step) && !is_contraction(work);

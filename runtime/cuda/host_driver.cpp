@@ -11,7 +11,11 @@ namespace {
 class HostDriver {
  public:
   HostDriver(const PlacedPlan& placed, WeightTable& weights, Frame& frame)
-      : placed_(placed), weights_(weights), program_(*placed.plan.program), context_(placed.program.context()), frame_(frame) {}
+      : placed_(placed),
+        weights_(weights),
+        program_(*placed.plan.program),
+        context_(placed.program.context()),
+        frame_(frame) {}
 
   bool drives(StepId step) const { return placed_.tasks.is_joined(step); }
 

@@ -31,7 +31,8 @@ void launch_kernel(const DeviceKernel& kernel, const Grid& grid, Lane lane,
     return attributes[config.numAttrs++].val;
   };
   if (grid.cluster_groups > 1)
-    attribute(cudaLaunchAttributeClusterDimension).clusterDim = {static_cast<unsigned>(grid.cluster_groups), 1, 1};
+    attribute(cudaLaunchAttributeClusterDimension).clusterDim = {static_cast<unsigned>(grid.cluster_groups),
+                                                                 1, 1};
   if (grid.cooperative) {
     attribute(cudaLaunchAttributeCooperative).cooperative = 1;
   } else if (lane.starts_early) {

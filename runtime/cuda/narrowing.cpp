@@ -121,7 +121,8 @@ class Narrower {
         view.buffer = narrow_constant(view.buffer);
         return;
       }
-      const BufferId wide = std::exchange(view.buffer, add_buffer({type_, program_.buffers[view.buffer].length}));
+      const BufferId wide =
+          std::exchange(view.buffer, add_buffer({type_, program_.buffers[view.buffer].length}));
       if (writes) {
         widening = conversion(view, view.buffer, wide);
       } else {

@@ -75,7 +75,8 @@ std::shared_ptr<const Tasks> CudaProgram::make_tasks(const Plan& plan, bool spec
   for (auto& [step, contraction] : contractions_) contractions[step] = contraction.bind(context_, plan);
   for (const FusedAttention& attention : attention_) {
     const auto [scoring, weighing, mixing] = attention.steps();
-    tasks.by_step[mixing] = attention.bind(context_.kernels, plan, contractions[scoring], contractions[mixing]);
+    tasks.by_step[mixing] =
+        attention.bind(context_.kernels, plan, contractions[scoring], contractions[mixing]);
     if (!tasks.by_step[mixing]) continue;
     for (const StepId step : {scoring, weighing, mixing}) {
       tasks.launched_at[step] = mixing;
@@ -121,7 +122,8 @@ void CudaProgram::add_contractions(const Plan& plan, const std::map<StepId, Cont
 void CudaProgram::add_block(const Plan& plan, BlockId block, Tasks& tasks) {
   const ControlMode mode = context_.options.control;
   const auto can_persist = [&](StepId step) {
-    return mode != ControlMode::Host && mode != ControlMode::ConditionalNodes && !tasks.pages_weights && !tasks.is_joined(step) &&
+    return mode != ControlMode::Host && mode != ControlMode::ConditionalNodes && !tasks.pages_weights &&
+           !tasks.is_joined(step) &&
            gpu::can_persist(plan, step,
                             mode == ControlMode::PersistentKernel ? INFINITY : kLargestPersistentStepNs);
   };

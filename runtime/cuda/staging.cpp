@@ -81,8 +81,8 @@ void Staging::send_inputs(Frame& frame) const {
   queue_.signals().done = 0;
 }
 
-void Staging::transfer(Lane lane, const std::byte* from, std::byte* to, size_t bytes,
-                       size_t cleared_bytes, bool signal) const {
+void Staging::transfer(Lane lane, const std::byte* from, std::byte* to, size_t bytes, size_t cleared_bytes,
+                       bool signal) const {
   const size_t groups =
       std::clamp<size_t>((bytes + kBytesPerGroup - 1) / kBytesPerGroup, 1, context_.target.processors);
   const std::array<uint64_t, 6> arguments{argument(from),
@@ -91,7 +91,8 @@ void Staging::transfer(Lane lane, const std::byte* from, std::byte* to, size_t b
                                           argument(status()),
                                           cleared_bytes / kWordBytes,
                                           argument(signal ? &queue_.signals().done : nullptr)};
-  launch_kernel(context_.builtins.transfer, {static_cast<int64_t>(groups), kTransferThreads}, lane, arguments);
+  launch_kernel(context_.builtins.transfer, {static_cast<int64_t>(groups), kTransferThreads}, lane,
+                arguments);
 }
 
 void Staging::launch_opening(Lane lane) const {

@@ -53,8 +53,10 @@ class PersistentTask final : public Task {
     std::vector<uint64_t> arguments = addresses(launch, code_.buffers);
     arguments.insert(arguments.end(), {argument(launch.status), argument(launch.mail), argument(launch.stop),
                                        argument(launch.stamps)});
-    launch_kernel(kernel_, {code_.groups, code_.threads, code_.shared_bytes, code_.clustered ? code_.groups : 1,
-                   code_.groups > 1 && !code_.clustered}, launch.lane, arguments);
+    launch_kernel(kernel_,
+                  {code_.groups, code_.threads, code_.shared_bytes, code_.clustered ? code_.groups : 1,
+                   code_.groups > 1 && !code_.clustered},
+                  launch.lane, arguments);
   }
   std::string name() const override { return code_.description(); }
   bool stamps_itself() const override { return true; }
@@ -86,7 +88,8 @@ class ChainedTask final : public Task {
 
 class CustomTask final : public Task {
  public:
-  CustomTask(const Plan& plan, const HostStep& step, int device) : plan_(plan), step_(step), device_(device) {}
+  CustomTask(const Plan& plan, const HostStep& step, int device)
+      : plan_(plan), step_(step), device_(device) {}
 
   void launch(const Launch& launch) const override {
     plan_.program->graph->nodes[step_.node].op.as<op::Custom>()->launch_cuda(

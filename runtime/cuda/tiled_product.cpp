@@ -70,14 +70,13 @@ const DeviceKernel& request_kernel(KernelStore& store, const TiledProblem& probl
   const std::string parts = problem.parts_source();
   const std::string name = text("tg_product_", gpu::content_hash(parts + call));
   // A second group on each processor hides the first's waits, so registers must be left for it.
-  return store.request(
-      name,
-      text(parts, "constexpr int kMostParts = ", kMostParts, ";\n", kProductSource,
-           "struct arguments { tg_product product; long parts, step; ulong* stamps; };\n",
-           "extern \"C\" __global__ __launch_bounds__(", tile.threads(), ", 2) void ", name,
-           "(const arguments all) {\ntg_begin(all.stamps);\n", call,
-           "(all.product, all.parts);\ntg_end(all.stamps, all.step);\n}\n"),
-      shared_bytes(tile));
+  return store.request(name,
+                       text(parts, "constexpr int kMostParts = ", kMostParts, ";\n", kProductSource,
+                            "struct arguments { tg_product product; long parts, step; ulong* stamps; };\n",
+                            "extern \"C\" __global__ __launch_bounds__(", tile.threads(), ", 2) void ", name,
+                            "(const arguments all) {\ntg_begin(all.stamps);\n", call,
+                            "(all.product, all.parts);\ntg_end(all.stamps, all.step);\n}\n"),
+                       shared_bytes(tile));
 }
 
 class TiledTask final : public Task {

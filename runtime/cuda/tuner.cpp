@@ -37,7 +37,8 @@ std::optional<Contraction> as_product(Contraction conv) {
 
 double multiplications(const Contraction& contraction) {
   const Shape weights(contraction.b.shape);
-  const int64_t depth = contraction.window.empty() ? contraction.a.shape.back() : weights.elements() / weights[0];
+  const int64_t depth =
+      contraction.window.empty() ? contraction.a.shape.back() : weights.elements() / weights[0];
   return static_cast<double>(Shape(contraction.out.shape).elements()) * static_cast<double>(depth);
 }
 
@@ -68,8 +69,8 @@ float microseconds(const Task& task, Launch launch, const DeviceTraits& device) 
 }
 
 size_t fastest(Context& context, const Plan& plan, const Contraction& contraction,
-               std::span<const TaskPointer> candidates,
-               std::span<const WeightRef> constants, LibraryHandles& libraries) {
+               std::span<const TaskPointer> candidates, std::span<const WeightRef> constants,
+               LibraryHandles& libraries) {
   context.kernels.load();
   std::vector<Buffer> held;
   const auto scratch = [&](size_t bytes) {
@@ -85,7 +86,9 @@ size_t fastest(Context& context, const Plan& plan, const Contraction& contractio
        {&contraction.a, &contraction.b, &contraction.out, &contraction.bias, &contraction.addend}) {
     const BufferId buffer = operand->buffer;
     if (buffer != kNone)
-      buffers[buffer] = constants[buffer] ? held.emplace_back(context.residency.use(**constants[buffer])).data() : scratch(plan.bytes_of(buffer));
+      buffers[buffer] = constants[buffer]
+                            ? held.emplace_back(context.residency.use(**constants[buffer])).data()
+                            : scratch(plan.bytes_of(buffer));
   }
   size_t workspace = 1;
   for (const TaskPointer& task : candidates) workspace = std::max(workspace, task->workspace_bytes());
@@ -129,8 +132,8 @@ std::vector<TaskPointer> candidates_for(const Contraction& contraction, KernelSt
 }
 
 TaskPointer fastest_task(Context& context, const Plan& plan, const Contraction& contraction,
-                         std::span<const TaskPointer> candidates,
-                         std::span<const WeightRef> constants, LibraryHandles& libraries) {
+                         std::span<const TaskPointer> candidates, std::span<const WeightRef> constants,
+                         LibraryHandles& libraries) {
   if (candidates.size() == 1) return candidates.front();
   std::string key = text("fastest of ", contraction.key());
   for (const TaskPointer& task : candidates) key += text(", ", task->name(), ' ', task->workspace_bytes());

@@ -11,7 +11,7 @@ std::vector<TaskPointer> candidates_for(const Contraction& contraction, KernelSt
 /// Chooses by a trial whose outcome is kept in the context and on disk. `constants` are by BufferId, and null
 /// for the other buffers.
 TaskPointer fastest_task(Context& context, const Plan& plan, const Contraction& contraction,
-                         std::span<const TaskPointer> candidates,
-                         std::span<const WeightRef> constants, LibraryHandles& libraries);
+                         std::span<const TaskPointer> candidates, std::span<const WeightRef> constants,
+                         LibraryHandles& libraries);
 
 }  // namespace tickgraph::cuda

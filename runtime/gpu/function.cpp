@@ -273,11 +273,12 @@ class FunctionPrinter {
     const Mapping& mapping = options_.mapping;
     const int64_t step = mapping.rows_per_group();
     const bool ranged = options_.takes_row_range;
-    std::string source = text("const ", index_, " rows = ", ranged ? "end_row" : product(0, kernel_.outer_rank()),
-                              ";\nconst int lane = TG_THREAD % ", lanes_, ";\n#pragma unroll 1\nfor (", index_,
-                              " base = ", ranged ? "first_row" : text('(', index_, ")c->group * ", step),
-                              "; base < rows; base += ", ranged ? "" : text('(', index_, ")c->groups * "), step,
-                              ") {\n", index_, " row = base + TG_THREAD / ", lanes_, ";\n");
+    std::string source =
+        text("const ", index_, " rows = ", ranged ? "end_row" : product(0, kernel_.outer_rank()),
+             ";\nconst int lane = TG_THREAD % ", lanes_, ";\n#pragma unroll 1\nfor (", index_,
+             " base = ", ranged ? "first_row" : text('(', index_, ")c->group * ", step),
+             "; base < rows; base += ", ranged ? "" : text('(', index_, ")c->groups * "), step, ") {\n",
+             index_, " row = base + TG_THREAD / ", lanes_, ";\n");
     if (mapping.batch > 1) {
       const std::string next = text("row += ", mapping.threads, ") {\n", row, "}\n");
       return text(source, "if (base + ", step, " <= rows) {\n#pragma unroll\nfor (int i = 0; i < ",

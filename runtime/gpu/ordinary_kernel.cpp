@@ -65,8 +65,8 @@ OrdinaryKernel generate_kernel(const Kernel& kernel, const Target& target, bool 
   std::string source = text(function.source, "TG_KERNEL(", mapping.threads, ") void ", name, '(', parameters,
                             "TG_GLOBAL ulong* status, int step", cuda ? ", ulong* stamps" : "", ") {\n",
                             context_source(target.dialect, mapping.threads), "c.step = step;\n",
-                            cuda ? "tg_await();\ntg_begin(stamps);\n" : "", function.name, "(&c", arguments, ");\n",
-                            cuda ? "tg_end(stamps, step);\n" : "", "}\n");
+                            cuda ? "tg_await();\ntg_begin(stamps);\n" : "", function.name, "(&c", arguments,
+                            ");\n", cuda ? "tg_end(stamps, step);\n" : "", "}\n");
   return {std::move(name), std::move(source), std::move(function.buffers), std::move(function.dims), mapping};
 }
 

@@ -80,8 +80,8 @@ class PersistentPrinter {
             .groups = layout_.groups,
             .threads = layout_.threads,
             .clustered = layout_.clustered,
-            .shared_bytes = layout_.clustered ? boxes_offset() + 2 * sizeof(uint32_t) * box_words_
-                                              : layout_.shared_bytes,
+            .shared_bytes =
+                layout_.clustered ? boxes_offset() + 2 * sizeof(uint32_t) * box_words_ : layout_.shared_bytes,
             .persistent_ns = layout_.persistent_ns,
             .separate_ns = layout_.separate_ns,
             .pinned = sizes_.pinned()};
@@ -94,9 +94,8 @@ class PersistentPrinter {
   bool on_chip(BufferId buffer) const { return layout_.shared.contains(buffer); }
 
   std::string opening() const {
-    std::string source =
-        cuda() ? "extern __shared__ ulong words[];\n"
-               : text("__local ulong words[", layout_.shared_bytes / 8 + 1, "];\n");
+    std::string source = cuda() ? "extern __shared__ ulong words[];\n"
+                                : text("__local ulong words[", layout_.shared_bytes / 8 + 1, "];\n");
     source += text("TG_LOCAL char* const chip = (TG_LOCAL char*)words;\n",
                    context_source(dialect_, layout_.threads),
                    "const bool leader = TG_THREAD == 0 && TG_GROUP == 0;\nuint ticks = 0;\n");
@@ -108,14 +107,16 @@ class PersistentPrinter {
     // The last thread keeps the time, since small steps leave its warp idle.
     if (cuda()) {
       source += text("tg_await();\nconst bool keeps_time = stamps && TG_GROUP == 0 && TG_THREAD == ",
-                     layout_.threads - 1, ";\nconst bool with_events = keeps_time && stamps[TG_EVENT_BUDGET] != 0;\n",
+                     layout_.threads - 1,
+                     ";\nconst bool with_events = keeps_time && stamps[TG_EVENT_BUDGET] != 0;\n",
                      "int timed_step = -1;\nulong lap_start = 0;\n");
     }
     if (uses_device_mail()) source += "c.epoch = (uint)mail[0];\n";
     if (layout_.groups > 1) source += next_exchange();
     // A failure of its own steps is another group's, which this one must stay for to learn of.
-    return text(source, "const int failed = (int)*(TG_GLOBAL volatile ulong*)(status + TG_FAILED_STEP) - 1;\n",
-                "if (failed >= 0 && (failed < ", layout_.first, " || failed > ", layout_.last, ")) return;\n");
+    return text(
+        source, "const int failed = (int)*(TG_GLOBAL volatile ulong*)(status + TG_FAILED_STEP) - 1;\n",
+        "if (failed >= 0 && (failed < ", layout_.first, " || failed > ", layout_.last, ")) return;\n");
   }
 
   std::string next_exchange() const {
@@ -149,8 +150,7 @@ class PersistentPrinter {
   void lap(StepId next) {
     if (cuda())
       body_ += text("if (keeps_time) lap_start = tg_lap(stamps, with_events, timed_step, lap_start);\n",
-                    "timed_step = ",
-                    next, ";\n");
+                    "timed_step = ", next, ";\n");
   }
 
   void sync() {

@@ -170,7 +170,8 @@ class LayoutPlanner {
                                   ? (clustered ? kClusterExchangeNsPerValue : kExchangeNsPerValue) *
                                         static_cast<double>(stored_values(kernel, store))
                                   : kFenceNs;
-      ns = std::max(ns, (clustered ? kClusterExchangeNs : kExchangeNs + kExchangeNsPerGroup * groups) + delivery);
+      ns = std::max(ns,
+                    (clustered ? kClusterExchangeNs : kExchangeNs + kExchangeNsPerGroup * groups) + delivery);
     }
     return ns;
   }

@@ -137,7 +137,8 @@ TEST_CASE("a loop becomes one kernel, of more groups the wider it is", "[nvrtc]"
   Compiler compiler;
   std::vector<gpu::PersistentKernel> kernels;
   for (const int64_t width : {24, 300, 1500}) {
-    const std::vector<gpu::PersistentKernel> added = compiler.add_persistent_kernels(first_plan(fixed_point(width)));
+    const std::vector<gpu::PersistentKernel> added =
+        compiler.add_persistent_kernels(first_plan(fixed_point(width)));
     REQUIRE(added.size() == 1);
     kernels.push_back(added.front());
   }
@@ -149,7 +150,8 @@ TEST_CASE("a loop becomes one kernel, of more groups the wider it is", "[nvrtc]"
 
 TEST_CASE("a device without clusters gets a grid", "[nvrtc]") {
   Compiler compiler(kT4);
-  const std::vector<gpu::PersistentKernel> kernels = compiler.add_persistent_kernels(first_plan(routed_loop(300)));
+  const std::vector<gpu::PersistentKernel> kernels =
+      compiler.add_persistent_kernels(first_plan(routed_loop(300)));
   REQUIRE(kernels.size() == 1);
   CHECK((kernels[0].groups > 1 && !kernels[0].clustered));
   CHECK(compiler.compile() == 1);

@@ -60,7 +60,8 @@ Sample routed_loop(int64_t width, int64_t table_rows) {
   Sketch g;
   const ValueId start = float_input(g, "h", {1, width});
   const Values results = g.loop("loop", {g.integer(12), kNone, start}, [&](const Values& carried) {
-    const ValueId row = g.node("look_up", op::Gather{}, {g.constant(floats({table_rows, width}, 3)), carried[0]});
+    const ValueId row =
+        g.node("look_up", op::Gather{}, {g.constant(floats({table_rows, width}, 3)), carried[0]});
     const ValueId x = g.math("x", Add, {carried[1], row});
     const ValueId scores = g.node("scores", op::MatMul{}, {x, weights(g, {width, 3}, width, 4)});
     std::vector<std::function<Values()>> arms;
@@ -111,7 +112,8 @@ Sample attention() {
   const ValueId mask = float_input(g, "mask", {2, 1, 1, kDynamicSize});
   const auto heads = [&](const std::string& name, uint32_t seed, const std::vector<int64_t>& order) {
     const ValueId all = g.node(name, op::MatMul{}, {x, weights(g, {kWidth, kWidth}, kWidth, seed)});
-    const ValueId split = g.node(name + "_split", op::Reshape{}, {all, g.integers({2, -1, kHeads, kHeadWidth})});
+    const ValueId split =
+        g.node(name + "_split", op::Reshape{}, {all, g.integers({2, -1, kHeads, kHeadWidth})});
     return g.node(name + "_heads", op::Transpose{order}, {split});
   };
   const ValueId queries = heads("q", 1, {0, 2, 1, 3});

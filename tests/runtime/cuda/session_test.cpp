@@ -114,7 +114,8 @@ TEST_CASE("a deadline and a cancel reach an endless loop on the device", "[gpu][
     CHECK_FAILS(run(session, sample.inputs, {.timeout_ns = 20'000'000}), "timed out");
     {
       const std::jthread canceller([&](const std::stop_token& done) {
-        for (; !done.stop_requested(); session.cancel()) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+        for (; !done.stop_requested(); session.cancel())
+          std::this_thread::sleep_for(std::chrono::milliseconds(20));
       });
       CHECK_FAILS(run(session, sample.inputs), "cancelled");
     }
@@ -131,14 +132,16 @@ TEST_CASE("sessions with grid-wide kernels run side by side", "[gpu][control]") 
     for (int i = 0; i < 20; ++i) run(session, sample.inputs);
     return run(session, sample.inputs).front().tensor();
   };
-  std::array others{std::async(std::launch::async, last_of_many), std::async(std::launch::async, last_of_many)};
+  std::array others{std::async(std::launch::async, last_of_many),
+                    std::async(std::launch::async, last_of_many)};
   const Tensor own = last_of_many();
   for (std::future<Tensor>& other : others) CHECK_CLOSE(other.get(), own, 0, 0);
 }
 
 TEST_CASE("each precision stays within its error", "[gpu][precision]") {
-  const auto [precision, tolerance] = GENERATE(std::pair(Precision::Fp32, 1e-4), std::pair(Precision::Tf32, 4e-3),
-                                               std::pair(Precision::Fp16, 6e-3), std::pair(Precision::Bf16, 5e-2));
+  const auto [precision, tolerance] =
+      GENERATE(std::pair(Precision::Fp32, 1e-4), std::pair(Precision::Tf32, 4e-3),
+               std::pair(Precision::Fp16, 6e-3), std::pair(Precision::Bf16, 5e-2));
   CAPTURE(static_cast<int>(precision));
   const EngineOptions options = on_cuda(Automatic, precision);
   for (Sample sample : {convolutions(), attention(), heavy_loop()}) {

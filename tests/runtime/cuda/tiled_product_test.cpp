@@ -23,15 +23,17 @@ std::vector<cuda::Contraction> problems() {
   };
   const cuda::WindowSizes same_size{.padding = 1};
   const cuda::WindowSizes sparse{.stride = 2, .dilation = 2, .padding = 3};
-  return {
-      {.a = dense(0, {50, 1000}), .b = by_columns(dense(1, {72, 1000})), .out = dense(2, {50, 72})},
-      {.a = dense(0, {1100, 520}), .b = by_columns(dense(1, {1500, 520})), .out = dense(2, {1100, 1500})},
-      {.a = dense(0, {2, 3, 131, 77}), .b = dense(1, {2, 3, 77, 133}), .out = dense(2, {2, 3, 131, 133})},
-      {.a = dense(0, {2, 13, 15, 24}),
-       .b = dense(1, {40, 3, 3, 24}),
-       .out = dense(2, {2, 13, 15, 40}),
-       .window = {same_size, same_size}},
-      {.a = dense(0, {3, 99, 3}), .b = dense(1, {18, 5, 3}), .out = dense(2, {3, 49, 18}), .window = {sparse}}};
+  return {{.a = dense(0, {50, 1000}), .b = by_columns(dense(1, {72, 1000})), .out = dense(2, {50, 72})},
+          {.a = dense(0, {1100, 520}), .b = by_columns(dense(1, {1500, 520})), .out = dense(2, {1100, 1500})},
+          {.a = dense(0, {2, 3, 131, 77}), .b = dense(1, {2, 3, 77, 133}), .out = dense(2, {2, 3, 131, 133})},
+          {.a = dense(0, {2, 13, 15, 24}),
+           .b = dense(1, {40, 3, 3, 24}),
+           .out = dense(2, {2, 13, 15, 40}),
+           .window = {same_size, same_size}},
+          {.a = dense(0, {3, 99, 3}),
+           .b = dense(1, {18, 5, 3}),
+           .out = dense(2, {3, 49, 18}),
+           .window = {sparse}}};
 }
 
 Tensor result_of(cuda::Context& context, const cuda::Contraction& problem, const cuda::Task& task,
@@ -46,7 +48,8 @@ Tensor result_of(cuda::Context& context, const cuda::Contraction& problem, const
   const Buffer workspace = context.memory.allocate(AllocationShape::bytes(task.workspace_bytes() + 1));
   cudaStream_t stream = context.stream.get();
   task.launch({.lane = {stream}, .buffers = buffers, .workspace = workspace.data(), .libraries = &libraries});
-  cuda::check(cudaMemcpyAsync(host.data(), buffers.back(), host.bytes(), cudaMemcpyDefault, stream), "copying");
+  cuda::check(cudaMemcpyAsync(host.data(), buffers.back(), host.bytes(), cudaMemcpyDefault, stream),
+              "copying");
   cuda::check(cudaStreamSynchronize(stream), "running");
   return converted(host, DataType::Float32);
 }
@@ -67,7 +70,8 @@ TEST_CASE("every tiled candidate agrees with the libraries", "[gpu][tiles]") {
     problem.low = -INFINITY;
     problem.high = INFINITY;
     const auto library = problem.window.empty() ? cuda::blas_candidates : cuda::dnn_candidates;
-    const Tensor expected = result_of(context, problem, *library(problem, libraries, false).front(), libraries);
+    const Tensor expected =
+        result_of(context, problem, *library(problem, libraries, false).front(), libraries);
     const std::vector<cuda::TaskPointer> candidates = cuda::tiled_candidates(problem, context.kernels, true);
     if (candidates.empty()) SKIP("this device has no tiled products");
     context.kernels.load();
