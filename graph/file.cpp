@@ -53,6 +53,18 @@ class File {
 
 }  // namespace
 
+/// Modules hold their own copies of this code, and know each other's mappings by this type's name.
+struct Unmap {
+  size_t size;
+  void operator()(void* start) const { ::munmap(start, size); }
+};
+
+void release_pages(const Buffer& bytes) {
+  if (std::get_deleter<Unmap>(bytes.owner) == nullptr) return;
+  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % ::getpagesize();
+  ::madvise(bytes.data() - lead, lead + bytes.size, MADV_DONTNEED);
+}
+
 Buffer map_file(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const File file(path, O_RDONLY | O_NONBLOCK, "read", path);
@@ -64,9 +76,7 @@ Buffer map_file(const std::filesystem::path& path) {
   if (size == 0) return Buffer::on_heap(0);
   void* base = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
   file.check(base != MAP_FAILED);
-  return {.owner = std::shared_ptr<void>(base, [size](void* start) { ::munmap(start, size); }),
-          .base = base,
-          .size = size};
+  return {.owner = std::shared_ptr<void>(base, Unmap{size}), .base = base, .size = size};
 }
 
 void write_file_atomically(const std::filesystem::path& path,

@@ -10,6 +10,12 @@ namespace tickgraph {
 /// A file's bytes, mapped read-only. Throws Io, naming the file and the cause.
 Buffer map_file(const std::filesystem::path& path);
 
+/// If `bytes` lie in a mapped file, stops them counting as resident until they are read again. For bytes that
+/// have been copied or checked, and may never be needed again.
+void release_pages(const Buffer& bytes);
+/// How much a reader of a whole file takes between calls of `release_pages`.
+inline constexpr size_t kReadingStride = size_t{4} << 20;
+
 /// Writes the parts beside `path`, flushes them and renames the result over it, so that a failure or a
 /// kill leaves the old file whole. Throws Io.
 void write_file_atomically(const std::filesystem::path& path,

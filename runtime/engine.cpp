@@ -81,12 +81,17 @@ std::shared_ptr<Route> Engine::route(std::span<const std::string> names,
 std::shared_ptr<const BoundPlan> Engine::plan(Route& route, const Entry& entry, Environment& environment) {
   const std::scoped_lock lock(mutex_);
   Route::Compiled& compiled = route.compiled_[route.key_of(entry)];
+  // All cached plans come first, since trying to bind a variant allocates even if its guards then refuse.
+  for (const Route::CachedVariant& cached : compiled.variants) {
+    if (!cached.variant->segment.match(environment, symbols_)) continue;
+    if (const auto found = cached.plans.find(symbols_); found != cached.plans.end()) return found->second;
+  }
   for (Route::CachedVariant& cached : compiled.variants) {
-    if (auto plan = find_or_bind(cached, environment)) return plan;
+    if (auto plan = try_to_bind(cached, environment)) return plan;
   }
   compiled.variants.push_front({compile(route, entry, environment, compiled.history)});
   if (compiled.variants.size() > kMaxVariants) compiled.variants.pop_back();
-  auto plan = find_or_bind(compiled.variants.front(), environment);
+  auto plan = try_to_bind(compiled.variants.front(), environment);
   if (!plan) fail(ErrorCode::Internal, "a program does not accept the inputs that it was compiled for");
   return plan;
 }
@@ -118,12 +123,10 @@ std::shared_ptr<const Variant> Engine::compile(Route& route, const Entry& entry,
   return variant;
 }
 
-std::shared_ptr<const BoundPlan> Engine::find_or_bind(Route::CachedVariant& cached,
-                                                      Environment& environment) {
+std::shared_ptr<const BoundPlan> Engine::try_to_bind(Route::CachedVariant& cached, Environment& environment) {
   const Segment& segment = cached.variant->segment;
   std::vector<int64_t>& symbols = symbols_;
   if (!segment.match(environment, symbols)) return nullptr;
-  if (const auto found = cached.plans.find(symbols); found != cached.plans.end()) return found->second;
   std::optional<Sizes> sizes = segment.program->symbols->evaluate(symbols);
   if (!sizes) return nullptr;
 

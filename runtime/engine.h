@@ -106,7 +106,7 @@ class Engine {
   }
   std::shared_ptr<const Variant> compile(Route& route, const Entry& entry, Environment& environment,
                                          History& history);
-  std::shared_ptr<const BoundPlan> find_or_bind(Route::CachedVariant& cached, Environment& environment);
+  std::shared_ptr<const BoundPlan> try_to_bind(Route::CachedVariant& cached, Environment& environment);
 
   std::shared_ptr<const Graph> graph_;
   EngineOptions options_;

@@ -29,13 +29,15 @@ struct Header {
 };
 static_assert(sizeof(Header) == kBufferAlignment && std::endian::native == std::endian::little);
 
-uint64_t checksum_of(Header header, std::span<const Bytes> rest) {
+/// `feed` passes the rest of the file, in parts, to the function that it is given.
+template <class Feed>
+uint64_t checksum_of(Header header, const Feed& feed) {
   header.checksum = 0;
   XXH3_state_t state;
   XXH3_INITSTATE(&state);
   XXH3_64bits_reset(&state);
   XXH3_64bits_update(&state, &header, sizeof header);
-  for (const Bytes part : rest) XXH3_64bits_update(&state, part.data(), part.size());
+  feed([&](Bytes part) { XXH3_64bits_update(&state, part.data(), part.size()); });
   return XXH3_64bits_digest(&state);
 }
 
@@ -70,8 +72,14 @@ Sections open_container(const Buffer& file, bool verify_checksum) {
       header.weights_offset % kBufferAlignment != 0) {
     fail(ErrorCode::InvalidModel, "the .tg file's header is damaged");
   }
-  const Bytes rest = Bytes(file.data(), file.size).subspan(sizeof header);
-  if (verify_checksum && checksum_of(header, {&rest, 1}) != header.checksum) {
+  const auto rest = [&](const auto& take) {
+    for (size_t at = sizeof header; at < file.size; at += kReadingStride) {
+      const Buffer part = file.view(at, std::min(kReadingStride, file.size - at));
+      take(Bytes(part.data(), part.size));
+      release_pages(part);
+    }
+  };
+  if (verify_checksum && checksum_of(header, rest) != header.checksum) {
     fail(ErrorCode::InvalidModel, "the .tg file is damaged: its checksum does not match");
   }
   const Buffer whole = aligned(file);
@@ -96,7 +104,8 @@ void write_container(const std::filesystem::path& path, Bytes flatbuffer, std::s
   // All other offsets in a FlatBuffer are relative, so with this one the whole file is a FlatBuffer.
   std::memcpy(&header.root_offset, flatbuffer.data(), sizeof header.root_offset);
   header.root_offset += sizeof header;
-  header.checksum = checksum_of(header, std::span(parts).subspan(1));
+  header.checksum = checksum_of(
+      header, [&](const auto& take) { std::ranges::for_each(std::span(parts).subspan(1), take); });
   write_file_atomically(path, parts);
 }
 

@@ -1,4 +1,5 @@
 #include <tickgraph/base/text.h>
+#include <tickgraph/graph/file.h>
 #include <tickgraph/runtime/compile/constant_cache.h>
 
 namespace tickgraph {
@@ -38,6 +39,7 @@ std::shared_ptr<const void> ConstantCache::find_or_make(
   if (auto result = entries_[key].lock()) return result;
 
   const auto entry = std::make_shared<Entry>(make(), std::move(sources));
+  for (const Tensor& source : entry->sources) release_pages(source.buffer());
   std::shared_ptr<const void> result(entry, entry->result.get());
   entries_[key] = result;
   if (entries_.size() >= sweep_at_) {

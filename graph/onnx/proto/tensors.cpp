@@ -2,8 +2,10 @@
 #include <cstring>
 
 #include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <onnx/onnx-data.pb.h>
 
+#include <tickgraph/graph/file.h>
 #include <tickgraph/graph/onnx/payload.h>
 #include <tickgraph/graph/onnx/proto/reader.h>
 #include <tickgraph/memory/convert.h>
@@ -67,13 +69,32 @@ Sequence read_sequence(onnx::SequenceProto& proto, ExternalData& external) {
   return items;
 }
 
+/// Parsing copies every weight, so a file that stayed resident would double the peak.
+class ReleasingStream final : public google::protobuf::io::ZeroCopyInputStream {
+ public:
+  explicit ReleasingStream(const Buffer& bytes)
+      : bytes_(bytes), parts_(bytes.data(), static_cast<int>(bytes.size), kReadingStride) {}
+
+  bool Next(const void** data, int* size) override {
+    release_pages(bytes_.view(0, ByteCount()));
+    return parts_.Next(data, size);
+  }
+  void BackUp(int count) override { parts_.BackUp(count); }
+  bool Skip(int count) override { return parts_.Skip(count); }
+  int64_t ByteCount() const override { return parts_.ByteCount(); }
+
+ private:
+  const Buffer& bytes_;
+  google::protobuf::io::ArrayInputStream parts_;
+};
+
 }  // namespace
 
 void parse_message(const Buffer& bytes, google::protobuf::MessageLite& message, std::string_view what) {
   if (bytes.size > INT_MAX)
     fail(ErrorCode::InvalidModel, "it has ", bytes.size, " bytes, but ", what, " is below 2 GiB");
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                                static_cast<int>(bytes.size));
+  ReleasingStream source(bytes);
+  google::protobuf::io::CodedInputStream stream(&source);
   // Each level of nesting is a graph, a node and an attribute.
   stream.SetRecursionLimit(3 * kMaxNesting + 32);
   if (!message.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage()) {

@@ -115,7 +115,7 @@ TEST_CASE("a run past the limit names the node, the size and the holders, and th
 
   const std::vector<Value> large{Tensor::zeros(Float32, {1 << 14, 16})};
   for (const char* part :
-       {"node 'product", "bytes for arena", "limit is 1048576 bytes", "524288 for application"})
+       {"node '", "bytes for arena of node", "limit is 1048576 bytes", "524288 for application"})
     CHECK_FAILS(run(session, large), part);
   CHECK(are_close(run(session, small), expected));
 }

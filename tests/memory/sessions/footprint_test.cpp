@@ -1,3 +1,4 @@
+#include <fstream>
 #include <list>
 #include <random>
 
@@ -180,6 +181,31 @@ TEST_CASE("a 2 GB constant expression in a branch not taken costs nothing") {
       measure_heap([&] { outputs = run(session, {Tensor::scalar(7.0F), Tensor::scalar(false)}); });
   CHECK_CLOSE(outputs[0].tensor(), Tensor::scalar(7.0F));
   CHECK(use.bytes + allocator_of(session).peak_bytes() < size_t{1} << 20);
+}
+
+size_t resident_file_bytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "RssFile:";) continue;
+  size_t kibibytes = 0;
+  REQUIRE(status >> kibibytes);
+  return kibibytes << 10;
+}
+
+TEST_CASE("a file's weights do not stay resident beside their packed copies") {
+  constexpr int64_t kWidth = 1024;
+  constexpr int kLayers = 8;
+  const ScratchFolder scratch;
+  const std::vector<Value> inputs{random_tensor(Float32, {8, kWidth}, 1)};
+  Model built(dense_layers(kWidth, kLayers));
+  save_graph(built.graph(), scratch / "model.tg");
+  Session reference(built, {});
+  const Tensor expected = run(reference, inputs)[0].tensor();
+
+  const size_t before = resident_file_bytes();
+  Model loaded(load_graph(scratch / "model.tg"));
+  Session session(loaded, {});
+  CHECK_CLOSE(run(session, inputs)[0].tensor(), expected);
+  CHECK(resident_file_bytes() < before + kWidth * kWidth * sizeof(float) * kLayers / 2);
 }
 
 TEST_CASE("further sessions of a model add only their arenas") {
