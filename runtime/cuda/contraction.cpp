@@ -207,10 +207,7 @@ std::vector<BufferId> ContractionStep::buffers() const {
 
 TaskPointer ContractionStep::bind_finish(Finish& finish, Context& context, const Plan& plan) const {
   if (finish.kernel.stores.empty()) return nullptr;
-  const bool wide = gpu::needs_wide_indices(*plan.program, finish.kernel, plan.sizes);
-  std::optional<gpu::OrdinaryKernel>& code = finish.code[wide ? 1 : 0];
-  if (!code) code = gpu::generate_kernel(finish.kernel, context.target, wide);
-  return ordinary_task(context.kernels, *code, finish.kernel, plan.sizes, step_);
+  return finish.forms.bind(context, plan, finish.kernel, step_);
 }
 
 Contraction ContractionStep::bind(Context& context, const Plan& plan) {

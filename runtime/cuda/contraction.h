@@ -81,10 +81,10 @@ class ContractionStep {
   void pack_weights(Context& context, const Program& program, ConstantCache& cache,
                     std::vector<WeightRef>& constants);
 
-  /// An in-place kernel, generated for narrow and for wide indices as needed.
+  /// A kernel that works in place.
   struct Finish {
     Kernel kernel;
-    std::optional<gpu::OrdinaryKernel> code[2];
+    KernelForms forms;
   };
   TaskPointer bind_finish(Finish& finish, Context& context, const Plan& plan) const;
 

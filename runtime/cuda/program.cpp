@@ -158,11 +158,8 @@ bool CudaProgram::add_persistent(const Plan& plan, std::span<const StepId> steps
 void CudaProgram::add_step(const Plan& plan, StepId step, Tasks& tasks) {
   if (tasks.is_joined(step)) return;
   const Work& work = plan.program->steps[step].work;
-  if (const auto* kernel = std::get_if<Kernel>(&work)) {
-    const std::pair key(step, gpu::needs_wide_indices(*plan.program, *kernel, plan.sizes));
-    if (!ordinary_.contains(key)) ordinary_[key] = gpu::generate_kernel(*kernel, context_.target, key.second);
-    tasks.by_step[step] = ordinary_task(context_.kernels, ordinary_[key], *kernel, plan.sizes, step);
-  }
+  if (const auto* kernel = std::get_if<Kernel>(&work))
+    tasks.by_step[step] = ordinary_[step].bind(context_, plan, *kernel, step);
   if (const auto* host = std::get_if<HostStep>(&work))
     tasks.by_step[step] = custom_task(plan, *host, context_.device);
   tasks.has_outer_loop = tasks.has_outer_loop || std::holds_alternative<LoopStep>(work);

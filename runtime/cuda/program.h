@@ -66,8 +66,7 @@ class CudaProgram final : public DeviceProgram {
   LibraryHandles libraries_;
   std::map<StepId, ContractionStep> contractions_;
   std::vector<FusedAttention> attention_;
-  /// By step and by whether indices are wide.
-  std::map<std::pair<StepId, bool>, gpu::OrdinaryKernel> ordinary_;
+  std::map<StepId, KernelForms> ordinary_;
   /// By first and last step.
   std::map<std::pair<StepId, StepId>, std::list<gpu::PersistentKernel>> persistent_;
 };

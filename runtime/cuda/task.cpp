@@ -9,6 +9,9 @@
 namespace tickgraph::cuda {
 namespace {
 
+/// A smaller kernel gains too little from packs to be compiled in two forms as its sizes change.
+constexpr int64_t kFewestPackedPoints = 1 << 14;
+
 std::vector<uint64_t> addresses(const Launch& launch, std::span<const BufferId> buffers) {
   std::vector<uint64_t> arguments;
   arguments.reserve(buffers.size() + 8);
@@ -127,9 +130,15 @@ class NvtxRange {
 
 }  // namespace
 
-TaskPointer ordinary_task(KernelStore& store, const gpu::OrdinaryKernel& code, const Kernel& kernel,
-                          const Sizes& sizes, StepId step) {
-  return std::make_shared<OrdinaryTask>(store, code, kernel, sizes, step);
+TaskPointer KernelForms::bind(Context& context, const Plan& plan, const Kernel& kernel, StepId step) {
+  const bool wide = gpu::needs_wide_indices(*plan.program, kernel, plan.sizes);
+  const bool packed = gpu::hinted_rows(kernel) * gpu::hinted_row_length(kernel) >= kFewestPackedPoints &&
+                      gpu::can_pack(kernel, plan.sizes);
+  auto form = forms_.find({wide, packed});
+  if (form == forms_.end())
+    form = forms_.emplace(std::pair(wide, packed), gpu::generate_kernel(kernel, context.target, wide, packed))
+               .first;
+  return std::make_shared<OrdinaryTask>(context.kernels, form->second, kernel, plan.sizes, step);
 }
 
 TaskPointer persistent_task(KernelStore& store, const gpu::PersistentKernel& code) {

@@ -49,9 +49,18 @@ class Task {
 };
 using TaskPointer = std::shared_ptr<const Task>;
 
-/// These request their kernels of the store, which must load them before a launch.
-TaskPointer ordinary_task(KernelStore& store, const gpu::OrdinaryKernel& code, const Kernel& kernel,
-                          const Sizes& sizes, StepId step);
+/// The forms of one Kernel's code, each generated when sizes first call for it.
+class KernelForms {
+ public:
+  /// It requests its kernel of the store, which must load it before a launch.
+  TaskPointer bind(Context& context, const Plan& plan, const Kernel& kernel, StepId step);
+
+ private:
+  /// By whether indices are wide, and whether points are packed.
+  std::map<std::pair<bool, bool>, gpu::OrdinaryKernel> forms_;
+};
+
+/// It requests its kernel in the same way.
 TaskPointer persistent_task(KernelStore& store, const gpu::PersistentKernel& code);
 
 /// A custom op's own launcher, for a HostStep of one that has it; otherwise null.

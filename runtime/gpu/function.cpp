@@ -11,6 +11,8 @@ constexpr int kWarp = 32;
 
 std::string variable(ExprId id) { return text('v', id); }
 
+std::string pack_type(DataType type) { return text("tg_pack<", storage_type(type), '>'); }
+
 class FunctionPrinter {
  public:
   FunctionPrinter(const Kernel& kernel, const FunctionOptions& options)
@@ -81,6 +83,31 @@ class FunctionPrinter {
                 affine(at), offset == kNone ? "" : text(" + (", index_, ')', variable(offset)), ']');
   }
 
+  /// The pack that begins at an element.
+  std::string pack(BufferId buffer, DataType type, const Affine& at) {
+    return text("*(", pointer(buffer, pack_type(type)), ")&", element(buffer, type, at, kNone));
+  }
+
+  std::string load(ExprId id) {
+    const Expr& expr = kernel_.exprs[id];
+    const auto [offset, guard, unused] = expr.args;
+    if (options_.mapping.packed && is_packed(expr.at, offset)) {
+      before_pack_ += text("const auto loaded", id, " = ", pack(expr.buffer, expr.type, expr.at), ";\n");
+      return text("loaded", id, ".at[k]");
+    }
+    const std::string loaded = element(expr.buffer, expr.type, expr.at, offset);
+    return guard == kNone ? loaded : text(variable(guard), " ? ", loaded, " : 0");
+  }
+
+  /// Runs `body`, which was printed last, at each point of the pack that the coordinates begin.
+  std::string over_pack(const std::string& body) {
+    if (!options_.mapping.packed) return body;
+    const std::string last = text('x', extents_.size() - 1);
+    return text(std::exchange(before_pack_, {}), "const ", index_, " first = ", last,
+                ";\n#pragma unroll\nfor (int k = 0; k < ", kPackPoints, "; ++k) {\nconst ", index_, ' ', last,
+                " = first + k;\n", body, "}\n", std::exchange(after_pack_, {}));
+  }
+
   std::string apply(ExprId id) {
     const Expr& expr = kernel_.exprs[id];
     std::vector<std::string> operands;
@@ -104,10 +131,7 @@ class FunctionPrinter {
     switch (expr.kind) {
       case ExprKind::Constant: return constant_source(expr);
       case ExprKind::Index: return affine(expr.at);
-      case ExprKind::Load: {
-        const std::string loaded = element(expr.buffer, expr.type, expr.at, first);
-        return second == kNone ? loaded : text(variable(second), " ? ", loaded, " : 0");
-      }
+      case ExprKind::Load: return load(id);
       case ExprKind::Apply: return apply(id);
       case ExprKind::Cast: return cast_source(kernel_.exprs[first].type, expr.type, variable(first));
       case ExprKind::Check:
@@ -141,13 +165,14 @@ class FunctionPrinter {
   }
 
   /// Runs `body` at this lane's points of the row. Axes are loops of their own where that spares divisions.
-  std::string along_row(const std::string& body) const {
+  std::string along_row(const std::string& body) {
     const size_t rank = extents_.size();
+    const int at_once = options_.mapping.points_at_once();
     const auto fills_lanes = [&](size_t first) {
       int64_t points = 1;
       for (size_t axis = first; axis < rank; ++axis)
         points *= kernel_.extents[axis].is_constant() ? kernel_.extents[axis].hint() : 1;
-      return points % lanes_ == 0;
+      return points % (int64_t{lanes_} * at_once) == 0;
     };
     size_t split = rank - 1;
     while (split > kernel_.outer_rank() && !fills_lanes(split)) --split;
@@ -157,15 +182,21 @@ class FunctionPrinter {
       source +=
           text("for (", index_, " x", axis, " = 0; x", axis, " < ", extents_[axis], "; ++x", axis, ")\n");
     const std::string length = product(split, rank);
-    return text(
-        source, "{\n#pragma unroll 8\nfor (", index_, " j0 = 0; j0 < ", length, "; j0 += ", lanes_, ") {\n",
-        index_, " j = j0 + lane;\n", fills_lanes(split) ? "" : text("if (j < ", length, ") "), "{\n",
-        coordinates_source("j", std::span(extents_).subspan(split), split, index_), body, "}\n}\n}\n");
+    return text(source, "{\n#pragma unroll 8\nfor (", index_, " j0 = 0; j0 < ", length,
+                "; j0 += ", lanes_ * at_once, ") {\n", index_, " j = j0 + lane * ", at_once, ";\n",
+                fills_lanes(split) ? "" : text("if (j < ", length, ") "), "{\n",
+                coordinates_source("j", std::span(extents_).subspan(split), split, index_), over_pack(body),
+                "}\n}\n}\n");
   }
 
   std::string combine(ExprId id, const std::string& other) const {
     const Expr& expr = kernel_.exprs[id];
     const std::string operands[] = {variable(id), "other"};
+    const bool compares = expr.function == ScalarOp::Max || expr.function == ScalarOp::Min;
+    if (compares && expr.type == DataType::Float32 && options_.dialect == Dialect::Cuda) {
+      return text(variable(id), expr.function == ScalarOp::Max ? " = tg_larger(" : " = tg_smaller(",
+                  variable(id), ", ", other, ");\n");
+    }
     return text("{ ", value_type(expr.type), " other = ", other, "; ", variable(id), " = ",
                 apply_source(expr.function, expr.type, operands), "; }\n");
   }
@@ -215,8 +246,13 @@ class FunctionPrinter {
     const std::string stored = variable(store.value);
     if (options_.mail_words.empty() || options_.mail_words[index] == kNone) {
       const bool once = options_.replicated && space(store.buffer) != Space::Shared;
-      return text(once ? "if (TG_GROUP == 0) " : "", element(store.buffer, type, store.at, store.offset),
-                  " = ", stored, ";\n");
+      const char* who = once ? "if (TG_GROUP == 0) " : "";
+      if (!options_.mapping.packed || !is_packed(store.at, store.offset))
+        return text(who, element(store.buffer, type, store.at, store.offset), " = ", stored, ";\n");
+      const std::string packed = text("stored", index);
+      before_pack_ += text(pack_type(type), ' ', packed, ";\n");
+      after_pack_ += text(who, pack(store.buffer, type, store.at), " = ", packed, ";\n");
+      return text(packed, ".at[k] = ", stored, ";\n");
     }
     std::string point = "row";
     if (kernel_.moves_in_row(store.at)) {
@@ -256,8 +292,7 @@ class FunctionPrinter {
 
   /// All the work of the row numbered `row`.
   std::string row() {
-    std::string source =
-        coordinates_source("row", std::span(extents_).first(kernel_.outer_rank()), 0, index_);
+    std::string source;
     const int last_pass = passes_.empty() ? 0 : std::ranges::max(passes_);
     for (int pass = 0; pass <= last_pass; ++pass) {
       source += reductions(pass);
@@ -266,21 +301,24 @@ class FunctionPrinter {
           source += define(id);
       }
     }
-    return source + stores();
+    source += stores();
+    return coordinates_source("row", std::span(extents_).first(kernel_.outer_rank()), 0, index_) +
+           (kernel_.inner_rank == 0 ? over_pack(source) : source);
   }
 
   std::string row_loop(const std::string& row) const {
     const Mapping& mapping = options_.mapping;
-    const int64_t step = mapping.rows_per_group();
+    const int64_t step = mapping.rows_per_group(kernel_);
+    const int at_once = kernel_.inner_rank == 0 ? mapping.points_at_once() : 1;
     const bool ranged = options_.takes_row_range;
     std::string source =
         text("const ", index_, " rows = ", ranged ? "end_row" : product(0, kernel_.outer_rank()),
              ";\nconst int lane = TG_THREAD % ", lanes_, ";\n#pragma unroll 1\nfor (", index_,
              " base = ", ranged ? "first_row" : text('(', index_, ")c->group * ", step),
              "; base < rows; base += ", ranged ? "" : text('(', index_, ")c->groups * "), step, ") {\n",
-             index_, " row = base + TG_THREAD / ", lanes_, ";\n");
+             index_, " row = base + TG_THREAD / ", lanes_, " * ", at_once, ";\n");
     if (mapping.batch > 1) {
-      const std::string next = text("row += ", mapping.threads, ") {\n", row, "}\n");
+      const std::string next = text("row += ", mapping.threads * at_once, ") {\n", row, "}\n");
       return text(source, "if (base + ", step, " <= rows) {\n#pragma unroll\nfor (int i = 0; i < ",
                   mapping.batch, "; ++i, ", next, "} else {\n#pragma unroll 1\nfor (; row < rows; ", next,
                   "}\n}\n");
@@ -300,6 +338,9 @@ class FunctionPrinter {
   /// For each expression, how many walks along the row must end before it is known.
   std::vector<int> passes_;
   std::vector<std::string> extents_;
+  /// What the statements printed since the last `over_pack` need before and after its loop.
+  std::string before_pack_;
+  std::string after_pack_;
   Function result_;
 };
 

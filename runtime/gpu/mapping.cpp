@@ -48,6 +48,28 @@ int choose_lanes(const Kernel& kernel, int threads, int64_t total_threads) {
   return static_cast<int>(std::bit_floor(std::clamp<uint64_t>(lanes, 1, threads)));
 }
 
+bool is_packed(const Affine& at, ExprId offset) {
+  return offset == kNone && !at.strides.empty() && at.strides.back().same(1);
+}
+
+bool can_pack(const Kernel& kernel, const Sizes& sizes) {
+  const auto whole = [&](const Dim& dim) { return sizes(dim) % kPackPoints == 0; };
+  if (kernel.extents.empty() || !whole(kernel.extents.back())) return false;
+  // Any other access along the last axis would be spread over four times as many lines of memory.
+  const auto suits = [&](const Affine& at, ExprId offset, ExprId guard) {
+    if (at.strides.empty() || at.strides.back().same(0)) return true;
+    return is_packed(at, offset) && guard == kNone && whole(at.offset) &&
+           std::all_of(at.strides.begin(), at.strides.end() - 1, whole);
+  };
+  return std::ranges::all_of(kernel.exprs,
+                             [&](const Expr& expr) {
+                               return expr.kind != ExprKind::Load ||
+                                      suits(expr.at, expr.args[0], expr.args[1]);
+                             }) &&
+         std::ranges::all_of(kernel.stores,
+                             [&](const Store& store) { return suits(store.at, store.offset, kNone); });
+}
+
 bool needs_wide_indices(const Program& program, const Kernel& kernel, const Sizes& sizes) {
   const auto size = [&](const Dim& dim) { return std::abs(static_cast<double>(sizes(dim))); };
   const auto reaches_far = [&](const Affine& at, BufferId buffer) {

@@ -27,8 +27,10 @@ struct OrdinaryKernel {
   std::string description() const;
 };
 
-/// `wide` must be set to run at sizes that `needs_wide_indices`.
-OrdinaryKernel generate_kernel(const Kernel& kernel, const Target& target, bool wide = false);
+/// `wide` must be set to run at sizes that `needs_wide_indices`. On CUDA, `packed` may be set for sizes
+/// that `can_pack`.
+OrdinaryKernel generate_kernel(const Kernel& kernel, const Target& target, bool wide = false,
+                               bool packed = false);
 
 /// The parameters through which an entry point receives the buffer `name`, and the address that they make.
 std::string buffer_parameter(Dialect dialect, const std::string& name);

@@ -94,11 +94,12 @@ class PersistentPrinter {
   bool on_chip(BufferId buffer) const { return layout_.shared.contains(buffer); }
 
   std::string opening() const {
-    std::string source = cuda() ? "extern __shared__ ulong words[];\n"
+    std::string source = cuda() ? "extern __shared__ uint4 words[];\n"
                                 : text("__local ulong words[", layout_.shared_bytes / 8 + 1, "];\n");
     source += text("TG_LOCAL char* const chip = (TG_LOCAL char*)words;\n",
                    context_source(dialect_, layout_.threads),
                    "const bool leader = TG_THREAD == 0 && TG_GROUP == 0;\nuint ticks = 0;\n");
+    source += text("TG_ASSUME(TG_GROUP >= 0 && TG_GROUP < ", layout_.groups, ");\n");
     if (layout_.clustered) {
       source += text("const int box_words = ", box_words_, ";\nuint* const boxes = (uint*)(chip + ",
                      boxes_offset(), ");\nconst uint barriers = tg_on_chip(boxes) - ", kBarriersBytes,

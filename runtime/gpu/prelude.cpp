@@ -1,5 +1,6 @@
 #include <tickgraph/base/text.h>
 #include <tickgraph/runtime/gpu/dialect.h>
+#include <tickgraph/runtime/gpu/mapping.h>
 #include <tickgraph/runtime/gpu/status.h>
 
 namespace tickgraph::gpu {
@@ -28,6 +29,7 @@ typedef unsigned long ulong;
 #define TG_FLOAT(bits) __uint_as_float(bits)
 #define TG_BITS(value) __float_as_uint(value)
 #define TG_GIVE_UP() __trap()
+#define TG_ASSUME(fact) __builtin_assume(fact)
 #define TG_ANY(flag, scratch) __syncthreads_or(flag)
 TG_FUNCTION float tg_from_float16(ushort bits) {
   float value;
@@ -39,6 +41,26 @@ TG_FUNCTION ushort tg_to_float16(float value) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 }
+template <class Element>
+struct alignas(sizeof(Element) < 4 ? TG_PACK_POINTS * sizeof(Element) : 16) tg_pack {
+  Element at[TG_PACK_POINTS];
+};
+
+// Both give NaN if either operand is one.
+#if __CUDA_ARCH__ >= 800
+TG_FUNCTION float tg_larger(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+TG_FUNCTION float tg_smaller(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#else
+TG_FUNCTION float tg_larger(float a, float b) { return a > b || a != a ? a : b; }
+TG_FUNCTION float tg_smaller(float a, float b) { return a < b || a != a ? a : b; }
+#endif
+
 TG_FUNCTION uint tg_on_chip(const void* address) { return (uint)__cvta_generic_to_shared(address); }
 #if __CUDA_ARCH__ >= 900
 // A kernel may be launched before those that it follows have ended. It touches nothing but constants until
@@ -149,6 +171,7 @@ typedef char tg_int8;
 #define TG_FLOAT(bits) as_float((uint)(bits))
 #define TG_BITS(value) as_uint(value)
 #define TG_GIVE_UP() break
+#define TG_ASSUME(fact)
 #define TG_ANY(flag, scratch) tg_any(flag, (__local int*)(scratch))
 TG_FUNCTION int tg_any(int flag, __local int* shared) {
   if (TG_THREAD == 0) *shared = 0;
@@ -219,7 +242,8 @@ std::string prelude(Dialect dialect) {
                                                        {"EVENT_COUNT", kEventCount},
                                                        {"EVENT_BUDGET", kEventBudget},
                                                        {"FIRST_EVENT", kFirstEvent},
-                                                       {"STEP_WORDS", kStepWords}};
+                                                       {"STEP_WORDS", kStepWords},
+                                                       {"PACK_POINTS", kPackPoints}};
   std::string source;
   for (const auto& [name, word] : words) source += text("#define TG_", name, ' ', word, '\n');
   std::string helpers(scalar_helper_source());

@@ -9,6 +9,9 @@ namespace tickgraph::gpu {
 namespace {
 
 constexpr int kThreads = 512;
+constexpr int64_t kShortestPackedRow = 64;
+/// Lanes whose packs of floats fill a line of the cache.
+constexpr int kLanesPerLine = 8;
 constexpr size_t kSharedAlignment = 16;
 constexpr size_t kLargestSharedBuffer = 32 << 10;
 
@@ -135,29 +138,37 @@ class LayoutPlanner {
     return bytes;
   }
 
+  /// Only rows are packed: a step without them waits on latency, which more threads hide better.
+  bool packs(const Kernel& kernel) const {
+    return target_.dialect == Dialect::Cuda && hinted_row_length(kernel) >= kShortestPackedRow &&
+           can_pack(kernel, Sizes());
+  }
+
   Choice best_choice(const Kernel& kernel, int groups) const {
     const Effort effort(kernel);
     const auto rows = static_cast<double>(hinted_rows(kernel));
     const auto length = static_cast<double>(hinted_row_length(kernel));
     const bool cached = looped_weight_bytes_ > 0 && looped_weight_bytes_ <= groups * kCachedWeightBytes;
     const double row_weight_ns = cached ? 0 : weight_bytes(kernel) / rows / kWeightBytesPerNs;
+    const double at_once = packs(kernel) ? kPackPoints : 1;
     Choice best;
     int lanes = choose_lanes(kernel, layout_.threads, 1);
+    if (packs(kernel)) lanes = std::min(lanes, kLanesPerLine);
     do {
       const double rows_at_once = std::min(rows, static_cast<double>(layout_.threads) / lanes);
-      const double points = std::ceil(length / lanes);
+      const double points = std::ceil(length / at_once / lanes) * at_once;
       const double busy_ns =
           rows_at_once *
           (row_weight_ns + lanes * (points * effort.point_ns() + effort.row_operations / kOperationsPerNs));
       const double chain_ns =
           (points * effort.point_operations + effort.row_operations) * kDependentOperationNs +
-          (row_weight_ns > 0 ? std::ceil(points / kLoadsInFlight) * kWeightLatencyNs : 0);
+          (row_weight_ns > 0 ? std::ceil(points / at_once / kLoadsInFlight) * kWeightLatencyNs : 0);
       const double reduce_ns = std::log2(lanes) * kShuffleNs + (lanes > 32 ? kGroupBarriersNs : 0);
       const double ns = kStepNs + std::ceil(rows / rows_at_once / groups) *
                                       (std::max(busy_ns, chain_ns) + effort.reductions * reduce_ns);
       if (ns < best.ns) best = {lanes, ns};
       lanes *= 2;
-    } while (lanes <= layout_.threads && lanes <= length);
+    } while (lanes <= layout_.threads && lanes * at_once <= length);
     return best;
   }
 
@@ -178,7 +189,9 @@ class LayoutPlanner {
 
   void assign(StepLayout& step, int groups) const {
     step.dealt_out = groups > 1;
-    step.mapping = {.threads = layout_.threads, .lanes = best_choice(step.kernel, groups).lanes};
+    step.mapping = {.threads = layout_.threads,
+                    .lanes = best_choice(step.kernel, groups).lanes,
+                    .packed = packs(step.kernel)};
   }
 
   /// Decides which steps are dealt out, and gives the total time.

@@ -7,7 +7,7 @@ TG_FUNCTION long tg_scalar(const char* address, int bytes) {
 }
 
 // Copies and clears 16-byte words. With `done` it is one group, and then tells the host that the run is over.
-TG_KERNEL(512) void tg_transfer(const uint4* __restrict__ from, uint4* __restrict__ to, int count,
+TG_KERNEL(512) void tg_transfer(const uint4* from, uint4* to, int count,
                                 uint4* cleared, int cleared_count, volatile int* done) {
   tg_await();
   const int first = TG_GROUP * blockDim.x + TG_THREAD, stride = TG_GROUPS * blockDim.x;

@@ -66,7 +66,8 @@ class Compiler {
     for (const Step& step : plan.program->steps) {
       const auto* kernel = std::get_if<Kernel>(&step.work);
       if (kernel == nullptr) continue;
-      const gpu::OrdinaryKernel code = gpu::generate_kernel(*kernel, cuda::target_of(store.device()));
+      const gpu::OrdinaryKernel code = gpu::generate_kernel(*kernel, cuda::target_of(store.device()), false,
+                                                            gpu::can_pack(*kernel, plan.sizes));
       store.request(code.name, code.source);
     }
   }
