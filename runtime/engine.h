@@ -102,7 +102,8 @@ class Engine {
 
  private:
   CompileContext context(const Route& route) {
-    return {route.schedule(), *backend_, constants_, options_.optimize};
+    return {route.schedule(), *backend_, constants_, options_.optimize,
+            options_.backend.device.kind != DeviceKind::Cpu};
   }
   std::shared_ptr<const Variant> compile(Route& route, const Entry& entry, Environment& environment,
                                          History& history);

@@ -98,15 +98,6 @@ void gather(const Tensor& x, const Picks& picks, const Tensor& out) {
   }
 }
 
-ScalarOp combiner(ScatterMode mode, DataType type) {
-  switch (mode) {
-    case ScatterMode::Add: return type == DataType::Bool ? ScalarOp::Or : ScalarOp::Add;
-    case ScatterMode::Mul: return type == DataType::Bool ? ScalarOp::And : ScalarOp::Mul;
-    case ScatterMode::Max: return ScalarOp::Max;
-    default: return ScalarOp::Min;
-  }
-}
-
 void check_updates(const Operand& x, const Operand& updates, const Dims& shape, ScatterMode mode) {
   expect_type(updates, x.type, "the updates");
   expect_shape(updates, shape, "the updates");
@@ -137,6 +128,15 @@ void scatter(Evaluation& call, const Picks& picks, ScatterMode mode) {
 }
 
 }  // namespace
+
+ScalarOp combiner(ScatterMode mode, DataType type) {
+  switch (mode) {
+    case ScatterMode::Add: return type == DataType::Bool ? ScalarOp::Or : ScalarOp::Add;
+    case ScatterMode::Mul: return type == DataType::Bool ? ScalarOp::And : ScalarOp::Mul;
+    case ScatterMode::Max: return ScalarOp::Max;
+    default: return ScalarOp::Min;
+  }
+}
 
 void Gather::fields(FieldVisitor& visit) { visit("axis", axis); }
 

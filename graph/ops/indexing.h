@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tickgraph/graph/op.h>
+#include <tickgraph/graph/ops/scalar.h>
 
 namespace tickgraph::op {
 
@@ -39,6 +40,8 @@ struct GatherND {
 
 /// How an update combines with what is there. Updates apply in order, so with Replace the last one wins.
 enum class ScatterMode { Replace, Add, Mul, Max, Min };
+/// The function of any mode but Replace.
+ScalarOp combiner(ScatterMode mode, DataType type);
 
 /// (x, indices, updates) As in ONNX.
 struct ScatterElements {

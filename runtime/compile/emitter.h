@@ -13,6 +13,13 @@ struct DraftBlock {
   std::vector<RegionId> regions;
 };
 
+/// A buffer that holds another view between zeros.
+struct ZeroPadding {
+  View padded;
+  View source;
+  Dims before;
+};
+
 /// Builds a Program: its buffers, and its steps in the current block on behalf of the current node.
 ///
 /// Passes rely on this: within one block no element is written twice, unless its buffer is `rewritten`.
@@ -64,6 +71,15 @@ class Emitter {
     node_ = outer.node;
   }
 
+  /// Emits a loop of `count` trips. `body` emits one, given the view of its number.
+  template <class Body>
+  void repeat(const Dim& count, const Body& body) {
+    const LoopStep loop{
+        .limit = integers({count}, {}), .trip = temporary(DataType::Int64, {}), .body = add_block()};
+    within(loop.body, [&] { body(loop.trip); });
+    emit(loop);
+  }
+
   /// A state to return to. Buffers and blocks made since then are left out of the finished program.
   struct Mark {
     BlockId block;
@@ -79,6 +95,13 @@ class Emitter {
   void mark_rewritten(BufferId buffer) { rewritten_[buffer] = true; }
   bool is_rewritten(BufferId buffer) const { return rewritten_[buffer]; }
 
+  void note(const ZeroPadding& padding) { paddings_[padding.padded.buffer] = padding; }
+  /// Null unless it was noted.
+  const ZeroPadding* padding_of(BufferId buffer) const {
+    const auto found = paddings_.find(buffer);
+    return found == paddings_.end() ? nullptr : &found->second;
+  }
+
   /// Numbers the steps and blocks that can be reached, and lets go of constants that nothing reads.
   Program finish() &&;
 
@@ -91,6 +114,7 @@ class Emitter {
   std::vector<DraftBlock> blocks_{1};
   std::vector<bool> rewritten_;
   std::map<std::tuple<const std::byte*, DataType, int64_t>, BufferId> constant_buffers_;
+  std::map<BufferId, ZeroPadding> paddings_;
   BlockId current_block_ = kMainBlock;
   NodeId node_ = kNone;
   size_t refusals_ = 0;

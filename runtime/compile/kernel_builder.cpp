@@ -98,10 +98,6 @@ ExprId KernelBuilder::cast(ExprId value, DataType type) {
   return add({.kind = ExprKind::Cast, .type = type, .args = {value, kNone, kNone}});
 }
 
-ExprId KernelBuilder::position(const View& indices, const Dim& axis_size) {
-  return check(cast(load(indices), DataType::Int64), axis_size);
-}
-
 ExprId KernelBuilder::check(ExprId index, const Dim& axis_size) {
   return add({.kind = ExprKind::Check,
               .type = DataType::Int64,
@@ -113,6 +109,10 @@ ExprId KernelBuilder::check_forwards(ExprId index, const Dim& axis_size) {
   // It is moved out of the range in which a Check would wrap it.
   const ExprId too_low = apply(ScalarOp::Sub, index, size(axis_size));
   return check(apply(ScalarOp::Select, apply(ScalarOp::Less, index, size(0)), too_low, index), axis_size);
+}
+
+ExprId KernelBuilder::steps_along(const View& count, const Dim& stride) {
+  return count ? apply(ScalarOp::Mul, load(count), size(stride)) : kNone;
 }
 
 ExprId KernelBuilder::reduce(ScalarOp function, ExprId value) {

@@ -29,8 +29,8 @@ class KernelBuilder {
   ExprId check(ExprId index, const Dim& axis_size);
   /// Like `check`, but a negative index fails too.
   ExprId check_forwards(ExprId index, const Dim& axis_size);
-  /// The element of `indices` as a checked position on an axis of that size.
-  ExprId position(const View& indices, const Dim& axis_size);
+  /// The Int64 scalar `count` times a stride, as an offset; kNone if there is no such view.
+  ExprId steps_along(const View& count, const Dim& stride);
   ExprId reduce(ScalarOp function, ExprId value);
 
   const Expr& operator[](ExprId id) const { return kernel_.exprs[id]; }

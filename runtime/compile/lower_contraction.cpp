@@ -86,17 +86,47 @@ View channels_last_result(const Lowering& node) {
   return node.emit.temporary(arithmetic_type(node.type()), shape);
 }
 
+/// If `x` is some tensor with zeros around its spatial axes, that tensor, and `axes` then do the padding.
+View without_padding(const Emitter& emit, const View& x, std::vector<op::WindowAxis>& axes) {
+  const ZeroPadding* padding = emit.padding_of(x.buffer);
+  if (padding == nullptr || !x.offset.same(0) || !product(x.shape).same(product(padding->padded.shape)))
+    return x;
+  const View& padded = padding->padded;
+  View inside{padding->source.buffer, padding->source.offset, x.shape, x.strides};
+  std::vector<op::WindowAxis> widened_axes = axes;
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.shape[axis].same(1)) continue;
+    size_t own = 0;
+    while (own < padded.rank() &&
+           !(padded.shape[own].same(x.shape[axis]) && padded.strides[own].same(x.strides[axis])))
+      ++own;
+    if (own == padded.rank()) return x;
+    inside.shape[axis] = padding->source.shape[own];
+    inside.strides[axis] = padding->source.strides[own];
+    if (inside.shape[axis].same(x.shape[axis])) continue;
+    if (axis < 2) return x;
+    op::WindowAxis& window = widened_axes[axis - 2];
+    window.pad_before += padding->before[own];
+    window.pad_after += x.shape[axis] - inside.shape[axis] - padding->before[own];
+  }
+  axes = std::move(widened_axes);
+  return inside;
+}
+
 template <class Convolution>
 Views lower_conv(const Lowering& node) {
   if (!node.is_arithmetic() || node.type() == DataType::Bool) return {};
   const auto& conv = node.attributes<Convolution>();
   const View result = channels_last_result(node);
-  ConvStep step{.x = channels_last(node.emit, widened(node, 0)),
+  constexpr bool kTransposed = std::is_same_v<Convolution, op::ConvTranspose>;
+  std::vector<op::WindowAxis> axes = conv.axes(node.operands);
+  const View x = kTransposed ? widened(node, 0) : without_padding(node.emit, widened(node, 0), axes);
+  ConvStep step{.x = channels_last(node.emit, x),
                 .weights = widened(node, 1),
                 .out = result,
-                .axes = conv.axes(node.operands),
+                .axes = std::move(axes),
                 .groups = conv.groups,
-                .transposed = std::is_same_v<Convolution, op::ConvTranspose>};
+                .transposed = kTransposed};
   if (node.input(2)) step.epilogue.bias = node.emit.dense(widened(node, 2));
   emit_conv(node.emit, std::move(step));
   return finish(node, moved_axis(result, result.rank() - 1, 1));

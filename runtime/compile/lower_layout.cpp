@@ -103,6 +103,9 @@ Views lower_pad(const Lowering& node) {
       inside = sliced(inside, axis, before[axis], x.shape[axis]);
     }
     node.emit.copy(x, inside);
+    if (node.optimize && is_float(node.type()) && node.emit.is_constant(fill) &&
+        read_real(node.emit.constant_value(fill), 0) == 0)
+      node.emit.note({result, x, before});
     return {result};
   }
   for (size_t axis = 0; axis < x.rank(); ++axis) {

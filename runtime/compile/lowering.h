@@ -15,6 +15,9 @@ struct Lowering {
   /// None for inputs that are left out or only shape the result.
   std::span<const View> inputs;
   const TensorTypes& outputs;
+  bool optimize = true;
+  /// Running on the host would cost transfers and a wait, so even a wasteful kernel is better.
+  bool host_is_far = false;
 
   template <class T>
   const T& attributes() const {
@@ -33,6 +36,8 @@ using LoweringRules = std::span<const std::pair<std::string_view, LoweringRule>>
 
 LoweringRules layout_rules();
 LoweringRules indexing_rules();
+LoweringRules scatter_rules();
+LoweringRules ordering_rules();
 LoweringRules arithmetic_rules();
 LoweringRules contraction_rules();
 LoweringRules recurrent_rules();

@@ -14,6 +14,8 @@ void hoist_invariants(Emitter& emit);
 void fold_epilogues(Emitter& emit);
 /// Merges kernels with those that produce what they read.
 void fuse_kernels(Emitter& emit);
+/// Lets a scatter change a loop's carried value where it lies, so that a trip costs only what it writes.
+void update_in_place(Emitter& emit);
 /// Lets a step write straight to where its result would be copied.
 void forward_copies(Emitter& emit);
 /// Lets a kernel overwrite an operand that nothing reads afterwards.

@@ -102,6 +102,8 @@ struct CompileContext {
   const Backend& backend;
   ConstantCache& constants;
   bool optimize = true;
+  /// The device has memory of its own.
+  bool host_is_far = false;
 };
 
 /// Compiles for the values now in the environment, and for all others that pass the same tests.

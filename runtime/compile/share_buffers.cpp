@@ -82,6 +82,42 @@ BufferId copied_buffer(const Emitter& emit, const Step& step) {
 
 }  // namespace
 
+void update_in_place(Emitter& emit) {
+  const UseCounts counts(emit);
+  const std::vector<ProgramBuffer>& buffers = emit.program().buffers;
+  Homes homes;
+  for (const BlockId block : blocks_inside_out(emit)) {
+    BlockUses uses(emit, block, counts);
+    std::vector<Step>& steps = emit.block(block).steps;
+    const auto copied_to = [&](size_t at) { return std::get<Kernel>(steps[at].work).stores.front().buffer; };
+    const auto copied_from = [&](size_t at) {
+      const BufferId from = copied_buffer(emit, steps[at]);
+      return from != kNone && buffers[from].length.same(buffers[copied_to(at)].length) ? from : kNone;
+    };
+    std::vector<bool> dropped(steps.size());
+    for (size_t at = 0; at < steps.size(); ++at) {
+      const BufferId from = copied_from(at);
+      if (from == kNone || !emit.is_rewritten(copied_to(at)) || !uses.is_local(copied_to(at)) ||
+          uses[from].reads.back() != at)
+        continue;
+      // Only a carried value is assigned, whole, after it has been read.
+      const BufferId carried = homes.contains(from) ? homes[from].first : from;
+      if (uses[carried].writes.size() != 1) continue;
+      const size_t assignment = uses[carried].writes.front();
+      const BufferId to = copied_to(at);
+      const bool returns = copied_from(assignment) == to;
+      const bool ends_before = uses[to].reads.empty() || uses[to].reads.back() < assignment;
+      if (uses[to].writes.back() >= assignment || !(returns || ends_before)) continue;
+      homes[to] = {carried, 0};
+      emit.mark_rewritten(carried);
+      dropped[at] = true;
+      if (returns) dropped[assignment] = true;
+    }
+    drop_steps(steps, dropped);
+  }
+  rehouse(emit, homes);
+}
+
 void forward_copies(Emitter& emit) {
   const UseCounts counts(emit);
   Homes homes;

@@ -157,7 +157,8 @@ std::vector<Traced> Specializer::lower(TracedNode& node) {
       reads_nothing = reads_nothing || is_empty(inputs[i].shape);
     }
     if (!reads_nothing || node.op.is<op::Concat>())
-      outputs = rule({emit_, node.op, node.operands, inputs, node.outputs});
+      outputs = rule(
+          {emit_, node.op, node.operands, inputs, node.outputs, context_.optimize, context_.host_is_far});
   }
   if (outputs.empty() || emit_.refused_since(start)) {
     emit_.roll_back(start);

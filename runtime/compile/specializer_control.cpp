@@ -204,8 +204,7 @@ void Specializer::emit_loop(LoopParts& loop, const Traced* limit, const Traced* 
       loop.buffers[i] = emit_.temporary(loop.results[i].type, with_axis(row, 0, stack_length).shape);
       if (is_empty(loop.buffers[i].shape)) continue;
       KernelBuilder kernel(emit_, row.shape);
-      const ExprId offset = kernel.apply(ScalarOp::Mul, kernel.load(loop.step.trip),
-                                         kernel.size(loop.buffers[i].strides.front()));
+      const ExprId offset = kernel.steps_along(loop.step.trip, loop.buffers[i].strides.front());
       kernel.store(selected(loop.buffers[i], 0, 0), kernel.load_bits(row), offset);
       emit_.emit(std::move(kernel).finish());
     }

@@ -1,3 +1,4 @@
+#include <tickgraph/graph/ops/indexing.h>
 #include <tickgraph/graph/ops/layout.h>
 #include <tickgraph/graph/ops/matmul.h>
 #include <tickgraph/graph/ops/reduction.h>
@@ -87,6 +88,29 @@ TEST_CASE("no copy stands between two convolutions") {
   };
   // The input changes its layout once, and the last tanh changes it back.
   CHECK(std::ranges::count_if(optimised_steps(std::move(sketch).finish_with({y})), only_copies) == 1);
+}
+
+TEST_CASE("a convolution does the zero padding before it itself") {
+  Sketch sketch;
+  const ValueId x = sketch.node("pad", op::Pad{},
+                                {floats(sketch, {1, 9, 9, 16}), sketch.integers({0, 0, 1, 0, 0, 1, 2, 0})});
+  const ValueId y =
+      sketch.node("conv", op::Conv{},
+                  {sketch.node("in", op::Transpose{{0, 3, 1, 2}}, {x}), weights(sketch, {16, 16, 3, 3})});
+  const ValueId out = sketch.node("out", op::Transpose{{0, 2, 3, 1}}, {y});
+  CHECK(optimised_steps(std::move(sketch).finish_with({out})).size() == 1);
+}
+
+TEST_CASE("a loop that assigns one row a trip never copies the rest") {
+  Sketch sketch;
+  const ValueId row = floats(sketch, {1, 8});
+  const Values y =
+      sketch.loop("loop", {sketch.integer(5), kNone, floats(sketch, {6, 8})}, [&](const Values& in) {
+        const ValueId place = sketch.node("place", op::Reshape{}, {in[0], sketch.integers({1, 1})});
+        return Values{kNone, sketch.node("assign", op::ScatterND{}, {in[1], place, row})};
+      });
+  const std::vector<Step> steps = optimised_steps(std::move(sketch).finish_with(y));
+  CHECK(std::ranges::count_if(steps, [](const Step& step) { return step.block != kMainBlock; }) == 1);
 }
 
 TEST_CASE("what a loop does the same on every trip is done once before it") {

@@ -78,9 +78,9 @@ OriginId Sketch::begin(const std::string& name, std::string_view op) {
   return begin_origin(name, std::string(op), text(graph().origins.size()), parent_);
 }
 
-ValueId Sketch::node(const std::string& name, Op op, Values inputs) {
+ValueId Sketch::node(const std::string& name, Op op, Values inputs, size_t output) {
   begin(name, op.name());
-  const ValueId result = add(std::move(op), std::move(inputs));
+  const ValueId result = add(std::move(op), std::move(inputs), output + 1).back();
   info(result).name = name;
   set_origin(kNone);
   return result;

@@ -28,7 +28,8 @@ class Sketch : public GraphBuilder {
  public:
   using Body = std::function<Values(const Values&)>;
 
-  ValueId node(const std::string& name, Op op, Values inputs);
+  /// Gives the output of that number, which is the node's last.
+  ValueId node(const std::string& name, Op op, Values inputs, size_t output = 0);
   ValueId math(const std::string& name, ScalarOp function, Values inputs);
   ValueId number(float value) { return constant(Tensor::scalar(value)); }
   /// The size of the first axis, as a vector of one.

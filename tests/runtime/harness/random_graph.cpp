@@ -2,10 +2,12 @@
 #include <random>
 
 #include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/cumulative.h>
 #include <tickgraph/graph/ops/elementwise.h>
 #include <tickgraph/graph/ops/indexing.h>
 #include <tickgraph/graph/ops/layout.h>
 #include <tickgraph/graph/ops/matmul.h>
+#include <tickgraph/graph/ops/ordering.h>
 #include <tickgraph/graph/ops/recurrent.h>
 #include <tickgraph/graph/ops/reduction.h>
 #include <tickgraph/graph/ops/sequence.h>
@@ -83,20 +85,22 @@ class Generator {
   Item weights(const Shape& shape) { return constant(random_tensor(DataType::Float32, shape, random_())); }
 
   /// Throws if the op fails on a sample.
-  Item add(const Op& op, const Items& inputs) {
+  Item add(const Op& op, const Items& inputs, size_t output = 0) {
     Item result;
     for (size_t set = 0; set < kSets; ++set) {
       std::vector<Value> values;
       for (const Item& input : inputs) values.push_back(input.samples.at(set));
-      Evaluation call{values, {&result.samples.at(set), 1}};
+      std::vector<Value> outputs(output + 1);
+      Evaluation call{values, outputs};
       op.run(call);
+      result.samples.at(set) = outputs.back();
       if (call.outputs[0].is_tensor() &&
           (call.output().elements() > kMaxSampleElements || call.output().rank() > 5))
         fail(ErrorCode::Unsupported, "too large");
     }
     Sketch::Values ids;
     for (const Item& input : inputs) ids.push_back(input.id);
-    result.id = sketch_.node(next_name(), op, ids);
+    result.id = sketch_.node(next_name(), op, ids, output);
     return result;
   }
   Item math(ScalarOp function, const Items& inputs) { return add(op::Elementwise{function}, inputs); }
@@ -104,6 +108,8 @@ class Generator {
   Item is_large(const Item& item) {
     return math(ScalarOp::Less, {constant(Tensor::scalar(kThreshold)), item});
   }
+
+  Item zero_or_one(const Item& item) { return add(op::Cast{DataType::Int64}, {is_large(item)}); }
 
   void grow(int64_t count) {
     for (int64_t attempt = 0, added = 0; added < count && attempt < 10 * count; ++attempt) {
@@ -171,11 +177,9 @@ class Generator {
         return add(op::Pad{static_cast<op::PadMode>(between(0, 4))},
                    {x, integers({between(0, 2), between(0, 2)}), weights({}), integers({axis})});
       case 9:
-        return add(op::Gather{axis}, {x, chance(2) ? integers({between(-2, 1), 0, between(0, 1)})
-                                                   : add(op::Cast{DataType::Int64}, {is_large(pick())})});
-      case 10:
-        return add(op::ScatterND{}, {x, constant(Tensor::of<int64_t>({1, 1}, {between(-1, 1)})),
-                                     math(ScalarOp::Neg, {add(op::Gather{}, {x, integers({0})})})});
+        return add(op::Gather{axis},
+                   {x, chance(2) ? integers({between(-2, 1), 0, between(0, 1)}) : zero_or_one(pick())});
+      case 10: return add_scatter(x);
       case 11:
         ++guesses_;
         return add(op::SequenceConcat{between(-2, 2), chance(2)},
@@ -190,9 +194,13 @@ class Generator {
 
   Item add_reduction(const Item& x) {
     const int64_t axis = axis_of(x);
-    switch (between(0, 3)) {
+    switch (between(0, 6)) {
       case 0: return add(op::Softmax{axis, chance(3)}, {x});
       case 1: return add(op::Normalize{axis, 0.1, chance(2)}, {x});
+      case 2: return add(op::TopK{axis, chance(2)}, {x, integers({between(1, 3)})});
+      case 3:
+        return add(op::Cumulative{chance(2), chance(2), chance(2)},
+                   {math(ScalarOp::Tanh, {x}), integers({axis})});
       default: break;
     }
     const auto kind =
@@ -214,8 +222,10 @@ class Generator {
     const int64_t groups = channels > 0 && chance(3) ? channels : 1;
     switch (between(0, 3)) {
       case 0:
-        return add(op::Conv{window, groups}, {x, weights({groups * width, channels / groups, between(1, 3)}),
-                                              weights({groups * width})});
+        return add(
+            op::Conv{window, groups},
+            {chance(2) ? x : add(op::Pad{}, {x, integers({between(0, 3), between(0, 3)}), {}, integers({2})}),
+             weights({groups * width, channels / groups, between(1, 3)}), weights({groups * width})});
       case 1: return add(op::ConvTranspose{window, groups}, {x, weights({channels, width, between(1, 3)})});
       case 2:
         return math(ScalarOp::Tanh, {add(op::Pool{static_cast<op::PoolKind>(between(0, 2)),
@@ -224,13 +234,54 @@ class Generator {
                                          {x})});
       default: break;
     }
-    const op::Recurrent layer{static_cast<op::Cell>(between(0, 2)), static_cast<op::Direction>(between(0, 2)),
-                              chance(2)};
+    return add_recurrent(add(op::Transpose{{2, 0, 1}}, {x}), width);
+  }
+
+  Item add_recurrent(const Item& series, int64_t width) {
+    op::Recurrent layer{static_cast<op::Cell>(between(0, 2)), static_cast<op::Direction>(between(0, 2)),
+                        chance(2)};
+    const bool is_lstm = layer.cell == op::Cell::Lstm;
     const int64_t directions = layer.direction == op::Direction::Both ? 2 : 1;
     const int64_t gates = width * op::gate_count(layer.cell);
-    const Item series = add(op::Transpose{{2, 0, 1}}, {x});
-    return add(layer, {series, weights({directions, gates, channels}), weights({directions, gates, width}),
-                       weights({directions, 2 * gates})});
+    Items inputs{series,
+                 weights({directions, gates, series.shape()[2]}),
+                 weights({directions, gates, width}),
+                 weights({directions, 2 * gates}),
+                 {},
+                 {},
+                 {},
+                 {}};
+    if (chance(3)) {
+      const Item sums = add(op::Reduce{}, {math(ScalarOp::Sin, {series}), integers({0, 2})});
+      inputs[4] = math(ScalarOp::Sub, {size_of(series, 0), zero_or_one(sums)});
+    }
+    if (is_lstm && chance(3)) inputs[7] = weights({directions, 3 * width});
+    if (chance(3)) {
+      constexpr std::array kNames{"Sigmoid",         "Tanh",       "Relu",        "Affine", "LeakyRelu",
+                                  "ThresholdedRelu", "ScaledTanh", "HardSigmoid", "Elu",    "Softsign",
+                                  "Softplus"};
+      layer.input_forget = is_lstm && chance(2);
+      layer.clip = 0.9;
+      layer.cell_clip = is_lstm && chance(2) ? 0.7 : 0;
+      const int64_t count = directions * (static_cast<int64_t>(layer.cell) + 1);
+      for (int64_t i = 0; i < count; ++i) layer.activations.emplace_back(kNames.at(between(0, 10)));
+      layer.alphas.assign(count, kThreshold);
+      layer.betas.assign(count, 0.4);
+    }
+    const size_t output = between(0, is_lstm ? 2 : 1);
+    return add(layer, inputs, output);
+  }
+
+  /// Indices that follow from data often collide.
+  Item add_scatter(const Item& x) {
+    const auto mode = static_cast<op::ScatterMode>(between(0, 4));
+    if (chance(3))
+      return add(op::ScatterElements{axis_of(x), mode}, {x, zero_or_one(x), math(ScalarOp::Sin, {x})});
+    const Item rows =
+        chance(2) ? integers({between(-1, 1)}) : add(op::Reshape{}, {zero_or_one(pick()), integers({-1})});
+    const Item updates = math(ScalarOp::Sin, {add(op::Gather{}, {x, rows})});
+    return add(op::ScatterND{chance(2) ? op::ScatterMode::Replace : mode},
+               {x, add(op::Unsqueeze{}, {rows, integers({1})}), updates});
   }
 
   /// A one-element Bool that follows from data or from a size.
@@ -263,6 +314,16 @@ class Generator {
     if (chance(12) || std::ranges::equal(candidate.samples, like.samples, same_shape)) return candidate;
     return math(ScalarOp::Tanh,
                 {math(ScalarOp::Add, {like, add(op::Reduce{}, {math(ScalarOp::Sin, {candidate})})})});
+  }
+
+  /// `x` after up to two scatters.
+  Item scattered(Item x) {
+    try {
+      for (int64_t left = between(1, 2); left > 0; --left) x = pool_.emplace_back(add_scatter(x));
+    } catch (const Error&) {
+      return x;
+    }
+    return x;
   }
 
   Item add_branch() {
@@ -311,7 +372,7 @@ class Generator {
           return nested(inside, [&] {
             if (chance(3)) add_window(trip);
             const ValueId goes_on = tests ? add_condition().id : kNone;
-            const ValueId first = shaped_like(inside[1]).id;
+            const ValueId first = (chance(4) ? scattered(inside[1]) : shaped_like(inside[1])).id;
             const ValueId second = shaped_like(inside[2]).id;
             row = pick();
             const ValueId longer = sketch_.node(next_name(), op::SequenceInsert{}, {parameters[3], row.id});
