@@ -69,6 +69,10 @@ def measure(case: Case, arguments: argparse.Namespace) -> report.Row:
     return row
 
 
+def counts(text: str) -> list[int]:
+    return [int(word) for word in text.split(",")]
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -76,7 +80,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--list", action="store_true", help="print the groups and cases")
-    parser.add_argument("--threads", type=int, nargs="+", help="in place of each case's own counts")
+    parser.add_argument("--threads", type=counts, metavar="N,...", help="in place of each case's own counts")
     parser.add_argument("--seconds", type=float, default=2, help="of timing for each case")
     parser.add_argument(
         "--clock",

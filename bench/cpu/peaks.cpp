@@ -1,9 +1,9 @@
 #include "peaks.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 #include <memory>
 
 #include <sys/mman.h>
@@ -57,10 +57,10 @@ template <class Work>
 double best_rate(const Work& work) {
   double best = 0;
   for (int attempt = 0; attempt < 12; ++attempt) {
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = std::clock();
     const double amount = work();
     best = std::max(best,
-                    amount / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+                    amount * CLOCKS_PER_SEC / static_cast<double>(std::clock() - start));
   }
   return best;
 }

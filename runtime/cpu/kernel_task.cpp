@@ -46,57 +46,110 @@ class TiledTask final : public Task {
       : program_(std::move(program)), pool_(machine.pool), rank_(kernel.extents.size()) {
     const Tiling& tiling = program_.tiling;
     const int64_t tiles = tiling.rows.tiles() * tiling.columns.tiles();
-    units_ = tiling.sweeps() ? tiles / tiling.group(tiling.reduced).tiles() : tiles;
-    const double cycles =
-        Machine::kernel_cycles(tiles * tiling.counts()[kByPoint], program_.instructions.size());
+    unit_tiles_ = tiling.sweeps() ? tiling.group(tiling.reduced).tiles() : 1;
+    units_ = tiles / unit_tiles_;
+    const double cycles = Machine::kernel_cycles(tiles * tiling.counts()[kByPoint], program_.instructions.size());
     // On one thread, the fault that is reported is always the same one.
     const int threads = kernel.can_fail() ? 1 : machine.threads_for(cycles);
-    parts_ = threads > 1 ? std::min<int64_t>(units_, 2 * threads) : 1;
+    shares_units_ = units_ < threads && units_ < unit_tiles_;
+    parts_ = threads > 1 ? std::min<int64_t>(shares_units_ ? unit_tiles_ : units_, threads) : 1;
     const size_t table_bytes = (kFirstSlotBase + program_.cursors.size()) * sizeof(uintptr_t);
-    thread_bytes_ = program_.register_bytes + round_up(table_bytes, kBufferAlignment);
+    part_bytes_ = program_.register_bytes + round_up(table_bytes, kBufferAlignment);
   }
 
   void run(Context& context) const override {
     Fault fault;
-    pool_.for_each(parts_, true, [&](int64_t part, int thread) {
-      std::byte* registers = context.scratch() + thread * thread_bytes_;
-      auto* bases = reinterpret_cast<uintptr_t*>(registers + program_.register_bytes);
-      bases[kAbsoluteBase] = 0;
-      bases[kScratchBase] = reinterpret_cast<uintptr_t>(registers);
-      Tile tile{.bases = bases, .fault = &fault};
-      for (int64_t unit = units_ * part / parts_, end = units_ * (part + 1) / parts_; unit < end; ++unit)
-        run_unit(unit, context, tile, bases + kFirstSlotBase);
-    });
+    if (shares_units_) {
+      for (int64_t unit = 0; unit < units_; ++unit) share_unit(unit, context, fault);
+    } else {
+      pool_.for_each(parts_, true, [&](int64_t part, int /*thread*/) {
+        Walker walker = start(context, part, part, fault);
+        const Range units = Range::part(part, parts_, units_);
+        for (int64_t unit = units.first; unit < units.end; ++unit) run_unit(unit, walker);
+      });
+    }
     if (fault.kind != Fault::Kind::None) report(fault, context);
   }
   std::string name() const override { return name_of(program_); }
-  size_t scratch_bytes() const override { return thread_bytes_ * (parts_ > 1 ? pool_.threads() : 1); }
+  size_t scratch_bytes() const override { return parts_ * part_bytes_ + (shares_units_ ? 1 : parts_) * kept_bytes(); }
 
  private:
+  /// What one part of the work is done with.
+  struct Walker {
+    const Context& context;
+    Tile tile;
+    uintptr_t* cursors;
+    std::byte* kept;
+  };
+
+  size_t kept_bytes() const { return unit_tiles_ * program_.kept_bytes; }
+  std::byte* registers(const Context& context, int64_t part) const { return context.scratch() + part * part_bytes_; }
+
+  Walker start(const Context& context, int64_t part, int64_t kept_area, Fault& fault) const {
+    auto* bases = reinterpret_cast<uintptr_t*>(registers(context, part) + program_.register_bytes);
+    bases[kAbsoluteBase] = 0;
+    bases[kScratchBase] = reinterpret_cast<uintptr_t>(registers(context, part));
+    return {context, {.bases = bases, .fault = &fault}, bases + kFirstSlotBase,
+            registers(context, parts_) + kept_area * kept_bytes()};
+  }
+
   /// A unit is a tile, or all the tiles that one reduction spans.
-  void run_unit(int64_t unit, const Context& context, Tile& tile, uintptr_t* cursors) const {
+  void run_unit(int64_t unit, Walker& walker) const {
     const Tiling& tiling = program_.tiling;
-    const auto go_to = [&](int64_t row_tile, int64_t column_tile) {
-      for (size_t cursor = 0; cursor < program_.cursors.size(); ++cursor)
-        cursors[cursor] = reinterpret_cast<uintptr_t>(context.at<void>(program_.cursors[cursor]));
-      const int64_t rows = advance(tiling.rows, row_tile, cursors);
-      const int64_t columns = advance(tiling.columns, column_tile, cursors);
-      tile.counts = {1, columns, rows, rows * columns};
-    };
     if (!tiling.sweeps()) {
-      go_to(unit / tiling.columns.tiles(), unit % tiling.columns.tiles());
-      return execute(program_.instructions, tile);
+      go_to(unit / tiling.columns.tiles(), unit % tiling.columns.tiles(), walker);
+      execute(program_.instructions, walker.tile);
     }
-    size_t begin = 0;
-    for (const TileProgram::Pass& pass : program_.passes) {
-      const int64_t tiles = pass.sweeps ? tiling.group(tiling.reduced).tiles() : 1;
-      for (int64_t index = 0; index < tiles; ++index) {
-        tiling.reduced == kByRow ? go_to(index, unit) : go_to(unit, index);
-        tile.continues = index > 0;
-        execute(std::span(program_.instructions).subspan(begin, pass.end - begin), tile);
-      }
-      begin = pass.end;
+    for (size_t pass = 0; pass < program_.passes.size(); ++pass)
+      run_pass(pass, unit, {0, program_.passes[pass].sweeps ? unit_tiles_ : 1}, walker);
+  }
+
+  /// Gives each thread some of the unit's tiles.
+  void share_unit(int64_t unit, const Context& context, Fault& fault) const {
+    Walker first = start(context, 0, 0, fault);
+    for (size_t pass = 0; pass < program_.passes.size(); ++pass) {
+      const bool sweeps = program_.passes[pass].sweeps;
+      pool_.for_each(sweeps ? parts_ : 1, true, [&](int64_t part, int /*thread*/) {
+        if (part == 0) return run_pass(pass, unit, sweeps ? Range::part(0, parts_, unit_tiles_) : Range{0, 1}, first);
+        Walker walker = start(context, part, 0, fault);
+        run_pass(pass, unit, Range::part(part, parts_, unit_tiles_), walker);
+      });
+      for (const TileProgram::Total& total : program_.passes[pass].totals) combine(total, first);
     }
+  }
+
+  /// Leaves the whole reduction's results in every part's register.
+  void combine(const TileProgram::Total& total, const Walker& first) const {
+    const Spread across = kByPoint & ~program_.tiling.reduced;
+    const auto of_part = [&](int64_t part) {
+      return registers(first.context, part) + program_.instructions[total.instruction].out.address.offset;
+    };
+    const Grid whole{Address::of(of_part(0)), 0, total.element_size};
+    for (int64_t part = 1; part < parts_; ++part) {
+      const Grid share{Address::of(of_part(part)), 0, total.element_size};
+      total.combine({.columns = across, .out = whole, .in = {whole, share}}, first.tile);
+    }
+    for (int64_t part = 1; part < parts_; ++part)
+      std::copy_n(of_part(0), first.tile.counts[across] * total.element_size, of_part(part));
+  }
+
+  void run_pass(size_t pass, int64_t unit, Range tiles, Walker& walker) const {
+    const size_t begin = pass > 0 ? program_.passes[pass - 1].end : 0;
+    for (int64_t index = tiles.first; index < tiles.end; ++index) {
+      program_.tiling.reduced == kByRow ? go_to(index, unit, walker) : go_to(unit, index, walker);
+      if (program_.kept_bytes > 0)
+        walker.cursors[program_.kept_cursor] = reinterpret_cast<uintptr_t>(walker.kept + index * program_.kept_bytes);
+      walker.tile.continues = index > tiles.first;
+      execute(std::span(program_.instructions).subspan(begin, program_.passes[pass].end - begin), walker.tile);
+    }
+  }
+
+  void go_to(int64_t row_tile, int64_t column_tile, Walker& walker) const {
+    for (size_t cursor = 0; cursor < program_.cursors.size(); ++cursor)
+      walker.cursors[cursor] = reinterpret_cast<uintptr_t>(walker.context.at<void>(program_.cursors[cursor]));
+    const int64_t rows = advance(program_.tiling.rows, row_tile, walker.cursors);
+    const int64_t columns = advance(program_.tiling.columns, column_tile, walker.cursors);
+    walker.tile.counts = {1, columns, rows, rows * columns};
   }
 
   /// Moves the cursors on to one of the group's tiles, and gives its count of points.
@@ -119,8 +172,11 @@ class TiledTask final : public Task {
   ThreadPool& pool_;
   size_t rank_;
   int64_t units_ = 1;
+  int64_t unit_tiles_ = 1;
+  /// Whether the parts divide each unit's tiles, and not the units.
+  bool shares_units_ = false;
   int64_t parts_ = 1;
-  size_t thread_bytes_ = 0;
+  size_t part_bytes_ = 0;
 };
 
 }  // namespace

@@ -109,6 +109,20 @@ struct ChannelWindow {
   Results results;
 };
 
+/// One line of the output of a depthwise convolution whose taps along a line are adjacent. It reads the image
+/// where it lies.
+struct DepthwiseLine {
+  /// From the first pixel of the first line that the windows cover, of which there are `lines`.
+  Rows<const float> in;
+  int64_t lines = 0;
+  int64_t pixels = 0;
+  int64_t pad_before = 0;
+  /// From that line's first tap: a row of whole vectors for each tap.
+  const float* weights = nullptr;
+  Results results;
+};
+using DepthwiseRoutine = void (*)(const DepthwiseLine& line);
+
 /// Copies `count` pixels to where they lie `to_stride` apart, and fills each gap with zeros.
 struct PixelCopy {
   const float* from = nullptr;

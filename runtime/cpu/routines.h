@@ -23,11 +23,16 @@ struct Routines {
   Operation (*cast)(DataType from, DataType to) = nullptr;
   Operation (*reduce)(ScalarOp function, Spread direction) = nullptr;
 
+  /// Limits its first input to the other two, which are the same for all points.
+  Operation clamp = nullptr;
+
   /// By Move. `copy` needs adjacent columns on both sides, and `fill` one 4-byte element for each row.
   std::array<Operation, 2> copy{};
   std::array<Operation, 2> fill{};
   /// For 4-byte elements that have adjacent rows on one side and adjacent columns on the other.
   Operation transpose = nullptr;
+  /// Reads 4-byte elements from two, three or four runs in turn. The column table tells where the runs start.
+  std::array<Operation, 3> interleave{};
 
   int64_t panel_width = 0;
   void (*multiply)(const Product& product) = nullptr;
@@ -55,6 +60,8 @@ struct Routines {
   /// From terms to results, whose addend has the strides of the output. False if a sum is not finite.
   bool (*gather_tile)(const WinogradTile& tile, const Results& results) = nullptr;
 
+  /// Null unless there is a version for this width of window and this stride along a line.
+  DepthwiseRoutine (*depthwise)(int64_t width, int64_t stride) = nullptr;
   void (*slide)(const ChannelWindow& window) = nullptr;
   void (*copy_pixels)(const PixelCopy& copy) = nullptr;
   void (*fill_floats)(float* to, int64_t count, float value) = nullptr;
@@ -76,6 +83,7 @@ void add_moves(SimdTarget target, Routines& routines);
 void add_products(SimdTarget target, Routines& routines);
 void add_pairs(SimdTarget target, Routines& routines);
 void add_windows(SimdTarget target, Routines& routines);
+void add_depthwise(SimdTarget target, Routines& routines);
 void add_quantized(SimdTarget target, Routines& routines);
 void add_winograd(SimdTarget target, Routines& routines);
 void add_cells(SimdTarget target, Routines& routines);

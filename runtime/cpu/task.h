@@ -11,6 +11,7 @@
 namespace tickgraph::cpu {
 
 class ThreadPool;
+class Weights;
 struct Routines;
 
 /// What all the programs of one back end share.
@@ -81,6 +82,8 @@ TaskMaker prepare(const Preparation& with, const ConvStep& step);
 TaskMaker prepare(const Preparation& with, const PoolStep& step);
 TaskMaker prepare(const Preparation& with, const RecurrentStep& step);
 TaskMaker prepare_quantized(const Preparation& with, const MatMulStep& step);
+/// Null unless a routine reads this depthwise step's image in place. The weights have a row for each tap.
+TaskMaker prepare_depthwise(const Machine& machine, const ConvStep& step, const Weights& weights);
 /// Gives `direct` back unless Winograd's method suits the step.
 TaskMaker prefer_winograd(const Preparation& with, const ConvStep& step, TaskMaker direct);
 

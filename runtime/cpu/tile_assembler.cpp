@@ -7,6 +7,9 @@
 namespace tickgraph::cpu {
 namespace {
 
+/// Beyond this, values are computed again for each pass.
+constexpr size_t kMostKeptBytes = size_t{8} << 20;
+
 /// Calls `visit` on the address of each register that the instruction names, its result first.
 template <class Visit>
 void for_each_register(Instruction& instruction, const Visit& visit) {
@@ -58,12 +61,29 @@ Place TileAssembler::constant(const void* value, int64_t element_size) {
   return {.grid = {Address::of(&word)}, .element_size = element_size};
 }
 
-Place TileAssembler::new_register(Spread spread, int64_t element_size, bool lasting) {
-  Place place{{{kScratchBase, std::ssize(registers_)}}, spread, element_size};
+Place TileAssembler::dense(Address start, Spread spread, int64_t element_size) const {
+  Place place{{start}, spread, element_size};
   if ((spread & kByColumn) != 0) place.grid.column_stride = element_size;
   if ((spread & kByRow) != 0) place.grid.row_stride = counts_[spread & kByColumn] * element_size;
-  registers_.push_back({round_up<int64_t>(counts_[spread] * element_size, kBufferAlignment), lasting});
   return place;
+}
+
+Place TileAssembler::new_register(Spread spread, int64_t element_size, bool lasting) {
+  registers_.push_back({round_up<int64_t>(counts_[spread] * element_size, kBufferAlignment), lasting});
+  return dense({kScratchBase, std::ssize(registers_) - 1}, spread, element_size);
+}
+
+Place TileAssembler::new_kept(int64_t element_size) {
+  const size_t total = program_.kept_bytes + round_up<size_t>(counts_[kByPoint] * element_size, kBufferAlignment);
+  if (total * program_.tiling.group(program_.tiling.reduced).tiles() > kMostKeptBytes) return {};
+  if (program_.kept_bytes == 0) {
+    program_.kept_cursor = program_.cursors.size();
+    program_.cursors.emplace_back();
+    program_.cursor_strides.resize(program_.cursor_strides.size() + strides_.size());
+  }
+  const Address start{kFirstSlotBase + static_cast<int32_t>(program_.kept_cursor),
+                      static_cast<int64_t>(std::exchange(program_.kept_bytes, total))};
+  return dense(start, full_spread_, element_size);
 }
 
 bool TileAssembler::is_flat(const Place& place) const {
@@ -103,11 +123,26 @@ void TileAssembler::move(Move direction, const Place& to, const Place& from) {
   instruction.operation = choose_move(direction, instruction, to.element_size);
 }
 
+int64_t TileAssembler::interleaved_runs(const Instruction& read) const {
+  if (read.column_table == nullptr || read.columns != kByColumn || read.rows != kUniform) return 0;
+  const AxisGroup::Axis& last = program_.tiling.columns.axes().back();
+  if (last.tiles > 1 || last.extent > std::ssize(routines_.interleave) + 1) return 0;
+  for (int64_t i = 0; i < counts_[kByColumn]; ++i) {
+    const int64_t expected = i < last.extent ? i * read.column_table[1]
+                                             : read.column_table[i - last.extent] + read.out.column_stride;
+    if (read.column_table[i] != expected) return 0;
+  }
+  return last.extent;
+}
+
 Operation TileAssembler::choose_move(Move direction, const Instruction& instruction,
                                      int64_t element_size) const {
   const Grid& to = instruction.out;
   const Grid& from = instruction.in[0];
   const auto side = static_cast<size_t>(direction);
+  if (direction == Move::Read && element_size == sizeof(float)) {
+    if (const int64_t runs = interleaved_runs(instruction)) return routines_.interleave[runs - 2];
+  }
   if (instruction.column_table != nullptr || counts_[instruction.columns] < 4)
     return scalar::move(direction, element_size);
   if (to.column_stride == element_size && from.column_stride == element_size) return routines_.copy[side];

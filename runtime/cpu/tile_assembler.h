@@ -34,6 +34,8 @@ class TileAssembler {
   Place constant(const void* value, int64_t element_size);
   /// A register that is `lasting` keeps its content from tile to tile.
   Place new_register(Spread spread, int64_t element_size, bool lasting = false);
+  /// Room for a whole tile that each tile of a reduction has to itself. Undefined once that takes too much.
+  Place new_kept(int64_t element_size);
 
   /// An instruction over the points of `out`, whose operation the caller sets before adding another.
   Instruction& add(const Place& out, std::initializer_list<Place> inputs);
@@ -52,7 +54,10 @@ class TileAssembler {
     int64_t offset = -1;
   };
 
+  Place dense(Address start, Spread spread, int64_t element_size) const;
   bool is_flat(const Place& place) const;
+  /// How many runs of adjacent elements a read takes turns between, or 0 if that is not a routine's pattern.
+  int64_t interleaved_runs(const Instruction& read) const;
   Operation choose_move(Move direction, const Instruction& instruction, int64_t element_size) const;
 
   TileProgram& program_;

@@ -1,3 +1,4 @@
+#include <tickgraph/runtime/cpu/pass_schedule.h>
 #include <tickgraph/runtime/cpu/task.h>
 #include <tickgraph/runtime/cpu/tile_assembler.h>
 
@@ -54,6 +55,8 @@ class TileCompiler {
     Place value;
     /// Where a store wants it.
     Place destination;
+    /// Where it waits for a later pass.
+    Place kept;
     int uses = 0;
   };
 
@@ -75,31 +78,43 @@ class TileCompiler {
     return plan_.sizes(buffer.length) * element_size(buffer.type);
   }
 
-  /// One pass for each reduction, one for the stores along it, and one for the stores of its results.
+  /// Each pass does the reductions and the stores that wait for no others. The stores of their results follow.
   void compile_passes() {
-    for (ExprId id = 0; id < std::ssize(kernel_.exprs); ++id) {
-      if (kernel_.exprs[id].kind != ExprKind::Reduce) continue;
-      value(id);
-      end_pass(true);
+    const PassSchedule schedule(kernel_, [&](const Store& store) { return moves_in_row(store); });
+    for (int pass = 0; pass < schedule.passes(); ++pass) {
+      for (ExprId id = 0; id < std::ssize(kernel_.exprs); ++id) {
+        if (schedule.is_worth_keeping(id, pass))
+          states_[id].destination = states_[id].kept = assembler_.new_kept(size_of(kernel_.exprs[id].type));
+      }
+      compile_stores([&](const Store& store) { return moves_in_row(store) && schedule.ready(store.value, store.offset) == pass; });
+      std::vector<TileProgram::Total> totals;
+      for (ExprId id = 0; id < std::ssize(kernel_.exprs); ++id) {
+        const Expr& expr = kernel_.exprs[id];
+        if (expr.kind != ExprKind::Reduce || schedule.ready(expr.args[0]) != pass) continue;
+        value(id);
+        totals.push_back({program_.instructions.size() - 1, scalar::apply(expr.function, expr.type), size_of(expr.type)});
+      }
+      end_pass(true, std::move(totals));
     }
-    const auto moves_in_row = [&](const Store& store) {
-      return std::ranges::any_of(std::span(store.at.strides).last(kernel_.inner_rank),
-                                 [&](const Dim& stride) { return plan_.sizes(stride) != 0; });
-    };
-    compile_stores(moves_in_row);
-    end_pass(true);
-    compile_stores(std::not_fn(moves_in_row));
-    end_pass(false);
+    compile_stores([&](const Store& store) { return !moves_in_row(store); });
+    end_pass(false, {});
   }
 
-  void end_pass(bool sweeps) {
+  bool moves_in_row(const Store& store) const {
+    return std::ranges::any_of(std::span(store.at.strides).last(kernel_.inner_rank),
+                               [&](const Dim& stride) { return plan_.sizes(stride) != 0; });
+  }
+
+  void end_pass(bool sweeps, std::vector<TileProgram::Total> totals) {
     const size_t begin = program_.passes.empty() ? 0 : program_.passes.back().end;
     if (program_.instructions.size() > begin)
-      program_.passes.push_back({program_.instructions.size(), sweeps});
+      program_.passes.push_back({program_.instructions.size(), sweeps, std::move(totals)});
     for (size_t id = 0; id < states_.size(); ++id) {
+      State& state = states_[id];
       const ExprKind kind = kernel_.exprs[id].kind;
-      if (kind != ExprKind::Reduce && kind != ExprKind::Constant) states_[id].value = {};
-      states_[id].destination = {};
+      const bool is_kept = state.kept.defined() && state.value.grid.address == state.kept.grid.address;
+      if (kind != ExprKind::Reduce && kind != ExprKind::Constant && !is_kept) state.value = {};
+      state.destination = {};
     }
   }
 
@@ -110,7 +125,7 @@ class TileCompiler {
       if (!wanted(store)) continue;
       const Place target = assembler_.memory(address_of(plan_, store.buffer), store.at,
                                              size_of(kernel_.exprs[store.value].type));
-      if (!loads_first_ && store.offset == kNone && target.regular())
+      if (!loads_first_ && store.offset == kNone && target.regular() && !states_[store.value].kept.defined())
         states_[store.value].destination = target;
       targets.emplace_back(&store, target);
     }
@@ -269,6 +284,7 @@ class TileCompiler {
         if (is_float_call(expr.args[side], ScalarOp::Mul) && states_[expr.args[side]].uses == 1)
           return multiply_add(id, kernel_.exprs[expr.args[side]], expr.args[1 - side]);
     }
+    if (is_clamp(expr)) return clamp(id);
     const Spread spread = spread_of_arguments(expr);
     if (!is_float_comparison(id)) return vector_call(expr, result_place(id, spread));
     if (spread == kUniform) return scalar_call(id, scalar::apply(expr.function, type));
@@ -301,6 +317,30 @@ class TileCompiler {
     const Place out = result_place(id, condition.spread | a.spread | b.spread);
     Instruction& instruction = assembler_.add(out, {condition, a, b});
     instruction.operation = routines_.apply(ScalarOp::Select, broadcast_inputs(instruction, 3));
+    return out;
+  }
+
+  /// Whether it is Min(Max(x, low), high) or Max(Min(x, high), low), with constant bounds in that order.
+  bool is_clamp(const Expr& outer) const {
+    const bool ends_low = outer.function == ScalarOp::Max;
+    if (!ends_low && outer.function != ScalarOp::Min) return false;
+    if (!is_float_call(outer.args[0], ends_low ? ScalarOp::Min : ScalarOp::Max) || states_[outer.args[0]].uses > 1)
+      return false;
+    const Expr& first = kernel_.exprs[kernel_.exprs[outer.args[0]].args[1]];
+    const Expr& second = kernel_.exprs[outer.args[1]];
+    return first.kind == ExprKind::Constant && second.kind == ExprKind::Constant &&
+           (ends_low ? second.real <= first.real : first.real <= second.real);
+  }
+
+  Place clamp(ExprId id) {
+    const Expr& outer = kernel_.exprs[id];
+    const Expr& inner = kernel_.exprs[outer.args[0]];
+    const bool ends_low = outer.function == ScalarOp::Max;
+    const Place x = value(inner.args[0]);
+    const Place low = value((ends_low ? outer : inner).args[1]);
+    const Place high = value((ends_low ? inner : outer).args[1]);
+    const Place out = result_place(id, x.spread);
+    assembler_.add(out, {x, low, high}).operation = routines_.clamp;
     return out;
   }
 

@@ -10,10 +10,17 @@ namespace tickgraph::cpu {
 /// With a single tile, instructions use the run's own table of bases. With more, they use a table in which
 /// the slots' places are taken by cursors: one for each load and store, at the tile's first point.
 struct TileProgram {
+  /// A reduction, and what combines the results of threads that each did some of its tiles.
+  struct Total {
+    size_t instruction = 0;
+    Operation combine = nullptr;
+    int64_t element_size = 0;
+  };
   /// Instructions that run on every tile of a reduction before the next pass starts, or just on its first.
   struct Pass {
     size_t end = 0;
     bool sweeps = true;
+    std::vector<Total> totals;
   };
 
   std::vector<Instruction> instructions;
@@ -24,6 +31,9 @@ struct TileProgram {
   std::vector<Address> cursors;
   std::vector<int64_t> cursor_strides;
   size_t register_bytes = 0;
+  /// What each tile of a reduction keeps from one pass for the next, and the cursor that points to it.
+  size_t kept_bytes = 0;
+  size_t kept_cursor = 0;
 
   std::vector<int64_t> constants;
   std::vector<std::vector<int64_t>> tables;

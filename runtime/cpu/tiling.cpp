@@ -6,12 +6,13 @@ namespace {
 using Axes = std::vector<AxisGroup::Axis>;
 
 constexpr int64_t kTilePoints = 2048;
-/// A longer reduction takes several tiles, and computes its operands again for each pass.
+/// A longer reduction takes several tiles, and several passes over them.
 constexpr int64_t kLongestReduction = 8192;
 /// Rows shorter than this waste most of a vector, so several axes are laid end to end instead.
 constexpr int64_t kShortestRow = 8;
-/// The width of a tile that is read down its columns.
+/// The width of a tile that is read down its columns, and of one that cannot reach their ends anyway.
 constexpr int64_t kNarrowColumns = 64;
+constexpr int64_t kWideColumns = 256;
 /// Chunks are a multiple of the widest vector where they can be.
 constexpr int64_t kChunkMultiple = 16;
 
@@ -58,8 +59,9 @@ Tiling tile_reduction(const Kernel& kernel, const Sizes& sizes, Axes outer, Axes
   const int64_t length = points_of(inner);
   if (reduces_down_columns(kernel, sizes, outer, inner)) {
     const size_t max_axes = outer.back().extent >= kShortestRow ? 1 : SIZE_MAX;
-    AxisGroup columns(std::move(outer), std::max(kNarrowColumns, kTilePoints / length), max_axes);
-    return {AxisGroup(std::move(inner), kLongestReduction / columns.points()), columns, kByRow};
+    const bool fits = length * std::min(kNarrowColumns, points_of(outer)) <= 2 * kTilePoints;
+    AxisGroup columns(std::move(outer), fits ? std::max(kNarrowColumns, kTilePoints / length) : kWideColumns, max_axes);
+    return {AxisGroup(std::move(inner), fits ? length : kTilePoints / columns.points()), columns, kByRow};
   }
   AxisGroup columns(std::move(inner), length <= kLongestReduction ? length : kTilePoints);
   return {AxisGroup(std::move(outer), kTilePoints / columns.points()), columns, kByColumn};

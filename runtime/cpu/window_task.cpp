@@ -258,10 +258,11 @@ TaskMaker prepare(const Preparation& with, const ConvStep& step) {
   if (layout.depth == 1 && layout.columns == 1) {
     layout.columns = std::exchange(layout.groups, 1);
     layout.column_stride = layout.group_stride;
-    return
-        [&machine, &step,
-         weights = pack_panels(with, step.weights, layout, layout.columns, step.epilogue.scale)](
-            const Plan& plan) { return std::make_unique<ChannelWindowTask>(machine, plan, step, weights); };
+    const Weights weights = pack_panels(with, step.weights, layout, layout.columns, step.epilogue.scale);
+    if (TaskMaker in_place = prepare_depthwise(machine, step, weights)) return in_place;
+    return [&machine, &step, weights](const Plan& plan) {
+      return std::make_unique<ChannelWindowTask>(machine, plan, step, weights);
+    };
   }
   const int64_t width = machine.routines.panel_width;
   return prefer_winograd(

@@ -67,9 +67,10 @@ struct Function {
     if constexpr (kFunction == Less) return hn::VecFromMask(kFloats, hn::Lt(a, b));
     if constexpr (kFunction == LessEqual) return hn::VecFromMask(kFloats, hn::Le(a, b));
   }
-  /// Select, or with Add a multiply-add.
+  /// Select, or with Add a multiply-add, or with Max a clamp.
   static HWY_INLINE Vector of(Vector a, Vector b, Vector c) {
     if constexpr (kFunction == Add) return hn::MulAdd(a, b, c);
+    if constexpr (kFunction == Max) return clamp(a, b, c);
     return hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(hn::BitCast(kIntegers, a), hn::Zero(kIntegers))), c,
                           b);
   }
@@ -132,8 +133,16 @@ HWY_INLINE void map_row(typename Op::Out* out, int64_t columns, Sources... sourc
   // The last vector may overlap the one before it. It is computed first, since `out` may also be an input.
   const int64_t last = columns - kLanes;
   const auto ending = Op::of(sources.at(last)...);
-  for (int64_t column = 0; column < last; column += kLanes)
-    hn::StoreU(Op::of(sources.at(column)...), tag, out + column);
+  int64_t column = 0;
+  if constexpr (sizeof...(sources) > 1) {
+    // Such functions are so cheap that counting the trips would show.
+    for (; column + 3 * kLanes < last; column += 4 * kLanes) {
+      HWY_UNROLL(4)
+      for (int64_t next = 0; next < 4 * kLanes; next += kLanes)
+        hn::StoreU(Op::of(sources.at(column + next)...), tag, out + column + next);
+    }
+  }
+  for (; column < last; column += kLanes) hn::StoreU(Op::of(sources.at(column)...), tag, out + column);
   hn::StoreU(ending, tag, out + last);
 }
 
@@ -293,6 +302,7 @@ void add_arithmetic(Routines& routines) {
   routines.lanes = kLanes;
   routines.apply = apply;
   routines.multiply_add = ternary<ScalarOp::Add>;
+  routines.clamp = map_tile<Function<ScalarOp::Max>, 6, 0, 1, 2>;
   routines.cast = cast;
   routines.reduce = reduce;
 }

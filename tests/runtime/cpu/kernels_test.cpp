@@ -1,6 +1,8 @@
 #include <atomic>
 #include <cmath>
 
+#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/graph/ops/reduction.h>
 #include <tickgraph/runtime/cpu/thread_pool.h>
 #include <tickgraph/tests/runtime/cpu/trial.h>
 
@@ -40,6 +42,43 @@ TEST_CASE("vector arithmetic broadcasts, and passes NaN on") {
                    trial.math("columns", function, {trial.random({columns}), x})},
                   "map", 1e-6, 0);
     }
+  }
+}
+
+TEST_CASE("two bounds in a row act as they do one by one") {
+  using enum ScalarOp;
+  for (const auto& [first, second] : {std::pair(-0.5F, 0.25F), {0.25F, -0.5F}, {NAN, 1.0F}}) {
+    Trial trial;
+    const ValueId x = trial.operand(with_special_values({5, 77}));
+    const auto bounded = [&](ScalarOp inner, ScalarOp outer) {
+      return trial.math("outer", outer, {trial.math("inner", inner, {x, trial.number(first)}), trial.number(second)});
+    };
+    trial.check({bounded(Max, Min), bounded(Min, Max)}, "map", 0, 0);
+  }
+}
+
+TEST_CASE("a few planes are interleaved, and parted again") {
+  for (int64_t planes = 2; planes <= 5; ++planes) {
+    for (const int64_t length : {9, 37, 2500}) {
+      Trial trial;
+      trial.check({trial.node("join", op::Transpose{{0, 2, 1}}, {trial.random({2, planes, length})}),
+                   trial.node("join one", op::Transpose{{1, 0}}, {trial.random({planes, length})}),
+                   trial.node("part", op::Transpose{{0, 2, 1}}, {trial.random({2, length, planes})})},
+                  "map", 0, 0);
+    }
+  }
+}
+
+TEST_CASE("reductions longer than a tile take several passes, on any number of threads") {
+  for (const auto& [shape, axis] : {std::pair(Shape{1, 70'001}, 1), {Shape{5, 20'003}, 1}, {Shape{3001, 37}, 0},
+                                    {Shape{150, 700}, 0}, {Shape{2, 20'001, 3}, 1}}) {
+    INFO(text(shape) << " along " << axis);
+    Trial trial;
+    const ValueId costly = trial.math("costly", ScalarOp::Erf, {trial.random(shape)});
+    const ValueId axes = trial.constant(Tensor::vector(std::vector<int64_t>{axis}));
+    const ValueId least = trial.node("least", op::Reduce{op::ReduceKind::Min, true}, {costly, axes});
+    const ValueId shifted = trial.math("shifted", ScalarOp::Sub, {costly, least});
+    trial.check({trial.node("softmax", op::Softmax{axis}, {shifted}), least, shifted}, "reduction", 1e-4, 1e-6);
   }
 }
 

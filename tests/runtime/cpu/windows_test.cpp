@@ -59,6 +59,24 @@ TEST_CASE("convolutions of any geometry match the reference") {
   }
 }
 
+TEST_CASE("depthwise convolutions read images of any width and padding in place") {
+  for (uint32_t seed = 0; seed < 30; ++seed) {
+    INFO("seed " << seed);
+    RandomWindow random(seed / 2 * 3 + seed % 2);
+    random.kernel.back() = 3 + 2 * random.from(0, 2);
+    random.window.strides.back() = random.kernel.back() == 7 ? 1 : random.from(1, 2);
+    random.window.dilations.back() = 1;
+    random.sizes.back() = random.from(14, 45);
+    const int64_t channels = std::array{2, 16, 35}[random.from(0, 2)];
+    Trial trial;
+    const ValueId value =
+        trial.node("conv", op::Conv{random.window, channels},
+                   {trial.operand(with_special_values(RandomWindow::led_by(2, channels, random.sizes))),
+                    trial.random(RandomWindow::led_by(channels, 1, random.kernel), random.from(0, 3) > 0)});
+    trial.check({trial.with_epilogue(value, channels, random.rank)}, "in place");
+  }
+}
+
 TEST_CASE("pools of any geometry match the reference") {
   for (uint32_t seed = 0; seed < 60; ++seed) {
     INFO("seed " << seed);
