@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BINARIES = ("bin/tickgraph", "lib/libtickgraph*.so*", "lib/test_*", "lib/time_models", "lib/gpu_memory")
 EXAMPLES = ("bin/cuda_streaming", "bin/streaming", "bin/cancel", "bin/silero_stream", "bin/profile_overhead")
 SCRIPTS = ("bench/workloads.py", "bench/gpu/*.py")
+ONNX_CASES = "python3.*/site-packages/onnx/backend/test/data"
 # Its loader knows the machine's own drivers.
 HOST_LIBRARY = "libOpenCL.so"
 
@@ -21,7 +22,13 @@ RUN_GPU_TESTS = """#!/bin/sh
 # Runs the tests that use a GPU. Arguments go in front of each, as in: ./run-gpu-tests compute-sanitizer
 cd "$(dirname "$0")" || exit
 export TICKGRAPH_TEST_DATA="$PWD/shared" TICKGRAPH_TEST_DEVICE="${TICKGRAPH_TEST_DEVICE:-cuda}"
-"$@" lib/test_cuda && "$@" lib/test_runtime
+export TICKGRAPH_ONNX_CASES="$PWD/onnx-cases"
+status=0
+for suite in cuda runtime samediff onnx; do
+  "$@" "lib/test_$suite" || status=1
+done
+[ ! -d onnx-cases ] || "$@" lib/test_onnx_conformance '[optimized]' || status=1
+exit $status
 """
 
 
@@ -46,6 +53,7 @@ def main() -> None:
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--without", nargs="+", default=[], metavar="PATTERN", help="binaries to leave out")
     parser.add_argument("--no-archive", action="store_true", help="do not also make bundle.tar.xz")
+    parser.add_argument("--no-cases", action="store_true", help="leave out ONNX's conformance cases")
     options = parser.parse_args()
 
     bundle = options.build / "bundle"
@@ -62,6 +70,8 @@ def main() -> None:
     for name in ("models", "samediff"):
         if (shared / name).is_dir():
             shutil.copytree(shared / name, bundle / "shared" / name)
+    if not options.no_cases:
+        shutil.copytree(next(libraries.glob(ONNX_CASES)), bundle / "onnx-cases")
     (bundle / "run-gpu-tests").write_text(RUN_GPU_TESTS)
     (bundle / "run-gpu-tests").chmod(0o755)
 

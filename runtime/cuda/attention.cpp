@@ -35,10 +35,8 @@ std::vector<Users> find_users(const Program& program) {
   return users;
 }
 
-bool is_bare(const Epilogue& epilogue) {
-  return !epilogue.scale.defined() && !epilogue.bias && !epilogue.addend && std::isinf(epilogue.low) &&
-         std::isinf(epilogue.high);
-}
+bool only_adds(const Epilogue& epilogue) { return std::isinf(epilogue.low) && std::isinf(epilogue.high); }
+bool is_bare(const Epilogue& epilogue) { return only_adds(epilogue) && !epilogue.bias && !epilogue.addend; }
 
 /// Whether the kernel's points walk all of the view in order, one row of it in each of theirs.
 bool walks(const Kernel& kernel, const Affine& at, const View& view) {
@@ -72,7 +70,7 @@ std::optional<Attention> attention_from(const Program& program, StepId first, st
   const StepId third = only_reader(weights);
   const auto* mixing = third != kNone ? std::get_if<MatMulStep>(&program.steps[third].work) : nullptr;
   if (mixing == nullptr || mixing->a.buffer != weights || mixing->b.buffer == weights ||
-      !is_bare(scoring->epilogue) || !is_bare(mixing->epilogue) ||
+      !only_adds(scoring->epilogue) || !is_bare(mixing->epilogue) ||
       program.type_of(scoring->out) != program.type_of(mixing->a) ||
       !weighs(*kernel, scoring->out, mixing->a))
     return std::nullopt;
@@ -173,12 +171,14 @@ FusedAttention::FusedAttention(const Program& program, const Attention& steps) :
   for (Expr& expr : kernel.exprs) {
     if (expr.buffer == scores.buffer) expr.at = on_chip;
   }
-  weigh_ = gpu::print_function(
-      kernel, {.mapping = {.threads = kThreads, .lanes = kThreads / kRows}, .takes_row_range = true});
+  for (const bool packed : {false, true}) {
+    const gpu::Mapping mapping{.threads = kThreads, .lanes = kThreads / kRows, .packed = packed};
+    (packed ? packed_weigh_ : weigh_) = gpu::print_function(kernel, {.mapping = mapping, .takes_row_range = true});
+  }
 }
 
 TaskPointer FusedAttention::bind(KernelStore& store, const Plan& plan, const Contraction& scoring,
-                                 const Contraction& mixing) const {
+                                 const Contraction& mixing, bool specialise) const {
   std::optional<TiledProblem> first = TiledProblem::of(scoring, store.device());
   std::optional<TiledProblem> second = TiledProblem::of(mixing, store.device());
   const auto element_bytes = static_cast<int>(element_size(scoring.type));
@@ -191,25 +191,28 @@ TaskPointer FusedAttention::bind(KernelStore& store, const Plan& plan, const Con
       gpu::needs_wide_indices(*plan.program, kernel, plan.sizes))
     return nullptr;
 
-  const std::string entry =
-      entry_source(weigh_, scoring.out.buffer, mixing.a.buffer,
-                   text("tg_attend<", scoring_shape.source(), ", ", mixing_shape.source(), ", ",
-                        first->form_of_a(), ", ", first->form_of_b(), ", ", second->form_of_b(), '>'));
-  const std::string before =
-      text(first->parts_source(), "constexpr int kStagesBytes = ", stages_bytes, ";\n", kAttentionSource,
-           weigh_.source, "struct arguments { tg_product first, second; ulong* stamps; char* buffers[",
-           weigh_.buffers.size(), "]; long numbers[", weigh_.dims.size() + 2, "]; };\n");
-  const std::string name = text("tg_attention_", gpu::content_hash(before + entry));
-  const DeviceKernel& compiled = store.request(
-      name, text(before, "TG_KERNEL(", kThreads, ") void ", name, entry), store.device().shared_bytes);
-
-  std::vector<int64_t> numbers = plan.sizes(weigh_.dims);
+  const std::string attend = text("tg_attend<", scoring_shape.source(), ", ", mixing_shape.source(), ", ",
+                                  first->form_of_a(), ", ", first->form_of_b(), ", ", second->form_of_b(), '>');
+  const auto request = [&](const gpu::Function& weigh) -> const DeviceKernel& {
+    const std::string entry = entry_source(weigh, scoring.out.buffer, mixing.a.buffer, attend);
+    const std::string before =
+        text(first->parts_source(), "constexpr int kStagesBytes = ", stages_bytes, ";\n", kAttentionSource,
+             weigh.source, "struct arguments { tg_product first, second; ulong* stamps; char* buffers[",
+             weigh.buffers.size(), "]; long numbers[", weigh.dims.size() + 2, "]; };\n");
+    const std::string name = text("tg_attention_", gpu::content_hash(before + entry));
+    return store.request(name, text(before, "TG_KERNEL(", kThreads, ") void ", name, entry),
+                         store.device().shared_bytes);
+  };
+  // Other lengths may need the form that serves any, so it is compiled with the first.
+  if (!kernel.extents.back().is_constant()) request(weigh_);
+  const gpu::Function& weigh = (specialise || kernel.extents.back().is_constant()) && gpu::can_pack(kernel, plan.sizes) ? packed_weigh_ : weigh_;
+  std::vector<int64_t> numbers = plan.sizes(weigh.dims);
   numbers.insert(numbers.end(), {plan.sizes(pitch_), steps_.mixing});
   const Grid grid{.groups = first->batch() * ((first->rows() - 1) / kRows + 1),
                   .threads = kThreads,
                   .shared_bytes = shared_bytes};
-  return std::make_shared<AttentionTask>(*std::move(first), *std::move(second), compiled, grid,
-                                         weigh_.buffers, std::move(numbers));
+  return std::make_shared<AttentionTask>(*std::move(first), *std::move(second), request(weigh), grid,
+                                         weigh.buffers, std::move(numbers));
 }
 
 }  // namespace tickgraph::cuda

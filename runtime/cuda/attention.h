@@ -25,13 +25,14 @@ class FusedAttention {
   const Attention& steps() const { return steps_; }
   /// Null if it cannot run at these sizes.
   TaskPointer bind(KernelStore& store, const Plan& plan, const Contraction& scoring,
-                   const Contraction& mixing) const;
+                   const Contraction& mixing, bool specialise) const;
 
  private:
   Attention steps_;
   /// Elements from one row of the scores or weights on the chip to the next.
   Dim pitch_;
   gpu::Function weigh_;
+  gpu::Function packed_weigh_;
 };
 
 }  // namespace tickgraph::cuda

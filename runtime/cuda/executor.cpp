@@ -13,6 +13,8 @@ constexpr uint64_t kRunsBeforeSpecialising = 64;
 /// Tracks below it are the host's.
 constexpr int32_t kStreamTrack = 1;
 
+using Event = std::array<int64_t, gpu::kEventWords>;
+
 class CudaPlan final : public DevicePlan {
  public:
   CudaPlan(CudaProgram& program, const Plan& plan, std::shared_ptr<const Tasks> tasks)
@@ -103,8 +105,6 @@ class CudaExecutor final : public Executor {
   }
 
  private:
-  size_t first_event_word() const { return gpu::kStepWords + plan_.program->steps.size(); }
-
   /// Finds every address, and drops the graphs if one has changed.
   PlacedPlan bind(const Frame& frame) {
     bool changed = staging_.arrange(frame);
@@ -117,14 +117,11 @@ class CudaExecutor final : public Executor {
     update(launch_.mail, tasks_->uses_mail ? queue_.mail() : nullptr);
     const size_t workspace_bytes = workspace_count(*tasks_) * workspace_stride(*tasks_);
     update(launch_.workspace, workspace_bytes == 0 ? nullptr : queue_.workspace.reserve(workspace_bytes));
-    if (frame.timed)
-      update(stamps_, queue_.stamps.reserve((first_event_word() + gpu::kEventWords * frame.event_budget) *
-                                            sizeof(uint64_t)));
     if (weights_.begin(*tasks_, frame.stop) || changed) {
       graphs_ = {};
       find_buffers();
     }
-    launch_.stamps = frame.timed ? stamps_ : nullptr;
+    launch_.stamps = frame.timed ? staging_.stamps() : nullptr;
     return {program_, plan_, *tasks_, staging_, queue_, launch_};
   }
 
@@ -153,35 +150,29 @@ class CudaExecutor final : public Executor {
     check(cudaGraphLaunch(graph.get(), queue_.cuda_stream()), "launching a CUDA graph");
   }
 
-  void copy_stamps(void* to, const void* from, size_t words) const {
-    check(cudaMemcpyAsync(to, from, words * sizeof(uint64_t), cudaMemcpyDefault, queue_.cuda_stream()),
-          "copying time stamps");
-  }
-
   void clear_stamps(const Frame& frame) {
-    stamp_words_.assign(first_event_word(), 0);
-    stamp_words_[gpu::kEventBudget] = frame.event_budget;
-    stamp_words_[gpu::kFirstEvent] = first_event_word();
-    copy_stamps(stamps_, stamp_words_.data(), stamp_words_.size());
+    events_ = queue_.events.reserve(frame.event_budget * sizeof(Event));
+    const std::span<uint64_t> stamps = staging_.host_stamps();
+    std::ranges::fill(stamps, 0);
+    stamps[gpu::kEventBudget] = frame.event_budget;
+    stamps[gpu::kEvents] = argument(events_);
   }
 
-  /// A copy into pageable memory returns only when it is done.
   void read_stamps(Frame& frame) {
     const int64_t finished_ns = steady_ns();
     Tally& tally = frame.tally;
-    copy_stamps(stamp_words_.data(), stamps_, stamp_words_.size());
+    const std::span<const uint64_t> stamps = staging_.host_stamps();
     for (size_t step = 0; step < plan_.program->steps.size(); ++step)
-      tally.inner_ns[step] += static_cast<double>(stamp_words_[gpu::kStepWords + step]);
+      tally.inner_ns[step] += static_cast<double>(stamps[gpu::kStepWords + step]);
 
     const size_t room = frame.event_budget - std::min(frame.event_budget, tally.events.size());
-    std::vector<std::array<int64_t, gpu::kEventWords>> events(
-        std::min<size_t>(stamp_words_[gpu::kEventCount], room));
+    std::vector<Event> events(std::min<size_t>(stamps[gpu::kEventCount], room));
     if (events.empty()) return;
-    copy_stamps(events.data(), stamps_ + first_event_word() * sizeof(uint64_t),
-                events.size() * gpu::kEventWords);
+    const size_t bytes = events.size() * sizeof(Event);
+    queue_.copy({.base = events_, .size = bytes, .kind = MemoryKind::Device}, {.base = events.data(), .size = bytes}, bytes);
     // The device's clock has its own origin. Its last step started a few microseconds before the wait ended.
     const int64_t shift =
-        finished_ns - std::max(events.back()[2], static_cast<int64_t>(stamp_words_[gpu::kStart]));
+        finished_ns - std::max(events.back()[2], static_cast<int64_t>(stamps[gpu::kStart]));
     for (const auto& [step, start, end] : events)
       tally.events.push_back({.step = static_cast<StepId>(step),
                               .start_ns = start + shift,
@@ -197,11 +188,10 @@ class CudaExecutor final : public Executor {
   Staging staging_;
   std::shared_ptr<const Tasks> tasks_;
   std::byte* arena_ = nullptr;
-  std::byte* stamps_ = nullptr;
+  std::byte* events_ = nullptr;
   std::vector<std::byte*> buffers_;
   WeightTable weights_;
   Launch launch_;
-  std::vector<uint64_t> stamp_words_;
   /// For runs that are not timed, and for those that are.
   std::array<GraphExecHandle, 2> graphs_;
   bool ran_ = false;

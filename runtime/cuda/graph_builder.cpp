@@ -73,10 +73,10 @@ class GraphBuilder {
 
   void add_body(const Body& body) {
     const Block& block = program_.blocks[body.block];
-    if (body.block == kMainBlock) add(kEverything, [&] { placed_.staging.launch_opening(lane_); });
+    if (body.block == kMainBlock) add(kEverything, [&] { placed_.staging.launch_opening(lane_, placed_.timed()); });
     for (const StepId step : block.steps) add_step(step, body.graph);
     if (body.block == kMainBlock) {
-      add(kEverything, [&] { placed_.staging.launch_closing(lane_); });
+      add(kEverything, [&] { placed_.staging.launch_closing(lane_, placed_.timed()); });
     } else if (std::holds_alternative<LoopStep>(program_.steps[block.owner].work)) {
       add(kEverything, [&] { launch_loop_test(block.owner, body.handle, false); });
     }
@@ -102,7 +102,7 @@ class GraphBuilder {
 
   /// Work follows what it conflicts with, and once a window is full it follows all.
   void add(std::vector<Access> accesses, const std::function<void()>& queue_work) {
-    if (added_.size() >= kParallelWindow || placed_.launch.stamps != nullptr) accesses = kEverything;
+    if (added_.size() >= kParallelWindow || placed_.timed()) accesses = kEverything;
     Added work{std::move(accesses)};
     Nodes before;
     for (size_t distance = 0; distance < added_.size(); ++distance) {
@@ -111,7 +111,7 @@ class GraphBuilder {
       before.insert(before.end(), earlier.ends.begin(), earlier.ends.end());
       work.follows |= (earlier.follows << 1 | 1) << distance;
     }
-    lane_.starts_early = context_.kernels.device().has_clusters() && placed_.launch.stamps == nullptr &&
+    lane_.starts_early = context_.kernels.device().has_clusters() && !placed_.timed() &&
                          !before.empty() && std::ranges::all_of(before, is_kernel);
     if (!before.empty() || !added_.empty()) continue_from(std::move(before));
     queue_work();

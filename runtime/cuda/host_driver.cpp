@@ -140,9 +140,9 @@ class HostDriver {
 
 void run_from_host(const PlacedPlan& placed, WeightTable& weights, Frame& frame) {
   HostDriver driver(placed, weights, frame);
-  placed.staging.launch_opening(placed.launch.lane);
+  placed.staging.launch_opening(placed.launch.lane, placed.timed());
   Scheduler(*placed.plan.program, driver, frame).run();
-  placed.staging.launch_closing(placed.launch.lane);
+  placed.staging.launch_closing(placed.launch.lane, placed.timed());
 }
 
 }  // namespace tickgraph::cuda

@@ -76,7 +76,7 @@ std::shared_ptr<const Tasks> CudaProgram::make_tasks(const Plan& plan, bool spec
   for (const FusedAttention& attention : attention_) {
     const auto [scoring, weighing, mixing] = attention.steps();
     tasks.by_step[mixing] =
-        attention.bind(context_.kernels, plan, contractions[scoring], contractions[mixing]);
+        attention.bind(context_.kernels, plan, contractions[scoring], contractions[mixing], specialise);
     if (!tasks.by_step[mixing]) continue;
     for (const StepId step : {scoring, weighing, mixing}) {
       tasks.launched_at[step] = mixing;

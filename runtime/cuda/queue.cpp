@@ -32,7 +32,7 @@ CudaQueue::CudaQueue(Context& context, cudaStream_t callers_stream)
       staging(context.memory, stream_, "inputs and outputs"),
       pinned_staging(context.pinned_memory, nullptr, "inputs and outputs"),
       workspace(context.memory, stream_, "workspace"),
-      stamps(context.memory, stream_, "profile") {
+      events(context.memory, stream_, "profile") {
   signals().stop = 0;
 }
 

@@ -58,7 +58,7 @@ class CudaQueue final : public Queue {
   Scratch staging;
   Scratch pinned_staging;
   Scratch workspace;
-  Scratch stamps;
+  Scratch events;
   LibraryHandles libraries;
 };
 

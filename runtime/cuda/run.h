@@ -20,6 +20,7 @@ struct PlacedPlan {
   CudaQueue& queue;
   Launch launch;
 
+  bool timed() const { return launch.stamps != nullptr; }
   std::byte* address(const View& view) const { return launch.address(plan, view); }
 };
 

@@ -41,6 +41,12 @@ bool Staging::arrange(const Frame& frame) {
   return changed;
 }
 
+size_t Staging::stamp_words() const { return gpu::kStepWords + plan_.program->steps.size(); }
+
+std::span<uint64_t> Staging::host_stamps() const {
+  return {reinterpret_cast<uint64_t*>(pinned_ + stamps_offset_), stamp_words()};
+}
+
 void Staging::lay_out() {
   size_t end = 0;
   const auto take = [&](size_t bytes) {
@@ -53,6 +59,7 @@ void Staging::lay_out() {
     }
   };
   place(true, true);
+  stamps_offset_ = take(stamp_words() * sizeof(uint64_t));
   status_offset_ = take(gpu::status_words(*plan_.program) * sizeof(uint64_t));
   place(true, false);
   packed_end_ = end;
@@ -83,8 +90,7 @@ void Staging::send_inputs(Frame& frame) const {
 
 void Staging::transfer(Lane lane, const std::byte* from, std::byte* to, size_t bytes, size_t cleared_bytes,
                        bool signal) const {
-  const size_t groups =
-      std::clamp<size_t>((bytes + kBytesPerGroup - 1) / kBytesPerGroup, 1, context_.target.processors);
+  const size_t groups = std::clamp<size_t>((bytes + kBytesPerGroup - 1) / kBytesPerGroup, 1, signal ? 1 : context_.target.processors);
   const std::array<uint64_t, 6> arguments{argument(from),
                                           argument(to),
                                           bytes / kWordBytes,
@@ -95,17 +101,18 @@ void Staging::transfer(Lane lane, const std::byte* from, std::byte* to, size_t b
                 arguments);
 }
 
-void Staging::launch_opening(Lane lane) const {
+void Staging::launch_opening(Lane lane, bool timed) const {
   const size_t status_bytes = round_up(gpu::status_words(*plan_.program) * sizeof(uint64_t), kWordBytes);
-  transfer(lane, pinned_, device_, status_offset_, status_bytes, false);
+  transfer(lane, pinned_, device_, timed ? status_offset_ : stamps_offset_, status_bytes, false);
 }
 
 bool Staging::signals_done() const {
   return packed_end_ - status_offset_ <= kBytesPerGroup && !has_device_outputs_;
 }
 
-void Staging::launch_closing(Lane lane) const {
-  transfer(lane, status(), pinned_ + status_offset_, packed_end_ - status_offset_, 0, signals_done());
+void Staging::launch_closing(Lane lane, bool timed) const {
+  const size_t first = timed ? stamps_offset_ : status_offset_;
+  transfer(lane, device_ + first, pinned_ + first, packed_end_ - first, 0, signals_done());
 }
 
 void Staging::queue_device_outputs(const Frame& frame) const {

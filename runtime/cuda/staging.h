@@ -20,10 +20,14 @@ class Staging {
   std::byte* slot_address(size_t slot) const { return device_ + slots_[slot - 1].offset; }
   std::byte* status() const { return device_ + status_offset_; }
 
+  /// The stamp words of a timed run, and the host's copy, which is sent with the inputs and comes back.
+  std::byte* stamps() const { return device_ + stamps_offset_; }
+  std::span<uint64_t> host_stamps() const;
+
   /// In order. The two kernels may be captured.
   void send_inputs(Frame& frame) const;
-  void launch_opening(Lane lane) const;
-  void launch_closing(Lane lane) const;
+  void launch_opening(Lane lane, bool timed) const;
+  void launch_closing(Lane lane, bool timed) const;
   void queue_device_outputs(const Frame& frame) const;
   /// Waits, and gives the status words.
   std::span<const uint64_t> receive_outputs(Frame& frame) const;
@@ -37,6 +41,7 @@ class Staging {
   };
 
   bool is_input(size_t index) const { return index < plan_.program->inputs.size(); }
+  size_t stamp_words() const;
   void lay_out();
   bool signals_done() const;
   void transfer(Lane lane, const std::byte* from, std::byte* to, size_t bytes, size_t cleared_bytes,
@@ -47,7 +52,8 @@ class Staging {
   CudaQueue& queue_;
   /// The plan's slots but the arena.
   std::vector<Slot> slots_;
-  /// Packed inputs, then the status, then packed outputs, at the same offsets on both sides.
+  /// Packed inputs, the stamps, the status and packed outputs, at the same offsets on both sides.
+  size_t stamps_offset_ = 0;
   size_t status_offset_ = 0;
   size_t packed_end_ = 0;
   size_t total_bytes_ = 0;

@@ -108,8 +108,26 @@ class FunctionPrinter {
                 " = first + k;\n", body, "}\n", std::exchange(after_pack_, {}));
   }
 
+  /// A cheaper form whose error cannot show, or nothing.
+  std::string approximation(const Expr& expr) const {
+    if (options_.dialect != Dialect::Cuda || expr.type != DataType::Float32) return {};
+    const auto [first, second, third] = expr.args;
+    const auto keeps_few_digits = [&](const Store& store) {
+      const DataType type = kernel_.exprs[store.value].type;
+      return type == DataType::Float16 || type == DataType::BFloat16;
+    };
+    if (expr.function == ScalarOp::Exp && std::ranges::all_of(kernel_.stores, keeps_few_digits))
+      return text("__expf(", variable(first), ')');
+    // A softmax. Exact division takes a slow path for each share that is zero, as masked ones are.
+    if (expr.function == ScalarOp::Div && kernel_.exprs[first].function == ScalarOp::Exp &&
+        kernel_.exprs[second].kind == ExprKind::Reduce)
+      return text("tg_share(", variable(first), ", ", variable(second), ')');
+    return {};
+  }
+
   std::string apply(ExprId id) {
     const Expr& expr = kernel_.exprs[id];
+    if (std::string cheaper = approximation(expr); !cheaper.empty()) return cheaper;
     std::vector<std::string> operands;
     for (const ExprId arg : expr.args) {
       if (arg != kNone) operands.push_back(variable(arg));

@@ -12,7 +12,8 @@ namespace tickgraph::gpu {
 namespace {
 
 /// The stop flag lies in the host's memory, and takes microseconds to read.
-constexpr int kTripsPerStopCheck = 128;
+constexpr int kNsPerStopCheck = 300'000;
+constexpr double kEmptyTripNs = 50;
 /// Many seconds: a group that waits this long has lost the others.
 constexpr int kMostPolls = 1 << 27;
 /// A longer run is cut, so that its parts compile in parallel.
@@ -98,7 +99,7 @@ class PersistentPrinter {
                                 : text("__local ulong words[", layout_.shared_bytes / 8 + 1, "];\n");
     source += text("TG_LOCAL char* const chip = (TG_LOCAL char*)words;\n",
                    context_source(dialect_, layout_.threads),
-                   "const bool leader = TG_THREAD == 0 && TG_GROUP == 0;\nuint ticks = 0;\n");
+                   "const bool leader = TG_THREAD == 0 && TG_GROUP == 0;\nint unchecked_ns = 0;\n");
     source += text("TG_ASSUME(TG_GROUP >= 0 && TG_GROUP < ", layout_.groups, ");\n");
     if (layout_.clustered) {
       source += text("const int box_words = ", box_words_, ";\nuint* const boxes = (uint*)(chip + ",
@@ -355,7 +356,11 @@ class PersistentPrinter {
 
   void print_stop_check(StepId id) {
     const Pending before = pending_;
-    body_ += text("if (++ticks % ", kTripsPerStopCheck, " == 0) {\nc.step = ", id,
+    double trip_ns = kEmptyTripNs;
+    const auto end = layout_.kernels.upper_bound(last_nested_step(program_, id));
+    for (auto step = layout_.kernels.upper_bound(id); step != end; ++step) trip_ns += step->second.ns;
+    body_ += text("unchecked_ns += ", std::lround(std::min<double>(trip_ns, kNsPerStopCheck)),
+                  ";\nif (unchecked_ns >= ", kNsPerStopCheck, ") {\nunchecked_ns = 0;\nc.step = ", id,
                   ";\nif (leader && *stop) tg_fail(&c, ", kStopped, ", 0, 0);\n");
     if (layout_.groups > 1) {
       failure_unshared_ = true;

@@ -46,6 +46,12 @@ struct alignas(sizeof(Element) < 4 ? TG_PACK_POINTS * sizeof(Element) : 16) tg_p
   Element at[TG_PACK_POINTS];
 };
 
+// A quotient within two units in the last place.
+TG_FUNCTION float tg_share(float part, float whole) {
+  asm("div.full.f32 %0, %0, %1;" : "+f"(part) : "f"(whole));
+  return part;
+}
+
 // Both give NaN if either operand is one.
 #if __CUDA_ARCH__ >= 800
 TG_FUNCTION float tg_larger(float a, float b) {
@@ -110,7 +116,7 @@ TG_FUNCTION void tg_record(ulong* stamps, int step, ulong start, ulong end) {
   if (budget == 0) return;
   const ulong event = TG_ADD(stamps + TG_EVENT_COUNT, 1);
   if (event >= budget) return;
-  ulong* words = stamps + stamps[TG_FIRST_EVENT] + 3 * event;
+  ulong* words = (ulong*)stamps[TG_EVENTS] + 3 * event;
   words[0] = step;
   words[1] = start;
   words[2] = end;
@@ -241,7 +247,7 @@ std::string prelude(Dialect dialect) {
                                                        {"GROUPS_DONE", kGroupsDone},
                                                        {"EVENT_COUNT", kEventCount},
                                                        {"EVENT_BUDGET", kEventBudget},
-                                                       {"FIRST_EVENT", kFirstEvent},
+                                                       {"EVENTS", kEvents},
                                                        {"STEP_WORDS", kStepWords},
                                                        {"PACK_POINTS", kPackPoints}};
   std::string source;

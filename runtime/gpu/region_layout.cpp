@@ -8,7 +8,7 @@
 namespace tickgraph::gpu {
 namespace {
 
-constexpr int kThreads = 512;
+constexpr int kThreads = 256;
 constexpr int64_t kShortestPackedRow = 64;
 /// Lanes whose packs of floats fill a line of the cache.
 constexpr int kLanesPerLine = 8;
@@ -87,6 +87,7 @@ class LayoutPlanner {
     layout_.first = steps.front();
     layout_.last = last_nested_step(program, steps.back());
     layout_.threads = std::min(kThreads, target.max_threads);
+    if (getenv("TG_THREADS")) layout_.threads = atoi(getenv("TG_THREADS"));  // KNOB
     for (const StepId step : steps) survey(step, 1);
   }
 
@@ -98,6 +99,7 @@ class LayoutPlanner {
       if (const double ns = deal(groups); ns < best_ns)
         std::tie(best_ns, best_groups) = std::pair(ns, groups);
     }
+    if (getenv("TG_GROUPS")) best_groups = atoi(getenv("TG_GROUPS"));  // KNOB
     layout_.groups = best_groups;
     layout_.clustered = best_groups > 1 && best_groups <= target_.cluster_groups;
     layout_.persistent_ns = kLaunchNs + deal(best_groups);
@@ -140,6 +142,7 @@ class LayoutPlanner {
 
   /// Only rows are packed: a step without them waits on latency, which more threads hide better.
   bool packs(const Kernel& kernel) const {
+    if (getenv("TG_NOPACK")) return false;  // KNOB
     return target_.dialect == Dialect::Cuda && hinted_row_length(kernel) >= kShortestPackedRow &&
            can_pack(kernel, Sizes());
   }
@@ -205,7 +208,8 @@ class LayoutPlanner {
       const double alone = best_choice(step.kernel, 1).ns + (stays_on_chip ? 0 : exchange);
       const double dealt = best_choice(step.kernel, groups).ns + exchange + kStepNs;
       assign(step, dealt < alone ? groups : 1);
-      total += runs_[id] * std::min(alone, dealt);
+      step.ns = std::min(alone, dealt);
+      total += runs_[id] * step.ns;
     }
     return total;
   }

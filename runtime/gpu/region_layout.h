@@ -24,6 +24,8 @@ struct StepLayout {
   Kernel kernel;
   Mapping mapping;
   bool dealt_out = false;
+  /// An estimate of one run.
+  double ns = 0;
 };
 
 struct SharedBuffer {

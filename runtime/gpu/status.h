@@ -34,9 +34,9 @@ std::optional<Failure> read_failure(const Program& program, std::span<const uint
 /// Adds the blocks that the device entered, and the arms that it took.
 void add_counts(const Program& program, std::span<const uint64_t> status, Tally& tally);
 
-/// For timed runs on CUDA. The host sets kEventBudget and kFirstEvent. After a word of nanoseconds for each
-/// step come the events, of three words each: the step, its start and its end.
-enum StampWord : size_t { kStart, kGroupsDone, kEventCount, kEventBudget, kFirstEvent, kStepWords };
+/// For timed runs on CUDA, followed by a word of nanoseconds for each step. The host sets kEventBudget, and
+/// kEvents to the address of that many events, of three words each: the step, its start and its end.
+enum StampWord : size_t { kStart, kGroupsDone, kEventCount, kEventBudget, kEvents, kStepWords };
 inline constexpr size_t kEventWords = 3;
 
 }  // namespace tickgraph::gpu

@@ -11,6 +11,21 @@ struct tg_resident_source {
   __device__ int pitch() const { return row_bytes; }
 };
 
+// Adds the first product's bias and addend, which is where a mask is, to a group's scores.
+template <class Scoring>
+TG_FUNCTION void tg_add_terms(const tg_product& p, int batch, int first_row, tg_element* scores, int pitch) {
+  constexpr int lanes = Scoring::threads / Scoring::rows;
+  const int row = TG_THREAD / lanes, keys = first_row + row < p.rows ? (int)p.columns : 0;
+  const tg_element* addend = tg_matrix(p, p.addend, batch) + (first_row + row) * (int)p.addend.row;
+#pragma unroll 4
+  for (int key = TG_THREAD % lanes; key < keys; key += lanes) {
+    const float term = (p.bias ? tg_widened(p.bias[key]) : 0) +
+                       (p.addend.data ? tg_widened(addend[key]) : 0);
+    scores[row * pitch + key] = tg_narrowed(tg_widened(scores[row * pitch + key]) + term);
+  }
+  TG_SYNC();
+}
+
 // `weigh(scores, weights, first, end)` does the rows from `first` to `end`, counted through the whole batch,
 // of two arrays whose rows are `pitch` elements apart. That covers a whole number of the mixing's stages.
 template <class Scoring, class Mixing, tg_form FormOfQ, tg_form FormOfK, tg_form FormOfV, class Weigh>
@@ -38,6 +53,8 @@ TG_FUNCTION void tg_attend(const tg_product& first, const tg_product& second, in
     });
   }
   TG_SYNC();
+  if (first.bias || first.addend.data)
+    tg_add_terms<Scoring>(first, batch, first_row, scores, pitch);
   const int row = batch * queries + first_row;
   weigh((char*)(scores - row * pitch), (char*)(weights - row * pitch), row,
         row + min(Scoring::rows, queries - first_row));

@@ -171,7 +171,7 @@ TEST_CASE("attention becomes one kernel, whose operands stay in the arena", "[nv
     // It has added a Dim for the pitch of its rows.
     const std::vector<int64_t> tokens(plan.program->symbols->symbol_count(), scoring.out.shape.back());
     const Plan rebound{plan.program, plan.program->symbols->evaluate(tokens).value()};
-    CHECK(fused.bind(compiler.store, rebound, scoring, product_of(plan, found[0].mixing)) != nullptr);
+    CHECK(fused.bind(compiler.store, rebound, scoring, product_of(plan, found[0].mixing), false) != nullptr);
   }
   CHECK(compiler.compile() == 2);
 }
