@@ -58,7 +58,8 @@ Buffer ExternalData::read(const Entries& entries, size_t size) {
   const auto entry = entries.find("location");
   if (entry == entries.end()) fail(ErrorCode::InvalidModel, "its external data has no location");
   const std::string& location = entry->second;
-  if (!files_.contains(location)) files_.emplace(location, map_file(locate(location)));
+  if (!files_.contains(location))
+    budget_.add_file(files_.emplace(location, map_file(locate(location))).first->second.size);
   const Buffer& file = files_.at(location);
 
   const size_t offset = byte_count(entries, "offset");
@@ -70,6 +71,8 @@ Buffer ExternalData::read(const Entries& entries, size_t size) {
     fail(ErrorCode::InvalidModel, "it needs ", size, " bytes at ", offset, " of '", location, "', which has ",
          file.size);
   }
+  // Any number of tensors may name the same bytes, and each may need a copy.
+  budget_.spend(size);
   if (offset % alignof(std::max_align_t) == 0) return file.view(offset, size);
   Buffer aligned = Buffer::on_heap(size);
   std::memcpy(aligned.data(), file.data() + offset, size);

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include <tickgraph/memory/buffer.h>
+#include <tickgraph/graph/import_budget.h>
 
 namespace tickgraph::onnx_import {
 
@@ -19,6 +19,8 @@ class ExternalData {
 
   /// The `size` bytes that a tensor's `external_data` entries point to.
   Buffer read(const Entries& entries, size_t size);
+  /// What the model may still unfold to. Each file that is opened here adds to it.
+  ImportBudget& budget() { return budget_; }
 
  private:
   std::filesystem::path locate(const std::string& location) const;
@@ -26,6 +28,7 @@ class ExternalData {
   std::optional<std::filesystem::path> model_;
   /// By location.
   std::map<std::string, Buffer> files_;
+  ImportBudget budget_;
 };
 
 }  // namespace tickgraph::onnx_import

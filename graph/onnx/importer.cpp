@@ -13,21 +13,55 @@ size_t deeper(const Scope& outer) {
   return outer.depth + 1;
 }
 
+size_t size_in_bytes(const ForeignAttribute& attribute) {
+  const auto measure = []<class T>(const T& value) -> size_t {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      return value.bytes();
+    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+      size_t bytes = 0;
+      for (const std::string& item : value) bytes += sizeof item + item.size();
+      return bytes;
+    } else if constexpr (std::ranges::range<T>) {
+      return std::span(value).size_bytes();
+    } else {
+      return sizeof value;
+    }
+  };
+  return std::visit(measure, attribute);
+}
+
+/// What lowering a node may read and copy, which a function pays for at each call.
+size_t copied_bytes(const Call& call) {
+  const SourceNode& node = call.source();
+  size_t bytes = sizeof node + node.op.size() + node.domain.size();
+  for (const auto* names : {&node.inputs, &node.outputs}) {
+    for (const std::string& name : *names) bytes += sizeof(ValueId) + name.size();
+  }
+  for (const Attribute& listed : node.attributes) {
+    const Attribute* given = listed.reference.empty() ? &listed : call.find(listed.name);
+    const bool is_shared = given == nullptr || (node.op == "Constant" && listed.name == "value");
+    bytes += sizeof listed + (is_shared ? 0 : size_in_bytes(given->value));
+  }
+  return bytes;
+}
+
 }  // namespace
 
-Graph lower_model(const SourceModel& model, const LoadOptions& options,
-                  StandardFunctions standard_functions) {
+Graph lower_model(const SourceModel& model, const LoadOptions& options, StandardFunctions standard_functions,
+                  ImportBudget budget) {
   if (const auto opset = model.opsets.find(""); opset != model.opsets.end() && opset->second > kNewestOpset) {
     fail(ErrorCode::Unsupported, "the model uses opset ", opset->second, ", but the newest known is ",
          kNewestOpset);
   }
-  return Importer(model, options, standard_functions).run();
+  return Importer(model, options, standard_functions, budget).run();
 }
 
-Importer::Importer(const SourceModel& model, const LoadOptions& options, StandardFunctions standard_functions)
+Importer::Importer(const SourceModel& model, const LoadOptions& options, StandardFunctions standard_functions,
+                   ImportBudget budget)
     : model_(model),
       options_(options),
       standard_functions_(standard_functions),
+      budget_(budget),
       builder_(model.graph.name),
       facts_(builder_.graph()) {}
 
@@ -93,6 +127,7 @@ Terms Importer::inline_function(const SourceFunction& function, const Call& call
 
 Terms Importer::lower_body(const SourceGraph& graph, Scope& scope) {
   const bool is_function = scope.caller != nullptr;
+  budget_.spend(sizeof(ValueInfo) * (graph.inputs.size() + graph.outputs.size() + graph.declarations.size()));
   scope.values.reserve(graph.nodes.size() + graph.initializers.size());
   if (!is_function) builder_.set_origin(kNone);
   for (const auto& [name, tensor] : graph.initializers) {
@@ -126,7 +161,7 @@ void Importer::lower_reported_node(const SourceNode& node, Scope& scope) {
   try {
     lower_node(node, scope);
   } catch (const Error& error) {
-    if (error_is_located_) throw;
+    if (error_is_located_ || budget_.exhausted()) throw;
     if (error.code() != ErrorCode::Unsupported && refusals_.empty()) {
       error_is_located_ = true;
       fail(error.code(), describe_origin(builder_.graph(), origin), ": ", error.what());
@@ -140,15 +175,13 @@ void Importer::lower_reported_node(const SourceNode& node, Scope& scope) {
 }
 
 void Importer::lower_node(const SourceNode& node, Scope& scope) {
-  if (++calls_ > kMaxNodes) {
-    error_is_located_ = true;
-    fail(ErrorCode::Unsupported, "with its functions inlined, the model has more than ", kMaxNodes, " nodes");
-  }
   Terms inputs;
   inputs.reserve(node.inputs.size());
   for (const std::string& name : node.inputs) inputs.push_back(find(name, scope));
   const auto first_new = static_cast<ValueId>(builder_.graph().values.size());
   const Call call(*this, scope, node, std::move(inputs));
+  budget_.spend(copied_bytes(call));
+  budget_.spend_on(builder_.graph());
   const Terms outputs = lower_call(call, scope);
 
   for (size_t i = 0; i < node.outputs.size(); ++i) {

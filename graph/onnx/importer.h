@@ -4,6 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include <tickgraph/graph/import_budget.h>
 #include <tickgraph/graph/onnx/call.h>
 #include <tickgraph/graph/onnx/facts.h>
 
@@ -13,7 +14,8 @@ namespace tickgraph::onnx_import {
 using StandardFunctions = std::optional<SourceFunction> (*)(const Call& call);
 
 /// Throws Unsupported with a list of all the ops that it cannot lower.
-Graph lower_model(const SourceModel& model, const LoadOptions& options, StandardFunctions standard_functions);
+Graph lower_model(const SourceModel& model, const LoadOptions& options, StandardFunctions standard_functions,
+                  ImportBudget budget);
 
 /// The names of one graph or function body.
 struct Scope {
@@ -31,7 +33,8 @@ struct Scope {
 /// Walks a model's graphs and functions, and has each node lowered.
 class Importer {
  public:
-  Importer(const SourceModel& model, const LoadOptions& options, StandardFunctions standard_functions);
+  Importer(const SourceModel& model, const LoadOptions& options, StandardFunctions standard_functions,
+           ImportBudget budget);
   Graph run() &&;
 
   const SourceModel& model() const { return model_; }
@@ -61,12 +64,12 @@ class Importer {
   const SourceModel& model_;
   const LoadOptions& options_;
   StandardFunctions standard_functions_;
+  ImportBudget budget_;
   GraphBuilder builder_;
   Facts facts_;
   std::map<std::string, Refusal> refusals_;
   /// Whether the error in flight names its node already.
   bool error_is_located_ = false;
-  size_t calls_ = 0;
 };
 
 }  // namespace tickgraph::onnx_import

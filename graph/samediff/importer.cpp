@@ -1,6 +1,7 @@
 #include <cstring>
 #include <map>
 
+#include <tickgraph/graph/import_budget.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/dataflow.h>
@@ -23,9 +24,10 @@ DeclaredType declared_type(const Variable& variable) {
 /// Lowers each frame to a Loop, and leaves Switch and Merge to the builder. A node's origin has its index.
 class Importer {
  public:
-  Importer(const SourceModel& model, const LoadOptions& options)
+  Importer(const SourceModel& model, const LoadOptions& options, ImportBudget budget)
       : model_(model),
         options_(options),
+        budget_(budget),
         wiring_(connect(model)),
         frames_(find_frames(model, wiring_)),
         lowered_(wiring_.vertices.size()) {}
@@ -138,6 +140,7 @@ class Importer {
 
   void lower_vertex(int32_t id) {
     const Vertex& node = vertex(id);
+    budget_.spend_on(builder_.graph());
     begin(id);
     if (node.role == Role::Variable) {
       if (!node.waits.empty()) lowered_[id].outputs = {pass(value({id}), node)};
@@ -244,6 +247,7 @@ class Importer {
 
   const SourceModel& model_;
   const LoadOptions& options_;
+  ImportBudget budget_;
   Wiring wiring_;
   std::vector<Frame> frames_;
   std::vector<Lowered> lowered_;
@@ -263,7 +267,9 @@ bool looks_like_samediff(const Buffer& file) {
 
 Graph import_model(const Buffer& file, const LoadOptions& options) {
   const SourceModel model = read_source(file);
-  return Importer(model, options).run();
+  ImportBudget budget;
+  budget.add_file(file.size);
+  return Importer(model, options, budget).run();
 }
 
 }  // namespace tickgraph::samediff

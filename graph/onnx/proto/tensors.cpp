@@ -122,8 +122,12 @@ Tensor read_tensor(onnx::TensorProto& proto, ExternalData& external) {
 Tensor read_sparse_tensor(onnx::SparseTensorProto& proto, ExternalData& external) {
   const Tensor values = read_tensor(*proto.mutable_values(), external);
   const Tensor indices = read_tensor(*proto.mutable_indices(), external);
-  return with_context([&] { return text("sparse tensor '", proto.values().name(), "'"); },
-                      [&] { return densify(read_shape(proto.dims()), values, indices); });
+  const auto read = [&] {
+    const Shape shape = read_shape(proto.dims());
+    external.budget().spend(shape.elements() * element_size(values.type()));
+    return densify(shape, values, indices);
+  };
+  return with_context([&] { return text("sparse tensor '", proto.values().name(), "'"); }, read);
 }
 
 std::pair<std::string, Value> read_value(const Buffer& bytes, const DeclaredType& declared) {

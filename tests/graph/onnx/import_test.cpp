@@ -94,6 +94,28 @@ TEST_CASE("A function that calls itself is refused") {
               "nest more than 128 deep");
 }
 
+TEST_CASE("A tiny file cannot unfold without bound") {
+  // Each function calls the one before it twice.
+  const auto doubling = [](const std::string& innermost) {
+    const char* header = R"(<domain: "own", opset_import: ["": 21, "own": 1]>)";
+    std::string source = text(R"(<ir_version: 10, opset_import: ["": 21, "own": 1]>
+      g (float x) => (y) { y = own.F40 (x) })",
+                              header, "F0 (x) => (y) {", innermost, '}');
+    for (int i = 1; i <= 40; ++i)
+      source += text(header, 'F', i, " (x) => (y) { t = own.F", i - 1, " (x) y = own.F", i - 1, " (t) }");
+    return source;
+  };
+  CHECK_FAILS(import_text(doubling("y = Neg (x)")), "unfolds to more than 256 MiB");
+  CHECK_FAILS(import_text(doubling(text("y = Constant <value_ints = ", std::vector<int>(2000), "> ()"))),
+              "unfolds to more than");
+
+  using namespace std::string_literals;
+  // The text syntax has no sparse tensors. This is a graph with one of 2^35 floats, none of them stored.
+  const std::string sparse =
+      "\x3a\x15\x7a\x13\x0a\x04\x08\0\x10\x01\x12\x04\x08\0\x10\x07\x18\x80\x80\x80\x80\x80\x01"s;
+  CHECK_FAILS(import_bytes(sparse), "sparse tensor '': the model unfolds");
+}
+
 TEST_CASE("Branches nest up to the limit") {
   CHECK_CLOSE(first_output(import_text(nested_ifs(40)), {Tensor::scalar(true), floats({3})}), floats({-3}));
   CHECK(import_text(nested_ifs(kMaxNesting - 1)).origins.size() == kMaxNesting);

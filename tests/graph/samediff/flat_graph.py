@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import flatbuffers
@@ -125,8 +126,11 @@ class FlatGraph:
         return bytes(builder.Output())
 
     def session(self, optimize: bool = True) -> tickgraph.Session:
-        device = os.environ.get("TICKGRAPH_TEST_DEVICE", "cpu")
-        return tickgraph.Session(self.to_bytes(), device=device, optimize=optimize)
+        """The file is also kept in the folder TICKGRAPH_TEST_KEEP, if that is set."""
+        content = self.to_bytes()
+        if folder := os.environ.get("TICKGRAPH_TEST_KEEP"):
+            Path(folder, f"{hash(content):x}.fb").write_bytes(content)
+        return tickgraph.Session(content, os.environ.get("TICKGRAPH_TEST_DEVICE", "cpu"), optimize=optimize)
 
 
 def evaluate(op: str, *inputs: Any, **arguments: Any) -> list[np.ndarray]:

@@ -1,0 +1,22 @@
+# NAME_fuzzer.cpp is the libFuzzer program fuzz_NAME in the `fuzz` preset. Other builds only compile it.
+function(tickgraph_fuzzer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  if(TICKGRAPH_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz_${name} ${name}_fuzzer.cpp ${arg_SOURCES})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+  else()
+    add_library(fuzz_${name} OBJECT ${name}_fuzzer.cpp)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE ${arg_LINK})
+endfunction()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+set(cli ${PROJECT_SOURCE_DIR}/cli)
+
+tickgraph_fuzzer(model LINK tickgraph_runtime)
+tickgraph_fuzzer(record LINK tickgraph_profile)
+tickgraph_fuzzer(numpy SOURCES ${cli}/npy.cpp ${cli}/npz.cpp LINK tickgraph PkgConfig::libzip)
+add_dependencies(fuzz_model tickgraph_onnx_module)
+target_include_directories(fuzz_numpy PRIVATE ${cli})
