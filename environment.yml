@@ -15,7 +15,6 @@ dependencies:
   # Product
   - flatbuffers=25.12
   - spdlog=1.17
-  - onednn=3.13=threadpool*
   - libonnx=1.22
   - libhwy=1.4
   - xxhash=0.8
@@ -23,7 +22,6 @@ dependencies:
   - nlohmann_json=3
   - libzip=1
   - dlpack=1
-  - xbyak=7
   - ocl-icd=2
   - ocl-icd-system=1  # lets that loader find the drivers in /etc/OpenCL
   - opencl-headers
@@ -37,6 +35,7 @@ dependencies:
   - scikit-build-core=0
   # Tests and benchmarks
   - catch2=3
+  - onednn=3.13=threadpool*
   - onnx=1.22
   - pytest
   - onnxruntime-cpp=1.24.2=*cpu

@@ -1,6 +1,7 @@
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/samediff/call.h>
 #include <tickgraph/memory/convert.h>
+#include <utility>
 
 namespace tickgraph::samediff {
 namespace {

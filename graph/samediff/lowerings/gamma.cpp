@@ -1,6 +1,7 @@
 #include <numbers>
 
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
+#include <limits>
 
 namespace tickgraph::samediff {
 namespace {
