@@ -12,6 +12,14 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
+# Most of a file's compile time goes to the same headers, so a folder's files are compiled in batches.
+# Names that are private to a file must therefore differ within its folder.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
+
 # Includes are spelled <tickgraph/...> in the tree too, through links to the source folders.
 set(TICKGRAPH_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${TICKGRAPH_INCLUDE_DIR}/tickgraph/schemas)
@@ -48,11 +56,27 @@ function(tickgraph_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Adds the C++ sources of each folder to the target, in batches of that folder alone.
+function(tickgraph_add_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(folder ${ARGN})
+    tickgraph_sources(sources ${folder})
+    target_sources(${target} PRIVATE ${sources})
+    string(MAKE_C_IDENTIFIER ${folder} name)
+    set(index 0)
+    foreach(source ${sources})
+      math(EXPR batch "${index} / ${CMAKE_UNITY_BUILD_BATCH_SIZE}")
+      math(EXPR index "${index} + 1")
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${name}${batch})
+    endforeach()
+  endforeach()
+endfunction()
+
 # tickgraph_library(NAME FOLDERS ... LINK ...) makes the internal static library tickgraph_NAME.
 function(tickgraph_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;LINK")
-  tickgraph_sources(sources ${arg_FOLDERS})
-  add_library(tickgraph_${name} STATIC ${sources})
+  add_library(tickgraph_${name} STATIC)
+  tickgraph_add_folders(tickgraph_${name} ${arg_FOLDERS})
   target_link_libraries(tickgraph_${name} PUBLIC ${arg_LINK})
 endfunction()
 

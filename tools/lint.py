@@ -44,7 +44,7 @@ def main() -> int:
         "ruff": passes(["ruff", "check", "-q"], python),
         "mypy": passes(["mypy", "--no-error-summary"], typed),
         "include rules": include_rules.check(ROOT, cpp),
-        "clang-tidy": clang_tidy.check(ROOT, arguments.build, cpp),
+        "clang-tidy": clang_tidy.check(arguments.build, cpp),
     }
     for name, passed in results.items():
         print(f"{name}: {'ok' if passed else 'FAILED'}")

@@ -119,7 +119,13 @@ def decode_step(past: int = 63) -> list[Arrays]:
     }
     mask = np.ones((1, past + 1), np.int64)
     return [
-        {"input_ids": np.array([[464]]), "attention_mask": mask, "position_ids": np.array([[past]]), "use_cache_branch": np.array([True])} | cache
+        {
+            "input_ids": np.array([[464]]),
+            "attention_mask": mask,
+            "position_ids": np.array([[past]]),
+            "use_cache_branch": np.array([True]),
+        }
+        | cache
     ]
 
 

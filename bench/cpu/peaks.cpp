@@ -59,8 +59,7 @@ double best_rate(const Work& work) {
   for (int attempt = 0; attempt < 12; ++attempt) {
     const auto start = std::clock();
     const double amount = work();
-    best = std::max(best,
-                    amount * CLOCKS_PER_SEC / static_cast<double>(std::clock() - start));
+    best = std::max(best, amount * CLOCKS_PER_SEC / static_cast<double>(std::clock() - start));
   }
   return best;
 }

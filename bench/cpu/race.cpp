@@ -55,8 +55,8 @@ void check_output(const NamedValue& actual, const Sizes& shape, const void* elem
     for (size_t i = 0; i < count; ++i)
       largest = std::max(largest, std::abs(static_cast<double>(expected[i])));
     return std::equal(found, found + count, expected, [&](double a, double b) {
-      return a == b ||
-             (std::is_floating_point_v<T> && std::abs(a - b) <= kPeerError + tolerance * (std::abs(b) + largest / 10));
+      return a == b || (std::is_floating_point_v<T> &&
+                        std::abs(a - b) <= kPeerError + tolerance * (std::abs(b) + largest / 10));
     });
   };
   if (actual.value.shape() != shape || !with_type(actual.value.type(), matches))

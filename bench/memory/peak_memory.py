@@ -68,7 +68,9 @@ def compare(folder: Path, scratch: Path) -> None:
     session = tickgraph.Session(source)
     session.model.save(imported)
     ports = [port for port in session.inputs if not port.has_default]
-    inputs = {port.name: input_for(port, folder / f"test_data_set_0/input_{i}.pb") for i, port in enumerate(ports)}
+    inputs = {
+        port.name: input_for(port, folder / f"test_data_set_0/input_{i}.pb") for i, port in enumerate(ports)
+    }
     np.savez(scratch / "inputs.npz", **inputs)
     session.run(inputs)
     plan = json.loads(session.inspect("json"))["plan"]

@@ -63,7 +63,8 @@ void measure(const std::filesystem::path& path, const std::string& device) {
     off.push_back(on_first ? second : first);
     ratios.push_back(on_first ? first / second : second / first);
   }
-  std::printf("%-24s %12.2f us   profiling adds %5.1f%%\n", path.parent_path().filename().c_str(), median(off), (median(ratios) - 1) * 100);
+  std::printf("%-24s %12.2f us   profiling adds %5.1f%%\n", path.parent_path().filename().c_str(),
+              median(off), (median(ratios) - 1) * 100);
 }
 
 }  // namespace
@@ -72,7 +73,8 @@ int main(int count, char** words) try {
   const std::vector<std::string> arguments(words + 1, words + count);
   const bool has_device = arguments.size() > 1 && arguments[0] == "--device";
   if (arguments.empty()) throw std::runtime_error("usage: profile_overhead [--device NAME] MODEL...");
-  for (size_t i = has_device ? 2 : 0; i < arguments.size(); ++i) measure(arguments[i], has_device ? arguments[1] : "cpu");
+  for (size_t i = has_device ? 2 : 0; i < arguments.size(); ++i)
+    measure(arguments[i], has_device ? arguments[1] : "cpu");
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

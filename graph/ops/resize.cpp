@@ -9,7 +9,7 @@
 namespace tickgraph::op {
 namespace {
 
-enum Input : size_t { kX, kRoi, kScales, kSizes };
+enum ResizeInput : size_t { kImage, kRoi, kScales, kSizes };
 
 struct ResizedAxis {
   Dim input;
@@ -25,7 +25,9 @@ struct ResizedAxis {
   }
 };
 
-bool given(Operands inputs, Input index) { return has(inputs, index) && product(inputs[index].shape) != 0; }
+bool given(Operands inputs, ResizeInput index) {
+  return has(inputs, index) && product(inputs[index].shape) != 0;
+}
 
 void expect_count(const Operand& operand, size_t count, std::string_view role) {
   if (product(operand.shape) != static_cast<int64_t>(count)) {
@@ -61,7 +63,7 @@ void keep_aspect(std::vector<ResizedAxis>& axes, std::span<const size_t> chosen,
 }
 
 std::vector<ResizedAxis> resized_axes(const Resize& op, Operands inputs) {
-  const Operand& x = inputs[kX];
+  const Operand& x = inputs[kImage];
   expect_rank_at_least(x, 1, "the input");
   std::vector<size_t> chosen(x.rank());
   std::iota(chosen.begin(), chosen.end(), 0);
@@ -256,17 +258,18 @@ std::optional<std::vector<int64_t>> Resize::repeats(Operands inputs) const {
 }
 
 TensorTypes Resize::infer(Operands inputs, size_t) const {
-  if (mode != ResizeMode::Nearest) expect_number(inputs[kX], "the input");
+  if (mode != ResizeMode::Nearest) expect_number(inputs[kImage], "the input");
   Dims shape;
   for (const ResizedAxis& axis : resized_axes(*this, inputs)) shape.push_back(axis.output);
-  return {{inputs[kX].type, std::move(shape)}};
+  return {{inputs[kImage].type, std::move(shape)}};
 }
 
 void Resize::evaluate(Evaluation& call) const {
   const Tensor& out = call.output();
   if (out.elements() == 0) return;
   const std::vector<ResizedAxis> resized = resized_axes(*this, call.operands());
-  Tensor x = mode == ResizeMode::Nearest ? call.input(kX) : converted(call.input(kX), DataType::Float64);
+  Tensor x =
+      mode == ResizeMode::Nearest ? call.input(kImage) : converted(call.input(kImage), DataType::Float64);
   for (size_t axis = 0; axis < resized.size(); ++axis) {
     if (!resized[axis].changes()) continue;
     const AxisTaps along = axis_taps(*this, resized[axis]);

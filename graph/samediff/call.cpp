@@ -1,7 +1,8 @@
+#include <utility>
+
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/samediff/call.h>
 #include <tickgraph/memory/convert.h>
-#include <utility>
 
 namespace tickgraph::samediff {
 namespace {

@@ -14,7 +14,7 @@ struct Logic {
   size_t inputs;
 };
 
-constexpr Logic kLogic[] = {
+constexpr Logic kLogicOps[] = {
     {"Switch", Role::Switch, 2}, {"Merge", Role::Merge, 2},       {"Enter", Role::Enter, 1},
     {"Exit", Role::Exit, 1},     {"LoopCond", Role::LoopCond, 1}, {"NextIteration", Role::NextIteration, 1},
 };
@@ -57,8 +57,8 @@ class Connector {
     Vertex& vertex = wiring_.vertices.emplace_back(Vertex{.role = Role::Op, .names = node.output_names});
     vertex.names.resize(std::max<size_t>(vertex.names.size(), 1));
     vertex.consumed.resize(vertex.names.size());
-    const auto* logic = std::ranges::find(kLogic, node.op.name, &Logic::name);
-    if (node.op.family != Family::Logic || logic == std::end(kLogic)) return;
+    const auto* logic = std::ranges::find(kLogicOps, node.op.name, &Logic::name);
+    if (node.op.family != Family::Logic || logic == std::end(kLogicOps)) return;
     vertex.role = logic->role;
     if (node.inputs.size() != logic->inputs)
       fail(ErrorCode::InvalidModel, "expected ", logic->inputs, " input(s), got ", node.inputs.size());

@@ -23,7 +23,8 @@ typedef struct tg_edges {
 
 typedef struct tg_node {
   size_t size;
-  /** A core op, such as `MatMul` or `Switch`, or an element-wise function, such as `Add`. Null with `custom_op`. */
+  /** A core op, such as `MatMul` or `Switch`, or an element-wise function, such as `Add`. Null with
+   * `custom_op`. */
   const char* op;
   tg_op* custom_op;
   /** Optional. It also names the first output; later ones are `NAME:1` and so on. */

@@ -150,7 +150,9 @@ class Builder {
     return add_many("Switch", {value, predicate}, 2, {}, name);
   }
   /// Ends a `switch_on`, with whichever of the two edges has a value.
-  Edge merge(Edge first, Edge second, const std::string& name = {}) { return add("Merge", {first, second}, {}, name); }
+  Edge merge(Edge first, Edge second, const std::string& name = {}) {
+    return add("Merge", {first, second}, {}, name);
+  }
   /// Repeats `body` while the trip is below the Int64 `limit` and the latest condition is true; either may be
   /// `{}`. Gives the carried values, then the stacked ones.
   Edges loop(Edge limit, Edge condition, const Edges& carried, const Body& body,

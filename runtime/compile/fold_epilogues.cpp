@@ -10,7 +10,7 @@ namespace tickgraph {
 namespace {
 
 /// How many steps a product may be moved down, to where its residual is ready.
-constexpr size_t kWindow = 32;
+constexpr size_t kEpilogueWindow = 32;
 
 /// What a MatMulStep and a ConvStep have in common.
 struct Product {
@@ -139,7 +139,8 @@ void fold_block(Emitter& emit, std::vector<Step>& steps, const UseCounts& uses) 
   const auto can_sink = [&](size_t from, size_t to) {
     const Effects effects = effects_of(emit, steps[from].work);
     for (size_t at = from + 1; at < to; ++at) {
-      if (to - from > kWindow || (!dropped[at] && conflict(emit, effects, effects_of(emit, steps[at].work))))
+      if (to - from > kEpilogueWindow ||
+          (!dropped[at] && conflict(emit, effects, effects_of(emit, steps[at].work))))
         return false;
     }
     return true;

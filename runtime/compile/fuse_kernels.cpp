@@ -5,7 +5,7 @@ namespace tickgraph {
 namespace {
 
 /// How many steps back a producer is looked for. It keeps the pass linear.
-constexpr size_t kWindow = 48;
+constexpr size_t kFusionWindow = 48;
 
 class BlockFuser {
  public:
@@ -26,7 +26,7 @@ class BlockFuser {
     if (!is_fusable(consumer)) return std::nullopt;
     const Effects& own = effects_[consumer];
     bool can_rise = true;
-    for (size_t producer = consumer; producer-- > consumer - std::min(consumer, kWindow);) {
+    for (size_t producer = consumer; producer-- > consumer - std::min(consumer, kFusionWindow);) {
       const Effects& other = effects_[producer];
       const bool feeds =
           std::ranges::any_of(other.writes, [&](BufferId buffer) { return own.reads_from(buffer); });

@@ -2,5 +2,8 @@
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 
 tickgraph_library(cpu FOLDERS . simd LINK tickgraph_compile Threads::Threads)
+# Each of these includes itself once for every instruction set.
+tickgraph_sources(vector_sources simd)
+set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(tickgraph_cpu SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 target_compile_definitions(tickgraph_cpu PRIVATE HWY_HEADER_ONLY)

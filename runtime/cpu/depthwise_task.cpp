@@ -50,14 +50,16 @@ class DepthwiseTask final : public Task {
   };
   static Axis bind(const Plan& plan, const ConvStep& step, size_t index) {
     const op::WindowAxis& axis = step.axes[index];
-    return {plan.sizes(step.x.shape[1 + index]), plan.sizes(axis.output), axis.kernel, axis.stride, axis.dilation,
-            plan.sizes(axis.pad_before)};
+    return {
+        plan.sizes(step.x.shape[1 + index]), plan.sizes(axis.output), axis.kernel, axis.stride, axis.dilation,
+        plan.sizes(axis.pad_before)};
   }
 
   void convolve(const Context& context, const float* weights, int64_t line) const {
     const int64_t top = line % down_.outputs * down_.stride - down_.pad;
     const int64_t first_tap = std::clamp<int64_t>(divide_up(-top, down_.dilation), 0, down_.kernel);
-    const int64_t end_tap = std::clamp(divide_up(down_.inputs - top, down_.dilation), first_tap, down_.kernel);
+    const int64_t end_tap =
+        std::clamp(divide_up(down_.inputs - top, down_.dilation), first_tap, down_.kernel);
     const int64_t first_line =
         line / down_.outputs * down_.inputs + (first_tap < end_tap ? top + first_tap * down_.dilation : 0);
     const int64_t line_floats = across_.inputs * channels_;
@@ -66,12 +68,13 @@ class DepthwiseTask final : public Task {
     results.rows = across_.outputs;
     results.columns = channels_;
     results.out = {context.at<float>(out_) + out_first};
-    routine_({.in = {context.at<float>(x_) + first_line * line_floats, channels_, line_floats * down_.dilation},
-              .lines = end_tap - first_tap,
-              .pixels = across_.inputs,
-              .pad_before = across_.pad,
-              .weights = weights + first_tap * line_weights_,
-              .results = results});
+    routine_(
+        {.in = {context.at<float>(x_) + first_line * line_floats, channels_, line_floats * down_.dilation},
+         .lines = end_tap - first_tap,
+         .pixels = across_.inputs,
+         .pad_before = across_.pad,
+         .weights = weights + first_tap * line_weights_,
+         .results = results});
   }
 
   ThreadPool& pool_;

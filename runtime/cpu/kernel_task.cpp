@@ -48,7 +48,8 @@ class TiledTask final : public Task {
     const int64_t tiles = tiling.rows.tiles() * tiling.columns.tiles();
     unit_tiles_ = tiling.sweeps() ? tiling.group(tiling.reduced).tiles() : 1;
     units_ = tiles / unit_tiles_;
-    const double cycles = Machine::kernel_cycles(tiles * tiling.counts()[kByPoint], program_.instructions.size());
+    const double cycles =
+        Machine::kernel_cycles(tiles * tiling.counts()[kByPoint], program_.instructions.size());
     // On one thread, the fault that is reported is always the same one.
     const int threads = kernel.can_fail() ? 1 : machine.threads_for(cycles);
     shares_units_ = units_ < threads && units_ < unit_tiles_;
@@ -71,7 +72,9 @@ class TiledTask final : public Task {
     if (fault.kind != Fault::Kind::None) report(fault, context);
   }
   std::string name() const override { return name_of(program_); }
-  size_t scratch_bytes() const override { return parts_ * part_bytes_ + (shares_units_ ? 1 : parts_) * kept_bytes(); }
+  size_t scratch_bytes() const override {
+    return parts_ * part_bytes_ + (shares_units_ ? 1 : parts_) * kept_bytes();
+  }
 
  private:
   /// What one part of the work is done with.
@@ -83,13 +86,17 @@ class TiledTask final : public Task {
   };
 
   size_t kept_bytes() const { return unit_tiles_ * program_.kept_bytes; }
-  std::byte* registers(const Context& context, int64_t part) const { return context.scratch() + part * part_bytes_; }
+  std::byte* registers(const Context& context, int64_t part) const {
+    return context.scratch() + part * part_bytes_;
+  }
 
   Walker start(const Context& context, int64_t part, int64_t kept_area, Fault& fault) const {
     auto* bases = reinterpret_cast<uintptr_t*>(registers(context, part) + program_.register_bytes);
     bases[kAbsoluteBase] = 0;
     bases[kScratchBase] = reinterpret_cast<uintptr_t>(registers(context, part));
-    return {context, {.bases = bases, .fault = &fault}, bases + kFirstSlotBase,
+    return {context,
+            {.bases = bases, .fault = &fault},
+            bases + kFirstSlotBase,
             registers(context, parts_) + kept_area * kept_bytes()};
   }
 
@@ -110,7 +117,8 @@ class TiledTask final : public Task {
     for (size_t pass = 0; pass < program_.passes.size(); ++pass) {
       const bool sweeps = program_.passes[pass].sweeps;
       pool_.for_each(sweeps ? parts_ : 1, true, [&](int64_t part, int /*thread*/) {
-        if (part == 0) return run_pass(pass, unit, sweeps ? Range::part(0, parts_, unit_tiles_) : Range{0, 1}, first);
+        if (part == 0)
+          return run_pass(pass, unit, sweeps ? Range::part(0, parts_, unit_tiles_) : Range{0, 1}, first);
         Walker walker = start(context, part, 0, fault);
         run_pass(pass, unit, Range::part(part, parts_, unit_tiles_), walker);
       });
@@ -138,9 +146,11 @@ class TiledTask final : public Task {
     for (int64_t index = tiles.first; index < tiles.end; ++index) {
       program_.tiling.reduced == kByRow ? go_to(index, unit, walker) : go_to(unit, index, walker);
       if (program_.kept_bytes > 0)
-        walker.cursors[program_.kept_cursor] = reinterpret_cast<uintptr_t>(walker.kept + index * program_.kept_bytes);
+        walker.cursors[program_.kept_cursor] =
+            reinterpret_cast<uintptr_t>(walker.kept + index * program_.kept_bytes);
       walker.tile.continues = index > tiles.first;
-      execute(std::span(program_.instructions).subspan(begin, program_.passes[pass].end - begin), walker.tile);
+      execute(std::span(program_.instructions).subspan(begin, program_.passes[pass].end - begin),
+              walker.tile);
     }
   }
 

@@ -11,7 +11,9 @@ constexpr int kCostOfKeeping = 4;
 int own_cost(const Expr& expr) {
   using enum ScalarOp;
   if (expr.kind != ExprKind::Apply) return expr.kind == ExprKind::Cast ? 1 : 0;
-  return std::ranges::count(std::array{Add, Sub, Mul, Neg, Abs, Min, Max}, expr.function) > 0 ? 1 : kCostOfKeeping;
+  return std::ranges::count(std::array{Add, Sub, Mul, Neg, Abs, Min, Max}, expr.function) > 0
+             ? 1
+             : kCostOfKeeping;
 }
 
 }  // namespace

@@ -74,7 +74,8 @@ Place TileAssembler::new_register(Spread spread, int64_t element_size, bool last
 }
 
 Place TileAssembler::new_kept(int64_t element_size) {
-  const size_t total = program_.kept_bytes + round_up<size_t>(counts_[kByPoint] * element_size, kBufferAlignment);
+  const size_t total =
+      program_.kept_bytes + round_up<size_t>(counts_[kByPoint] * element_size, kBufferAlignment);
   if (total * program_.tiling.group(program_.tiling.reduced).tiles() > kMostKeptBytes) return {};
   if (program_.kept_bytes == 0) {
     program_.kept_cursor = program_.cursors.size();

@@ -78,7 +78,8 @@ class TileCompiler {
     return plan_.sizes(buffer.length) * element_size(buffer.type);
   }
 
-  /// Each pass does the reductions and the stores that wait for no others. The stores of their results follow.
+  /// Each pass does the reductions and the stores that wait for no others. The stores of their results
+  /// follow.
   void compile_passes() {
     const PassSchedule schedule(kernel_, [&](const Store& store) { return moves_in_row(store); });
     for (int pass = 0; pass < schedule.passes(); ++pass) {
@@ -86,13 +87,16 @@ class TileCompiler {
         if (schedule.is_worth_keeping(id, pass))
           states_[id].destination = states_[id].kept = assembler_.new_kept(size_of(kernel_.exprs[id].type));
       }
-      compile_stores([&](const Store& store) { return moves_in_row(store) && schedule.ready(store.value, store.offset) == pass; });
+      compile_stores([&](const Store& store) {
+        return moves_in_row(store) && schedule.ready(store.value, store.offset) == pass;
+      });
       std::vector<TileProgram::Total> totals;
       for (ExprId id = 0; id < std::ssize(kernel_.exprs); ++id) {
         const Expr& expr = kernel_.exprs[id];
         if (expr.kind != ExprKind::Reduce || schedule.ready(expr.args[0]) != pass) continue;
         value(id);
-        totals.push_back({program_.instructions.size() - 1, scalar::apply(expr.function, expr.type), size_of(expr.type)});
+        totals.push_back(
+            {program_.instructions.size() - 1, scalar::apply(expr.function, expr.type), size_of(expr.type)});
       }
       end_pass(true, std::move(totals));
     }
@@ -324,7 +328,8 @@ class TileCompiler {
   bool is_clamp(const Expr& outer) const {
     const bool ends_low = outer.function == ScalarOp::Max;
     if (!ends_low && outer.function != ScalarOp::Min) return false;
-    if (!is_float_call(outer.args[0], ends_low ? ScalarOp::Min : ScalarOp::Max) || states_[outer.args[0]].uses > 1)
+    if (!is_float_call(outer.args[0], ends_low ? ScalarOp::Min : ScalarOp::Max) ||
+        states_[outer.args[0]].uses > 1)
       return false;
     const Expr& first = kernel_.exprs[kernel_.exprs[outer.args[0]].args[1]];
     const Expr& second = kernel_.exprs[outer.args[1]];

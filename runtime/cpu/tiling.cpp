@@ -60,7 +60,8 @@ Tiling tile_reduction(const Kernel& kernel, const Sizes& sizes, Axes outer, Axes
   if (reduces_down_columns(kernel, sizes, outer, inner)) {
     const size_t max_axes = outer.back().extent >= kShortestRow ? 1 : SIZE_MAX;
     const bool fits = length * std::min(kNarrowColumns, points_of(outer)) <= 2 * kTilePoints;
-    AxisGroup columns(std::move(outer), fits ? std::max(kNarrowColumns, kTilePoints / length) : kWideColumns, max_axes);
+    AxisGroup columns(std::move(outer), fits ? std::max(kNarrowColumns, kTilePoints / length) : kWideColumns,
+                      max_axes);
     return {AxisGroup(std::move(inner), fits ? length : kTilePoints / columns.points()), columns, kByRow};
   }
   AxisGroup columns(std::move(inner), length <= kLongestReduction ? length : kTilePoints);

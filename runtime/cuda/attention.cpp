@@ -173,7 +173,8 @@ FusedAttention::FusedAttention(const Program& program, const Attention& steps) :
   }
   for (const bool packed : {false, true}) {
     const gpu::Mapping mapping{.threads = kThreads, .lanes = kThreads / kRows, .packed = packed};
-    (packed ? packed_weigh_ : weigh_) = gpu::print_function(kernel, {.mapping = mapping, .takes_row_range = true});
+    (packed ? packed_weigh_ : weigh_) =
+        gpu::print_function(kernel, {.mapping = mapping, .takes_row_range = true});
   }
 }
 
@@ -191,8 +192,9 @@ TaskPointer FusedAttention::bind(KernelStore& store, const Plan& plan, const Con
       gpu::needs_wide_indices(*plan.program, kernel, plan.sizes))
     return nullptr;
 
-  const std::string attend = text("tg_attend<", scoring_shape.source(), ", ", mixing_shape.source(), ", ",
-                                  first->form_of_a(), ", ", first->form_of_b(), ", ", second->form_of_b(), '>');
+  const std::string attend =
+      text("tg_attend<", scoring_shape.source(), ", ", mixing_shape.source(), ", ", first->form_of_a(), ", ",
+           first->form_of_b(), ", ", second->form_of_b(), '>');
   const auto request = [&](const gpu::Function& weigh) -> const DeviceKernel& {
     const std::string entry = entry_source(weigh, scoring.out.buffer, mixing.a.buffer, attend);
     const std::string before =
@@ -205,7 +207,9 @@ TaskPointer FusedAttention::bind(KernelStore& store, const Plan& plan, const Con
   };
   // Other lengths may need the form that serves any, so it is compiled with the first.
   if (!kernel.extents.back().is_constant()) request(weigh_);
-  const gpu::Function& weigh = (specialise || kernel.extents.back().is_constant()) && gpu::can_pack(kernel, plan.sizes) ? packed_weigh_ : weigh_;
+  const gpu::Function& weigh =
+      (specialise || kernel.extents.back().is_constant()) && gpu::can_pack(kernel, plan.sizes) ? packed_weigh_
+                                                                                               : weigh_;
   std::vector<int64_t> numbers = plan.sizes(weigh.dims);
   numbers.insert(numbers.end(), {plan.sizes(pitch_), steps_.mixing});
   const Grid grid{.groups = first->batch() * ((first->rows() - 1) / kRows + 1),

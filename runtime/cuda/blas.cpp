@@ -51,7 +51,7 @@ void set(Setter setter, const Object& object, Name name, const Value& value) {
   check_blas(setter(object.get(), name, static_cast<const void*>(&value), sizeof value));
 }
 
-cublasLtHandle_t handle_in(LibraryHandles& libraries) {
+cublasLtHandle_t blas_handle_in(LibraryHandles& libraries) {
   if (!libraries.blas) {
     cublasLtHandle_t raw = nullptr;
     check_blas(blas().cublasLtCreate(&raw));
@@ -67,10 +67,10 @@ cublasComputeType_t compute_type(const Contraction& product) {
 }
 
 /// The library is column-major, so it is asked for the transposed product: its A is our b, and its B our a.
-class Problem {
+class BlasProblem {
  public:
   /// Without `fused`, it does none of the epilogue.
-  Problem(const Contraction& product, bool fused)
+  BlasProblem(const Contraction& product, bool fused)
       : type_(product.type),
         compute_(compute_type(product)),
         operands_{product.b, product.a, fused && product.addend ? product.addend : product.out, product.out},
@@ -99,7 +99,7 @@ class Problem {
     const Description description =
         describe_operation(reinterpret_cast<void*>(kDeviceAlignment + bias_.byte_offset));
     const cublasStatus_t status = blas().cublasLtMatmulAlgoGetHeuristic(
-        handle_in(libraries), description.get(), layouts_[0].get(), layouts_[1].get(), layouts_[2].get(),
+        blas_handle_in(libraries), description.get(), layouts_[0].get(), layouts_[1].get(), layouts_[2].get(),
         layouts_[3].get(), preference.get(), most, found.data(), &count);
     found.resize(status == CUBLAS_STATUS_SUCCESS ? count : 0);
     return found;
@@ -119,7 +119,7 @@ class Problem {
           at[i] +=
               rest % batch_[axis].size * batch_[axis].strides[i] * static_cast<int64_t>(element_size(type_));
       }
-      check_blas(blas().cublasLtMatmul(handle_in(*launch.libraries), description.get(), &alpha, at[0],
+      check_blas(blas().cublasLtMatmul(blas_handle_in(*launch.libraries), description.get(), &alpha, at[0],
                                        layouts_[0].get(), at[1], layouts_[1].get(), &beta_, at[2],
                                        layouts_[2].get(), at[3], layouts_[3].get(), &algorithm.algo,
                                        launch.workspace, algorithm.workspaceSize, launch.lane.stream));
@@ -205,7 +205,7 @@ class Problem {
 
 class BlasTask final : public Task {
  public:
-  BlasTask(std::shared_ptr<const Problem> problem, const cublasLtMatmulHeuristicResult_t& algorithm)
+  BlasTask(std::shared_ptr<const BlasProblem> problem, const cublasLtMatmulHeuristicResult_t& algorithm)
       : problem_(std::move(problem)), algorithm_(algorithm) {}
 
   void launch(const Launch& launch) const override { problem_->launch(launch, algorithm_); }
@@ -213,7 +213,7 @@ class BlasTask final : public Task {
   size_t workspace_bytes() const override { return algorithm_.workspaceSize; }
 
  private:
-  std::shared_ptr<const Problem> problem_;
+  std::shared_ptr<const BlasProblem> problem_;
   cublasLtMatmulHeuristicResult_t algorithm_;
 };
 
@@ -230,7 +230,7 @@ std::vector<TaskPointer> blas_candidates(const Contraction& product, LibraryHand
   std::vector<TaskPointer> candidates;
   for (const bool fused : {true, false}) {
     if (!candidates.empty() || (fused && !can_fuse(product))) continue;
-    const auto problem = std::make_shared<const Problem>(product, fused);
+    const auto problem = std::make_shared<const BlasProblem>(product, fused);
     const TaskPointer rest = !fused ? product.whole_epilogue : product.is_relu() ? nullptr : product.clamp;
     for (const auto& algorithm : problem->algorithms(libraries, all ? kTimedAlgorithms : 1))
       candidates.push_back(chained(std::make_shared<BlasTask>(problem, algorithm), rest));

@@ -52,7 +52,7 @@ void destroy_convolution(cudnnConvolutionDescriptor_t raw) { dnn().cudnnDestroyC
 void destroy_activation(cudnnActivationDescriptor_t raw) { dnn().cudnnDestroyActivationDescriptor(raw); }
 using TensorDescriptor = Handle<cudnnTensorDescriptor_t, destroy_tensor>;
 
-cudnnHandle_t handle_in(LibraryHandles& libraries) {
+cudnnHandle_t dnn_handle_in(LibraryHandles& libraries) {
   if (!libraries.dnn) {
     cudnnHandle_t raw = nullptr;
     check_dnn(dnn().cudnnCreate(&raw));
@@ -71,8 +71,8 @@ std::vector<int> library_sizes(const std::vector<int64_t>& shape) {
   return sizes;
 }
 
-struct Problem {
-  explicit Problem(const Contraction& step)
+struct DnnProblem {
+  explicit DnnProblem(const Contraction& step)
       : conv(step),
         type(conv.type == DataType::Float32   ? CUDNN_DATA_FLOAT
              : conv.type == DataType::Float16 ? CUDNN_DATA_HALF
@@ -135,13 +135,13 @@ struct Problem {
 
 class DnnTask final : public Task {
  public:
-  DnnTask(std::shared_ptr<const Problem> problem, cudnnConvolutionFwdAlgo_t algorithm, size_t workspace,
+  DnnTask(std::shared_ptr<const DnnProblem> problem, cudnnConvolutionFwdAlgo_t algorithm, size_t workspace,
           bool fused)
       : problem_(std::move(problem)), algorithm_(algorithm), workspace_(workspace), fused_(fused) {}
 
   void launch(const Launch& launch) const override {
-    const Problem& p = *problem_;
-    cudnnHandle_t handle = handle_in(*launch.libraries);
+    const DnnProblem& p = *problem_;
+    cudnnHandle_t handle = dnn_handle_in(*launch.libraries);
     check_dnn(dnn().cudnnSetStream(handle, launch.lane.stream));
     const float one = 1;
     const float addend_factor = fused_ && p.conv.addend ? 1 : 0;
@@ -162,7 +162,7 @@ class DnnTask final : public Task {
   size_t workspace_bytes() const override { return workspace_; }
 
  private:
-  std::shared_ptr<const Problem> problem_;
+  std::shared_ptr<const DnnProblem> problem_;
   cudnnConvolutionFwdAlgo_t algorithm_;
   size_t workspace_;
   bool fused_;
@@ -171,13 +171,13 @@ class DnnTask final : public Task {
 }  // namespace
 
 std::vector<TaskPointer> dnn_candidates(const Contraction& convolution, LibraryHandles& libraries, bool all) {
-  const auto problem = std::make_shared<const Problem>(convolution);
+  const auto problem = std::make_shared<const DnnProblem>(convolution);
   std::vector<TaskPointer> candidates;
   for (const auto algorithm :
        {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM}) {
     size_t workspace = 0;
     const cudnnStatus_t status = dnn().cudnnGetConvolutionForwardWorkspaceSize(
-        handle_in(libraries), problem->x.get(), problem->filter.get(), problem->window.get(),
+        dnn_handle_in(libraries), problem->x.get(), problem->filter.get(), problem->window.get(),
         problem->y.get(), algorithm, &workspace);
     if (status != CUDNN_STATUS_SUCCESS || workspace > 8 * kMaxWorkspaceBytes) continue;
     candidates.push_back(

@@ -169,10 +169,10 @@ class CudaExecutor final : public Executor {
     std::vector<Event> events(std::min<size_t>(stamps[gpu::kEventCount], room));
     if (events.empty()) return;
     const size_t bytes = events.size() * sizeof(Event);
-    queue_.copy({.base = events_, .size = bytes, .kind = MemoryKind::Device}, {.base = events.data(), .size = bytes}, bytes);
+    queue_.copy({.base = events_, .size = bytes, .kind = MemoryKind::Device},
+                {.base = events.data(), .size = bytes}, bytes);
     // The device's clock has its own origin. Its last step started a few microseconds before the wait ended.
-    const int64_t shift =
-        finished_ns - std::max(events.back()[2], static_cast<int64_t>(stamps[gpu::kStart]));
+    const int64_t shift = finished_ns - std::max(events.back()[2], static_cast<int64_t>(stamps[gpu::kStart]));
     for (const auto& [step, start, end] : events)
       tally.events.push_back({.step = static_cast<StepId>(step),
                               .start_ns = start + shift,

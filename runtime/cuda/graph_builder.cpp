@@ -73,7 +73,8 @@ class GraphBuilder {
 
   void add_body(const Body& body) {
     const Block& block = program_.blocks[body.block];
-    if (body.block == kMainBlock) add(kEverything, [&] { placed_.staging.launch_opening(lane_, placed_.timed()); });
+    if (body.block == kMainBlock)
+      add(kEverything, [&] { placed_.staging.launch_opening(lane_, placed_.timed()); });
     for (const StepId step : block.steps) add_step(step, body.graph);
     if (body.block == kMainBlock) {
       add(kEverything, [&] { placed_.staging.launch_closing(lane_, placed_.timed()); });
@@ -111,8 +112,8 @@ class GraphBuilder {
       before.insert(before.end(), earlier.ends.begin(), earlier.ends.end());
       work.follows |= (earlier.follows << 1 | 1) << distance;
     }
-    lane_.starts_early = context_.kernels.device().has_clusters() && !placed_.timed() &&
-                         !before.empty() && std::ranges::all_of(before, is_kernel);
+    lane_.starts_early = context_.kernels.device().has_clusters() && !placed_.timed() && !before.empty() &&
+                         std::ranges::all_of(before, is_kernel);
     if (!before.empty() || !added_.empty()) continue_from(std::move(before));
     queue_work();
     work.ends = stream_ends();

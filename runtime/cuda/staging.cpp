@@ -90,7 +90,8 @@ void Staging::send_inputs(Frame& frame) const {
 
 void Staging::transfer(Lane lane, const std::byte* from, std::byte* to, size_t bytes, size_t cleared_bytes,
                        bool signal) const {
-  const size_t groups = std::clamp<size_t>((bytes + kBytesPerGroup - 1) / kBytesPerGroup, 1, signal ? 1 : context_.target.processors);
+  const size_t groups = std::clamp<size_t>((bytes + kBytesPerGroup - 1) / kBytesPerGroup, 1,
+                                           signal ? 1 : context_.target.processors);
   const std::array<uint64_t, 6> arguments{argument(from),
                                           argument(to),
                                           bytes / kWordBytes,

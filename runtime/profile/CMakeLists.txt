@@ -3,12 +3,11 @@ find_program(TICKGRAPH_DOT dot)
 
 tickgraph_library(profile FOLDERS . LINK tickgraph_runtime)
 target_link_libraries(tickgraph_profile PRIVATE tickgraph_schemas nlohmann_json::nlohmann_json)
-set_source_files_properties(layout.cpp PROPERTIES COMPILE_DEFINITIONS TICKGRAPH_DOT="${TICKGRAPH_DOT}")
+target_compile_definitions(tickgraph_profile PRIVATE TICKGRAPH_DOT="${TICKGRAPH_DOT}")
 
 # Only the profiler itself takes part in runs.
-tickgraph_sources(reports .)
-list(FILTER reports EXCLUDE REGEX "/(profiler|histogram)\\.cpp$")
-set_source_files_properties(${reports} PROPERTIES COMPILE_OPTIONS -Os)
+target_compile_options(tickgraph_profile PRIVATE -Os)
+set_source_files_properties(profiler.cpp histogram.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 # page.html names the style and the scripts as @style@ and @script@. Together they become one C++ string.
 set(scripts page/common.js page/drawing.js page/graph.js page/table.js page/timeline.js page/main.js)

@@ -12,7 +12,8 @@ std::string profile_html(const RunRecord& record) {
   const size_t mark = page.find(kMark);
   std::string html(page.substr(0, mark));
   // Only a `<` can end a script element, and JSON has it only inside strings.
-  for (const char letter : page_json(record, {lay_out(record, Drawing::AsRun), lay_out(record, Drawing::AllNodes)}))
+  for (const char letter :
+       page_json(record, {lay_out(record, Drawing::AsRun), lay_out(record, Drawing::AllNodes)}))
     html += letter == '<' ? "\\u003c" : std::string(1, letter);
   return html.append(page.substr(mark + kMark.size()));
 }

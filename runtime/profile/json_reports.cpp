@@ -177,8 +177,11 @@ class TraceWriter {
   }
 
   void counter(const char* label, int64_t ns, size_t bytes) {
-    events_.push_back(
-        {{"ph", "C"}, {"pid", process_}, {"name", label}, {"ts", microseconds(ns)}, {"args", {{"bytes", bytes}}}});
+    events_.push_back({{"ph", "C"},
+                       {"pid", process_},
+                       {"name", label},
+                       {"ts", microseconds(ns)},
+                       {"args", {{"bytes", bytes}}}});
   }
 
   void slice(int64_t thread, const std::string& label, const std::string& category, int64_t start_ns,

@@ -80,7 +80,8 @@ class RegionGraphs {
     const OriginId box = box_of(id);
     if (box == kNone) return;
     const Outline::Node& node = outline_.nodes[id];
-    if (box == id) graphs_[node.region].nodes.push_back(text('n', id, node.arms.empty() ? "" : "[height=0.78]"));
+    if (box == id)
+      graphs_[node.region].nodes.push_back(text('n', id, node.arms.empty() ? "" : "[height=0.78]"));
     add_edges(node.sources, inputs_read_[id], end_at(box));
   }
 

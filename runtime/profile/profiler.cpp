@@ -165,8 +165,10 @@ Timeline timeline_of(const RunTrace& trace, uint64_t number) {
   const auto since_start = [&](int64_t ns) { return std::max<int64_t>(0, ns - trace.start_ns); };
   for (const StepEvent& event : trace.events) {
     const int64_t start = since_start(event.start_ns);
-    const int64_t submitted = event.submitted_ns == 0 ? start : std::min(start, since_start(event.submitted_ns));
-    const int64_t queued = event.queued_ns == 0 ? submitted : std::min(submitted, since_start(event.queued_ns));
+    const int64_t submitted =
+        event.submitted_ns == 0 ? start : std::min(start, since_start(event.submitted_ns));
+    const int64_t queued =
+        event.queued_ns == 0 ? submitted : std::min(submitted, since_start(event.queued_ns));
     const StepInfo& step = *steps[event.step];
     timeline.events.push_back({leader_of(step), event.track, queued, submitted, start,
                                std::max(start, since_start(event.end_ns)), step.arena_bytes});

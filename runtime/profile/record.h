@@ -112,7 +112,9 @@ struct RunRecord {
   std::vector<Timeline> timelines;
 
   /// Exporters give most graphs the same few names, so the file's comes first.
-  std::string title() const { return text(!file.empty() ? file : !model.empty() ? model : "model", " on ", device); }
+  std::string title() const {
+    return text(!file.empty() ? file : !model.empty() ? model : "model", " on ", device);
+  }
   /// The runs that the counts cover.
   uint64_t counted_runs() const {
     return measured.wall.count() + stopped_runs + (only_warmup ? 0 : warmup.count());

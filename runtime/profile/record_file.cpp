@@ -30,13 +30,14 @@ class Writer {
     });
     const RunTotals& totals = run.measured;
     record::FinishRunRecordBuffer(
-        out_, record::CreateRunRecord(
-                  out_, kVersion, out_.CreateString(run.model), out_.CreateString(run.file), out_.CreateString(run.device), run.load_ns,
-                  run.sessions, out_.CreateVector(nodes), out_.CreateVectorOfStructs(regions),
-                  tables(run.outline.inputs), tables(run.outline.outputs), write(run.warmup),
-                  run.warmup_plan_ns, run.only_warmup, run.stopped_runs, write(totals.wall), totals.plan_ns,
-                  totals.transfer_ns, totals.transfer_bytes, totals.unowned_ns, run.peak_bytes,
-                  tables(run.slowest), tables(run.timelines)));
+        out_,
+        record::CreateRunRecord(out_, kVersion, out_.CreateString(run.model), out_.CreateString(run.file),
+                                out_.CreateString(run.device), run.load_ns, run.sessions,
+                                out_.CreateVector(nodes), out_.CreateVectorOfStructs(regions),
+                                tables(run.outline.inputs), tables(run.outline.outputs), write(run.warmup),
+                                run.warmup_plan_ns, run.only_warmup, run.stopped_runs, write(totals.wall),
+                                totals.plan_ns, totals.transfer_ns, totals.transfer_bytes, totals.unowned_ns,
+                                run.peak_bytes, tables(run.slowest), tables(run.timelines)));
     const auto* bytes = reinterpret_cast<const std::byte*>(out_.GetBufferPointer());
     return {bytes, bytes + out_.GetSize()};
   }
@@ -75,7 +76,8 @@ class Writer {
 
   fb::Offset<record::Timeline> write(const Timeline& timeline) {
     const auto events = mapped(timeline.events, [](const Timeline::Event& event) {
-      return record::Event(event.node, event.track, event.queued_ns, event.submitted_ns, event.start_ns, event.end_ns, event.arena_bytes);
+      return record::Event(event.node, event.track, event.queued_ns, event.submitted_ns, event.start_ns,
+                           event.end_ns, event.arena_bytes);
     });
     const auto memory = mapped(timeline.memory, [](const MemorySample& sample) {
       return record::MemorySample(sample.at_ns, sample.live_bytes);
@@ -103,7 +105,8 @@ class Reader {
       : file_(file), budget_(file_bytes), nodes_(file.nodes() ? file.nodes()->size() : 0) {}
 
   RunRecord read() {
-    RunRecord run{string(file_.model()), string(file_.file()), string(file_.device()), duration(file_.load()), file_.sessions()};
+    RunRecord run{string(file_.model()), string(file_.file()), string(file_.device()), duration(file_.load()),
+                  file_.sessions()};
     run.outline = outline();
     run.nodes = list(file_.nodes(), [&](const record::Node* node) { return measurements(*node); });
     run.warmup = histogram(file_.warmup());
@@ -230,8 +233,13 @@ class Reader {
 
   Timeline timeline(const record::Timeline& source) {
     const auto event = [&](const record::Event* item) {
-      return Timeline::Event{index(item->node(), kNone, nodes_), item->track(), duration(item->queued()),
-                             duration(item->submitted()), duration(item->start()), duration(item->end()), item->arena_bytes()};
+      return Timeline::Event{index(item->node(), kNone, nodes_),
+                             item->track(),
+                             duration(item->queued()),
+                             duration(item->submitted()),
+                             duration(item->start()),
+                             duration(item->end()),
+                             item->arena_bytes()};
     };
     const auto sample = [](const record::MemorySample* item) {
       return MemorySample{duration(item->at()), item->live_bytes()};

@@ -41,8 +41,7 @@ class TextReport {
 
  private:
   std::string heading() const {
-    std::string line = text(record_.title(), ": ",
-                            count_text(record_.measured.wall.count(), "run"));
+    std::string line = text(record_.title(), ": ", count_text(record_.measured.wall.count(), "run"));
     if (record_.sessions > 1) line += text(" of ", record_.sessions, " sessions");
     if (record_.warmup.count() > 0)
       line += record_.only_warmup ? ", all of it warm-up"
@@ -116,8 +115,8 @@ class TextReport {
       const OriginId id = order[rank];
       const Cost& cost = summary_.costs[id];
       const Histogram& inner = record_.nodes[id].times.inner;
-      table.add({text(rank + 1), nodes_[id].label(), ops_of(id), time_text(cost.inner_ns), share(cost.inner_ns),
-                 time_text(cost.outer_ns), unless_zero(cost.calls, calls_text),
+      table.add({text(rank + 1), nodes_[id].label(), ops_of(id), time_text(cost.inner_ns),
+                 share(cost.inner_ns), time_text(cost.outer_ns), unless_zero(cost.calls, calls_text),
                  unless_zero(inner.median(), time_text), unless_zero(inner.quantile(0.99), time_text)});
     }
     double rest_ns = 0;
@@ -134,7 +133,8 @@ class TextReport {
       const Cost& cost = summary_.costs[order[rank]];
       const NodeKernel& kernel = record_.nodes[order[rank]].kernel;
       if (cost.inner_ns == 0) continue;
-      table.add({text(rank + 1), nodes_[order[rank]].op, text(kernel.name, kernel.on_host ? " (on the host)" : ""),
+      table.add({text(rank + 1), nodes_[order[rank]].op,
+                 text(kernel.name, kernel.on_host ? " (on the host)" : ""),
                  unless_zero(cost.bytes, bytes_text), unless_zero(cost.gflops(), figure_text),
                  unless_zero(cost.gbytes_per_second(), figure_text), kernel.shapes});
     }
@@ -186,10 +186,7 @@ class TextReport {
   }
 
   std::string control_flow() const {
-    TextTable table({{"node", false, widest_name()},
-                     {"op"},
-                     {"executions", true},
-                     {"per execution"}});
+    TextTable table({{"node", false, widest_name()}, {"op"}, {"executions", true}, {"per execution"}});
     size_t reached = 0;
     for (size_t id = 0; id < nodes_.size(); ++id) {
       const NodeCounts& counts = record_.nodes[id].counts;

@@ -17,7 +17,9 @@ DRIVER = Path(__file__).with_name("drive_page.js").read_text()
 def use_page(cli, *arguments):
     browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not browser:
-        (pytest.fail if "CI" in os.environ else pytest.skip)("Chromium is not installed, so the profile page is not tested")
+        (pytest.fail if "CI" in os.environ else pytest.skip)(
+            "Chromium is not installed, so the profile page is not tested"
+        )
     cli("profile", *arguments, "--runs", "5", "--html", "page.html")
     page = Path("page.html").resolve()
     page.write_text(page.read_text("utf-8").replace("</body>", f"<script>{DRIVER}</script></body>"), "utf-8")

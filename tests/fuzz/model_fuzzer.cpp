@@ -15,7 +15,7 @@ constexpr size_t kMemoryLimit = size_t{1} << 20;
 constexpr int64_t kTimeoutNs = 50'000'000;
 
 // Coverage counts only in what is loaded before libFuzzer starts.
-[[maybe_unused]] const OnnxModule& kOnnx = load_module<OnnxModule>("onnx");
+[[maybe_unused]] const OnnxModule* const kOnnx = &load_module<OnnxModule>("onnx");
 
 /// A `.tg` file states its own size, which would stop every change of length at the header.
 Buffer as_file(const uint8_t* data, uint64_t size) {

@@ -98,7 +98,7 @@ Term contrib_rotary_embedding(const Call& call) {
   return rotate_heads(call, cos, gather(call.input(3), places));
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kAttentionLowerings[] = {
     {"Attention", attention},
     {"RotaryEmbedding", rotary_embedding},
     {"ai.onnx.preview:FlexAttention", flex_attention},
@@ -107,6 +107,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings attention_lowerings() { return kLowerings; }
+Lowerings attention_lowerings() { return kAttentionLowerings; }
 
 }  // namespace tickgraph::onnx_import

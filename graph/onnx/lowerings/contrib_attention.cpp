@@ -56,7 +56,7 @@ Terms attend_projected(const Call& call, Term projected, Term mask, Term past, T
   return {attend(call, {heads[0], pick(present, 0, 0), pick(present, 0, 1), mask, bias}), present};
 }
 
-Terms attention(const Call& call) {
+Terms packed_attention(const Call& call) {
   const Term projected = plus(matmul(call.input(0), call.input(1)), call.optional(2));
   return attend_projected(call, projected, call.optional(3), call.optional(4), call.optional(5));
 }
@@ -157,8 +157,8 @@ Terms group_query_attention(const Call& call) {
       keys, values};
 }
 
-constexpr Lowering kLowerings[] = {
-    {"com.microsoft:Attention", attention},
+constexpr Lowering kContribAttentionLowerings[] = {
+    {"com.microsoft:Attention", packed_attention},
     {"com.microsoft:GroupQueryAttention", group_query_attention},
     {"com.microsoft:MultiHeadAttention", multi_head_attention},
     {"com.microsoft:QAttention", quantized_attention},
@@ -166,6 +166,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings contrib_attention_lowerings() { return kLowerings; }
+Lowerings contrib_attention_lowerings() { return kContribAttentionLowerings; }
 
 }  // namespace tickgraph::onnx_import

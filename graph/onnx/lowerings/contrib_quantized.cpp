@@ -103,7 +103,7 @@ Terms quantized_embed_layer_norm(const Call& call) {
   return call.as("com.microsoft:EmbedLayerNormalization", inputs);
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kContribQuantizedLowerings[] = {
     {"com.microsoft:DynamicQuantizeLSTM", dynamic_lstm},
     {"com.microsoft:DynamicQuantizeMatMul", dynamic_matmul},
     {"com.microsoft:MatMulIntegerToFloat", matmul_to_float},
@@ -122,6 +122,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings contrib_quantized_lowerings() { return kLowerings; }
+Lowerings contrib_quantized_lowerings() { return kContribQuantizedLowerings; }
 
 }  // namespace tickgraph::onnx_import

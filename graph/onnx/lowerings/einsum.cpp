@@ -150,10 +150,10 @@ Term einsum(const Call& call) {
   return y;
 }
 
-constexpr Lowering kLowerings[] = {{"Einsum", einsum}};
+constexpr Lowering kEinsumLowerings[] = {{"Einsum", einsum}};
 
 }  // namespace
 
-Lowerings einsum_lowerings() { return kLowerings; }
+Lowerings einsum_lowerings() { return kEinsumLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -119,7 +119,7 @@ Term local_response_norm(const Call& call) {
                          -call.real("beta", 0.75));
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kNormalizationLowerings[] = {
     {"BatchNormalization", batch_norm},
     {"GroupNormalization", group_norm},
     {"InstanceNormalization", instance_norm},
@@ -136,6 +136,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings normalization_lowerings() { return kLowerings; }
+Lowerings normalization_lowerings() { return kNormalizationLowerings; }
 
 }  // namespace tickgraph::onnx_import

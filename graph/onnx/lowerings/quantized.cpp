@@ -66,7 +66,7 @@ Term linear_conv(const Call& call) {
   return to_steps(sums * aligned(call.input(1) * call.input(4) / call.input(6), sums, 1), call.input(7));
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kQuantizedLowerings[] = {
     {"ConvInteger", integer_conv},
     {"DequantizeLinear", dequantize},
     {"DynamicQuantizeLinear", dynamic_quantize},
@@ -80,6 +80,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings quantized_lowerings() { return kLowerings; }
+Lowerings quantized_lowerings() { return kQuantizedLowerings; }
 
 }  // namespace tickgraph::onnx_import

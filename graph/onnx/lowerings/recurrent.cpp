@@ -79,7 +79,7 @@ Terms recurrent(const Call& call) {
   return outputs;
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kRecurrentLowerings[] = {
     {"GRU", recurrent<op::Cell::Gru>},
     {"LSTM", recurrent<op::Cell::Lstm>},
     {"RNN", recurrent<op::Cell::Rnn>},
@@ -87,6 +87,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings recurrent_lowerings() { return kLowerings; }
+Lowerings recurrent_lowerings() { return kRecurrentLowerings; }
 
 }  // namespace tickgraph::onnx_import

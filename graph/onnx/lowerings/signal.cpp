@@ -39,7 +39,7 @@ Term mel_weights(const Call& call) {
   return cast(maximum(minimum(rising, falling), 0), call.data_type("output_datatype", DataType::Float32));
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kSignalLowerings[] = {
     {"DFT", dft},
     {"MelWeightMatrix", mel_weights},
     {"STFT", stft},
@@ -47,6 +47,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings signal_lowerings() { return kLowerings; }
+Lowerings signal_lowerings() { return kSignalLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -72,7 +72,7 @@ Term tf_idf(const Call& call) {
              : y;
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kTextLowerings[] = {
     {"StringConcat", join_strings},
     {"StringNormalizer", normalize_strings},
     {"StringSplit", split_strings},
@@ -81,6 +81,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings text_lowerings() { return kLowerings; }
+Lowerings text_lowerings() { return kTextLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -160,7 +160,7 @@ Term tree_ensemble(const Call& call) {
                    call.input(0));
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kTreeLowerings[] = {
     {"ai.onnx.ml:TreeEnsemble", tree_ensemble},
     {"ai.onnx.ml:TreeEnsembleClassifier", tree_classifier},
     {"ai.onnx.ml:TreeEnsembleRegressor", tree_regressor},
@@ -168,6 +168,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings tree_lowerings() { return kLowerings; }
+Lowerings tree_lowerings() { return kTreeLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -146,7 +146,7 @@ Terms causal_conv(const Call& call) {
   return {cast_like(y, x), slice(whole, 2, dim(x, 2), {INT64_MAX})};
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kWindowLowerings[] = {
     {"AveragePool", average_pool},
     {"CausalConvWithState", causal_conv},
     {"Col2Im", col2im},
@@ -163,6 +163,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings window_lowerings() { return kLowerings; }
+Lowerings window_lowerings() { return kWindowLowerings; }
 
 }  // namespace tickgraph::onnx_import

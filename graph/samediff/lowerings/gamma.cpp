@@ -1,7 +1,7 @@
+#include <limits>
 #include <numbers>
 
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
-#include <limits>
 
 namespace tickgraph::samediff {
 namespace {

@@ -10,7 +10,7 @@ namespace {
 /// Beyond any axis, in either direction.
 constexpr int64_t kBeyond = 2 * kMaxElements;
 
-Term where_true(Term mask) { return flat(emit(op::NonZero{}, {flat(mask)})); }
+Term where_true(Term mask) { return flattened(emit(op::NonZero{}, {flattened(mask)})); }
 
 /// x with one first axis in place of those that `indices` has.
 Term rows_like(Term x, Term indices) {
@@ -99,8 +99,9 @@ Term one_hot(const Call& call) {
 }
 
 Terms list_difference(const Call& call) {
-  const Term x = flat(call.input(0));
-  const Term found = reduce(op::ReduceKind::Max, equal(unsqueeze(x, {1}), flat(call.like(1, x))), {1}, false);
+  const Term x = flattened(call.input(0));
+  const Term found =
+      reduce(op::ReduceKind::Max, equal(unsqueeze(x, {1}), flattened(call.like(1, x))), {1}, false);
   const Term missing = where_true(~found);
   return {gather(x, missing), cast(missing, call.output_type(DataType::Int64, 1))};
 }
@@ -143,7 +144,7 @@ Term cumulative(const Call& call) {
   if (call.has(1)) return emit(running, {x, call.sizes(1)});
   if (call.has_integer(3)) fail(ErrorCode::Unsupported, "more than one axis");
   if (call.has_integer(2)) return emit(running, {x, call.ints({call.integer(2)})});
-  return reshape(emit(running, {flat(x), call.ints({0})}), shape(x));
+  return reshape(emit(running, {flattened(x), call.ints({0})}), shape(x));
 }
 
 Terms top_k(const Call& call) {
@@ -152,7 +153,7 @@ Terms top_k(const Call& call) {
   return {best[0], cast(best[1], call.output_type(DataType::Int64, 1))};
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kIndexingLowerings[] = {
     {"cumprod", cumulative<true>},
     {"cumsum", cumulative<false>},
     {"dynamic_partition", partition},
@@ -173,6 +174,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings indexing_lowerings() { return kLowerings; }
+Lowerings indexing_lowerings() { return kIndexingLowerings; }
 
 }  // namespace tickgraph::samediff

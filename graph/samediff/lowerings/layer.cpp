@@ -7,7 +7,7 @@
 namespace tickgraph::samediff {
 namespace {
 
-using enum op::ReduceKind;
+using op::ReduceKind;
 
 Term transposed_if(const Call& call, size_t argument, Term x) {
   return call.integer(argument, 0) != 0 ? swap_axes(x, -1, -2) : x;
@@ -19,7 +19,7 @@ Term product(const Call& call) {
 }
 
 Term scaled_product(const Call& call) { return times(product(call), call.real(0, 1)); }
-Term product_plus_bias(const Call& call) { return product(call) + flat(call.like(2, call.input(0))); }
+Term product_plus_bias(const Call& call) { return product(call) + flattened(call.like(2, call.input(0))); }
 
 Term contraction(const Call& call) {
   const std::vector<int64_t> left_axes = call.integers(1, call.integer(0));
@@ -32,7 +32,7 @@ Term contraction(const Call& call) {
 
 /// An input with one number for each channel of x.
 Term per_channel(const Call& call, size_t index, Term x, int64_t axis) {
-  return aligned(flat(call.like(index, x)), x, axis);
+  return aligned(flattened(call.like(index, x)), x, axis);
 }
 
 Term add_bias(const Call& call) {
@@ -74,7 +74,7 @@ class Sliding {
     std::rotate(order.begin() + 1, order.begin() + 2, order.end());
     return channels_last() ? transpose(y, order) : y;
   }
-  Term bias() const { return call_.has(2) ? flat(call_.like(2, call_.input(0))) : Term(); }
+  Term bias() const { return call_.has(2) ? flattened(call_.like(2, call_.input(0))) : Term(); }
 
   /// As [b, a, kernel...], from [kernel..., a, b], from that itself, or from [b, kernel..., a].
   Term weights() const {
@@ -160,9 +160,9 @@ Term layer_norm(const Call& call) {
   const Term x = call.input(0);
   const std::vector<int64_t> axes = call.integers_from(0);
   const int64_t channels = call.flag(0, true) ? 1 : -1;
-  const Term centred = x - reduce(Mean, x, axes);
-  const Term scaled =
-      safe_divide(centred, sqrt(reduce(Mean, square(centred), axes))) * per_channel(call, 1, x, channels);
+  const Term centred = x - reduce(ReduceKind::Mean, x, axes);
+  const Term scaled = safe_divide(centred, sqrt(reduce(ReduceKind::Mean, square(centred), axes))) *
+                      per_channel(call, 1, x, channels);
   return call.has(2) ? scaled + per_channel(call, 2, x, channels) : scaled;
 }
 
@@ -171,9 +171,10 @@ Term softmax_cross_entropy(const Call& call) {
   const Term logits = call.input(0);
   const double smoothing = call.real(0, 0);
   const Term labels = call.like(2, logits) * (1 - smoothing) + smoothing / cast_like(dim(logits, -1), logits);
-  const Term losses = -reduce(Sum, labels * emit(op::Softmax{.log = true}, {logits}), {-1}, false);
+  const Term losses =
+      -reduce(ReduceKind::Sum, labels * emit(op::Softmax{.log = true}, {logits}), {-1}, false);
   const Term weights = expand(call.like(1, logits), shape(losses));
-  const auto total = [](Term x) { return emit(op::Reduce{Sum}, {x}); };
+  const auto total = [](Term x) { return emit(op::Reduce{ReduceKind::Sum}, {x}); };
   switch (call.choice(0, kReductions, "the reduction")) {
     case kEach: return losses * weights;
     case kTotal: return total(losses * weights);
@@ -182,7 +183,7 @@ Term softmax_cross_entropy(const Call& call) {
   }
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kLayerLowerings[] = {
     {"avgpool2d", pool<true, 2>},
     {"avgpool3dnew", pool<true, 3>},
     {"batchnorm", batch_norm},
@@ -204,6 +205,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings layer_lowerings() { return kLowerings; }
+Lowerings layer_lowerings() { return kLayerLowerings; }
 
 }  // namespace tickgraph::samediff

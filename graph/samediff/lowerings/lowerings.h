@@ -60,7 +60,7 @@ inline Term is_finite(Term x) { return ~is_not_finite(x); }
 inline Term is_positive(Term x) { return less(0, x); }
 inline Term is_negative(Term x) { return less(x, 0); }
 inline Term truth(Term x) { return cast(x, DataType::Bool); }
-inline Term flat(Term x) { return reshape(x, {-1}); }
+inline Term flattened(Term x) { return reshape(x, {-1}); }
 inline Term leaky(Term x, Number slope) { return select(less(x, 0), x * slope, x); }
 inline Term safe_divide(Term a, Term b) { return select(equal(b, 0), 0, a / select(equal(b, 0), 1, b)); }
 /// One of SameDiff's numbered conditions.

@@ -46,7 +46,7 @@ Term with_parameter(const Call& call) {
 }
 
 template <ScalarOp function>
-Term core(Term a, Term b) {
+Term core_binary(Term a, Term b) {
   return elementwise(function, a, b);
 }
 
@@ -64,14 +64,14 @@ Term not_both(Term a, Term b) { return cast_like(~on_truth<And>(a, b), a); }
 Term differs(Term a, Term b) { return ~equal(a, b); }
 Term nearly_equal(Term a, Term b) { return less_equal(abs(a - b), 1e-5); }
 Term squared_difference(Term a, Term b) { return (a - b) * (a - b); }
-Term floor_divide(Term a, Term b) { return elementwise(Round, (a - core<Mod>(a, b)) / b); }
-Term truncated_divide(Term a, Term b) { return elementwise(Round, (a - core<Rem>(a, b)) / b); }
+Term floor_divide(Term a, Term b) { return elementwise(Round, (a - core_binary<Mod>(a, b)) / b); }
+Term truncated_divide(Term a, Term b) { return elementwise(Round, (a - core_binary<Rem>(a, b)) / b); }
 /// Takes the divisor's sign on floats and the dividend's on integers, as SameDiff's does.
 Term modulo(Term a, Term b) { return a - floor(a / b) * b; }
 Term nearest_remainder(Term a, Term b) { return a - elementwise(Round, a / b) * b; }
 Term larger_magnitude(Term a, Term b) { return select(less(abs(b), abs(a)), a, b); }
 Term smaller_magnitude(Term a, Term b) { return select(less(abs(a), abs(b)), a, b); }
-Term power_slope(Term a, Term b) { return b * core<Pow>(a, b - 1); }
+Term power_slope(Term a, Term b) { return b * core_binary<Pow>(a, b - 1); }
 Term logarithm(Term x, Term base) { return log(x) / log(base); }
 Term replace_nan(Term a, Term b) { return select(elementwise(IsNan, a), b, a); }
 Term relative_error(Term a, Term b) { return safe_divide(abs(a - b), abs(a) + abs(b)); }
@@ -119,35 +119,35 @@ Term exceeds_error(const Call& call) {
   return cast_like(less(call.real(0), relative_error(a, b)) & less_equal(call.real(1, 0), abs(a - b)), a);
 }
 
-constexpr Lowering kLowerings[] = {
-    {"Add", of_pair<core<Add>>},
+constexpr Lowering kPairwiseLowerings[] = {
+    {"Add", of_pair<core_binary<Add>>},
     {"AMax", of_pair<larger_magnitude>},
     {"AMin", of_pair<smaller_magnitude>},
     {"And", of_pair<on_truth<And>>},
-    {"Atan2", of_pair<core<Atan2>>},
+    {"Atan2", of_pair<core_binary<Atan2>>},
     {"Axpy", axpy},
     {"BinaryMinimumAbsoluteRelativeError", exceeds_error},
     {"BinaryRelativeError", exceeds_error},
     {"CompareAndReplace", compare_and_set<false>},
     {"CompareAndSet", compare_and_set<true>},
     {"Copy", copy},
-    {"Divide", of_pair<core<Div>>},
+    {"Divide", of_pair<core_binary<Div>>},
     {"DivideNoNan", of_pair<safe_divide>},
     {"ELU", with_parameter<elu, 100>},
     {"ELUDerivative", with_parameter<elu_slope, 100>},
     {"Epsilon", of_pair<nearly_equal>},
-    {"EqualTo", of_pair<core<Equal>>},
+    {"EqualTo", of_pair<core_binary<Equal>>},
     {"FloorDiv", of_pair<floor_divide>},
-    {"FloorMod", of_pair<core<Mod>>},
-    {"FMod", of_pair<core<Rem>>},
-    {"GreaterThan", of_reversed_pair<core<Less>>},
-    {"GreaterThanOrEqual", of_reversed_pair<core<LessEqual>>},
+    {"FloorMod", of_pair<core_binary<Mod>>},
+    {"FMod", of_pair<core_binary<Rem>>},
+    {"GreaterThan", of_reversed_pair<core_binary<Less>>},
+    {"GreaterThanOrEqual", of_reversed_pair<core_binary<LessEqual>>},
     {"IGamma", of_pair<lower_gamma>},
     {"IGammac", of_pair<upper_gamma>},
     {"LeakyRELU", with_parameter<leaky_relu, 1>},
     {"LeakyRELUDerivative", with_parameter<leaky_relu_slope, 1>},
-    {"LessThan", of_pair<core<Less>>},
-    {"LessThanOrEqual", of_pair<core<LessEqual>>},
+    {"LessThan", of_pair<core_binary<Less>>},
+    {"LessThanOrEqual", of_pair<core_binary<LessEqual>>},
     {"LogicalAnd", of_pair<on_integers<And>>},
     {"LogicalNot", of_pair<not_both>},
     {"LogicalOr", of_pair<on_integers<Or>>},
@@ -156,38 +156,38 @@ constexpr Lowering kLowerings[] = {
     {"LogPoissonLossFull", of_pair<full_poisson_loss>},
     {"LogX", of_pair<logarithm>},
     {"LstmClip", of_pair<clip_magnitude>},
-    {"Max", of_pair<core<Max>>},
-    {"Min", of_pair<core<Min>>},
+    {"Max", of_pair<core_binary<Max>>},
+    {"Min", of_pair<core_binary<Min>>},
     {"Mod", of_pair<modulo>},
-    {"Multiply", of_pair<core<Mul>>},
+    {"Multiply", of_pair<core_binary<Mul>>},
     {"Not", negation},
     {"NotEqualTo", of_pair<differs>},
     {"Or", of_pair<on_truth<Or>>},
-    {"Pow", of_pair<core<Pow>>},
+    {"Pow", of_pair<core_binary<Pow>>},
     {"PowDerivative", of_pair<power_slope>},
     {"RelativeError", of_pair<relative_error>},
-    {"RELU", with_parameter<core<Max>, 0>},
+    {"RELU", with_parameter<core_binary<Max>, 0>},
     {"RELU6", with_parameter<relu6, 0>},
     {"RELUDerivative", with_parameter<step, 0>},
     {"Remainder", of_pair<nearest_remainder>},
     {"ReplaceNans", of_pair<replace_nan>},
-    {"ReverseDivide", of_reversed_pair<core<Div>>},
+    {"ReverseDivide", of_reversed_pair<core_binary<Div>>},
     {"ReverseMod", of_reversed_pair<modulo>},
-    {"ReversePow", of_reversed_pair<core<Pow>>},
-    {"ReverseSubtract", of_reversed_pair<core<Sub>>},
+    {"ReversePow", of_reversed_pair<core_binary<Pow>>},
+    {"ReverseSubtract", of_reversed_pair<core_binary<Sub>>},
     {"SafeDivide", of_pair<safe_divide>},
     {"SquaredReverseSubtract", of_pair<squared_difference>},
     {"SquaredSubtract", of_pair<squared_difference>},
     {"Step", with_parameter<step, 0>},
-    {"Subtract", of_pair<core<Sub>>},
+    {"Subtract", of_pair<core_binary<Sub>>},
     {"SXELogitsSmoother", of_pair<smooth_labels>},
     {"TruncateDiv", of_pair<truncated_divide>},
-    {"TruncateMod", of_pair<core<Rem>>},
+    {"TruncateMod", of_pair<core_binary<Rem>>},
     {"Xor", of_pair<on_truth<Xor>>},
 };
 
 }  // namespace
 
-Lowerings pairwise_lowerings() { return kLowerings; }
+Lowerings pairwise_lowerings() { return kPairwiseLowerings; }
 
 }  // namespace tickgraph::samediff

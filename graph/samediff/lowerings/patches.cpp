@@ -54,7 +54,7 @@ Term columns_to_image(const Call& call) {
     const int64_t dilation = call.has_real(6 + i) ? call.whole_real(6 + i) : 1;
     const Term places = tap_positions(call, dim(x, 2), dim(x, 3), call.whole_real(i), dilation);
     const Term cells = iota(call.ints({call.whole_real(4 + i)})) + call.ints({call.whole_real(2 + i)});
-    const Term hits = cast_like(equal(unsqueeze(flat(places), {1}), cells), x);
+    const Term hits = cast_like(equal(unsqueeze(flattened(places), {1}), cells), x);
     const Term rows = reshape(x, {shape(x, 0, 2), extent(x, 2, 4), extent(x, 4)});
     x = reshape(matmul(swap_axes(rows, 2, 3), hits), {shape(x, 0, 2), shape(x, 4), shape(cells)});
   }
@@ -62,7 +62,7 @@ Term columns_to_image(const Call& call) {
 }
 
 /// After the window come the kind and its argument: whether an average counts the padding, or a norm's power.
-Term pool(const Call& call) {
+Term pool_patches(const Call& call) {
   enum Kind : int64_t { kMax, kAverage, kNorm };
   const auto pooled = [&](op::PoolKind kind, Term x) {
     return emit(op::Pool{kind, pair_at(call, 0), window_of(call)}, {x});
@@ -81,11 +81,11 @@ Term pool(const Call& call) {
   }
 }
 
-constexpr Lowering kLowerings[] = {
-    {"Col2Im", columns_to_image}, {"Im2col", image_to_columns}, {"Pooling2D", pool}};
+constexpr Lowering kPatchLowerings[] = {
+    {"Col2Im", columns_to_image}, {"Im2col", image_to_columns}, {"Pooling2D", pool_patches}};
 
 }  // namespace
 
-Lowerings patch_lowerings() { return kLowerings; }
+Lowerings patch_lowerings() { return kPatchLowerings; }
 
 }  // namespace tickgraph::samediff

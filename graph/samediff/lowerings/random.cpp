@@ -31,7 +31,7 @@ Term bernoulli(const Call& call) {
 
 Term binomial(const Call& call) {
   const Term draws =
-      draw(call, Uniform, concat({flat(call.number(call.real(0), DataType::Int64)), call.sizes(0)}, 0));
+      draw(call, Uniform, concat({flattened(call.number(call.real(0), DataType::Int64)), call.sizes(0)}, 0));
   return reduce(op::ReduceKind::Sum, cast(less(draws, call.real(1)), call.output_type(DataType::Float32)),
                 {0}, false);
 }
@@ -69,7 +69,8 @@ Term draw_positions(const Call& call, Term weights, Term sizes) {
 }
 
 Term choice(const Call& call) {
-  return gather(flat(call.input(0)), draw_positions(call, flat(call.input(1)), shape(call.input(0))));
+  return gather(flattened(call.input(0)),
+                draw_positions(call, flattened(call.input(1)), shape(call.input(0))));
 }
 
 /// Draws among the counts within seven deviations, of which each is mean / count as likely as the one before.
@@ -77,7 +78,7 @@ Term poisson(const Call& call) {
   const double mean = call.real(0);
   const double spread = 7 * std::sqrt(mean) + 10;
   const Term first = floor(maximum(call.number(mean - spread, DataType::Float64), 0));
-  const Term counts = first + cast_like(iota(flat(call.number(2 * spread, DataType::Int64))), first);
+  const Term counts = first + cast_like(iota(flattened(call.number(2 * spread, DataType::Int64))), first);
   const Term steps = select(equal(counts, first), 0, log(mean / counts));
   const Term weights = emit(op::Softmax{}, {emit(op::Cumulative{}, {steps, call.ints({0})})});
   return cast(gather(counts, draw_positions(call, weights, call.sizes(0))),
@@ -109,7 +110,7 @@ Term linear_space(const Call& call) {
   return cast_like(iota(count), start) * step + start;
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kRandomLowerings[] = {
     {"AlphaDropOut", alpha_dropout},
     {"BernoulliDistribution", bernoulli},
     {"BinomialDistribution", binomial},
@@ -131,6 +132,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings random_lowerings() { return kLowerings; }
+Lowerings random_lowerings() { return kRandomLowerings; }
 
 }  // namespace tickgraph::samediff

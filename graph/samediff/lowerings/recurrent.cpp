@@ -100,10 +100,10 @@ Terms lstm_layer(const Call& call) {
   return outputs;
 }
 
-constexpr Lowering kLowerings[] = {{"lstmLayer", lstm_layer}};
+constexpr Lowering kRecurrentLowerings[] = {{"lstmLayer", lstm_layer}};
 
 }  // namespace
 
-Lowerings recurrent_lowerings() { return kLowerings; }
+Lowerings recurrent_lowerings() { return kRecurrentLowerings; }
 
 }  // namespace tickgraph::samediff

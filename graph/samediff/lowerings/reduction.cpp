@@ -6,7 +6,7 @@
 namespace tickgraph::samediff {
 namespace {
 
-using enum op::ReduceKind;
+using op::ReduceKind;
 
 /// The axis that stands for all of them. As a float it is one larger.
 bool means_all(std::span<const int64_t> axes) { return axes.size() == 1 && axes.front() >= INT32_MAX; }
@@ -54,15 +54,15 @@ Term reduced(const Call& call) {
 
 Term norm_p(const Call& call) {
   const Term powers = elementwise(ScalarOp::Pow, abs(call.operand()), call.real(0));
-  return elementwise(ScalarOp::Pow, Reducer(call)(Sum, powers), 1 / call.real(0));
+  return elementwise(ScalarOp::Pow, Reducer(call)(ReduceKind::Sum, powers), 1 / call.real(0));
 }
 
 Term log_sum_exp(const Call& call) {
   const Reducer reduce(call);
   const Term x = call.operand();
-  const Term top = reduce.kept(Max, x);
+  const Term top = reduce.kept(ReduceKind::Max, x);
   const Term shift = select(is_infinite(top), 0, top);
-  return log(reduce(Sum, exp(x - shift))) + reduce(Max, shift);
+  return log(reduce(ReduceKind::Sum, exp(x - shift))) + reduce(ReduceKind::Max, shift);
 }
 
 /// A legacy node rarely says whether to correct the bias, and Java's default is to do so.
@@ -70,22 +70,24 @@ Term variance(const Call& call) {
   const bool corrected = call.is_custom() ? call.flag(1, call.real(1, 0) != 0) : call.integer(0, 1) != 0;
   const Reducer reduce(call);
   const Term x = call.operand();
-  const Term mean = reduce.kept(Mean, x);
+  const Term mean = reduce.kept(ReduceKind::Mean, x);
   const Term samples = reshape(extent(x) / maximum(extent(mean), 1), {});
-  return reduce(Sum, square(x - mean)) / cast_like(corrected ? samples - 1 : samples, x);
+  return reduce(ReduceKind::Sum, square(x - mean)) / cast_like(corrected ? samples - 1 : samples, x);
 }
 
 template <Term (*function)(const Reducer&, Term, Term)>
-Term of_pair(const Call& call) {
+Term reduction_of_pair(const Call& call) {
   return function(Reducer(call, 2), call.input(0), call.like(1, call.input(0)));
 }
 
-Term dot(const Reducer& reduce, Term a, Term b) { return reduce(Sum, a * b); }
-Term manhattan(const Reducer& reduce, Term a, Term b) { return reduce(Sum, abs(a - b)); }
-Term euclidean(const Reducer& reduce, Term a, Term b) { return sqrt(reduce(Sum, square(a - b))); }
-Term hamming(const Reducer& reduce, Term a, Term b) { return reduce(Mean, cast_like(~equal(a, b), a)); }
+Term dot(const Reducer& reduce, Term a, Term b) { return reduce(ReduceKind::Sum, a * b); }
+Term manhattan(const Reducer& reduce, Term a, Term b) { return reduce(ReduceKind::Sum, abs(a - b)); }
+Term euclidean(const Reducer& reduce, Term a, Term b) { return sqrt(reduce(ReduceKind::Sum, square(a - b))); }
+Term hamming(const Reducer& reduce, Term a, Term b) {
+  return reduce(ReduceKind::Mean, cast_like(~equal(a, b), a));
+}
 Term jaccard(const Reducer& reduce, Term a, Term b) {
-  return 1 - reduce(Sum, minimum(a, b)) / reduce(Sum, maximum(a, b));
+  return 1 - reduce(ReduceKind::Sum, minimum(a, b)) / reduce(ReduceKind::Sum, maximum(a, b));
 }
 Term cosine(const Reducer& reduce, Term a, Term b) {
   return dot(reduce, a, b) / (sqrt(dot(reduce, a, a)) * sqrt(dot(reduce, b, b)));
@@ -94,7 +96,7 @@ Term cosine(const Reducer& reduce, Term a, Term b) {
 /// SameDiff gives the number of elements that differ.
 Term count_unequal(const Call& call) {
   const Term a = call.input(0);
-  return Reducer(call, 2)(Sum, cast_like(less(call.real(2, 1e-5), abs(a - call.like(1, a))), a));
+  return Reducer(call, 2)(ReduceKind::Sum, cast_like(less(call.real(2, 1e-5), abs(a - call.like(1, a))), a));
 }
 
 /// Over several axes, the position counts through all of them in row-major order.
@@ -102,7 +104,7 @@ Term position(const Call& call, Term x, bool largest, bool last = false) {
   std::vector<int64_t> axes = call.has(1) ? call.fixed(1) : listed_axes(call);
   const bool keep_dims = call.flag(0);
   if (axes.empty() || means_all(axes)) {
-    const Term found = emit(op::ArgReduce{0, largest, last}, {flat(x)});
+    const Term found = emit(op::ArgReduce{0, largest, last}, {flattened(x)});
     return keep_dims ? reshape(found, expand(call.ints({1}), rank(x))) : found;
   }
   if (axes.size() == 1) return emit(op::ArgReduce{axes.front(), largest, last, keep_dims}, {x});
@@ -120,55 +122,56 @@ Term extreme_position(const Call& call) {
 template <bool last>
 Term matching_position(const Call& call) {
   const Term found = test_operand(call);
-  return select(Reducer(call)(Max, found), position(call, count(found), true, last), -1);
+  return select(Reducer(call)(ReduceKind::Max, found), position(call, count(found), true, last), -1);
 }
 
-constexpr Lowering kLowerings[] = {
-    {"All", reduced<Min, truth>},
-    {"AMax", reduced<Max, abs>},
-    {"AMean", reduced<Mean, abs>},
-    {"AMin", reduced<Min, abs>},
-    {"Any", reduced<Max, truth>},
-    {"ASum", reduced<Sum, abs>},
-    {"CosineDistance", [](const Call& call) { return 1 - of_pair<cosine>(call); }},
-    {"CosineSimilarity", of_pair<cosine>},
-    {"CountNonZero", reduced<Sum, count>},
-    {"CountZero", reduced<Sum, count_zero>},
-    {"Dot", of_pair<dot>},
-    {"Entropy", reduced<Sum, surprise>},
+constexpr Lowering kReductionLowerings[] = {
+    {"All", reduced<ReduceKind::Min, truth>},
+    {"AMax", reduced<ReduceKind::Max, abs>},
+    {"AMean", reduced<ReduceKind::Mean, abs>},
+    {"AMin", reduced<ReduceKind::Min, abs>},
+    {"Any", reduced<ReduceKind::Max, truth>},
+    {"ASum", reduced<ReduceKind::Sum, abs>},
+    {"CosineDistance", [](const Call& call) { return 1 - reduction_of_pair<cosine>(call); }},
+    {"CosineSimilarity", reduction_of_pair<cosine>},
+    {"CountNonZero", reduced<ReduceKind::Sum, count>},
+    {"CountZero", reduced<ReduceKind::Sum, count_zero>},
+    {"Dot", reduction_of_pair<dot>},
+    {"Entropy", reduced<ReduceKind::Sum, surprise>},
     {"EqualsWithEps", count_unequal},
-    {"EuclideanDistance", of_pair<euclidean>},
+    {"EuclideanDistance", reduction_of_pair<euclidean>},
     {"FirstIndex", matching_position<false>},
     {"IndexAbsoluteMax", extreme_position<true, abs>},
     {"IndexAbsoluteMin", extreme_position<false, abs>},
     {"IndexMax", extreme_position<true>},
     {"IndexMin", extreme_position<false>},
-    {"IsFinite", reduced<Min, is_finite>},
-    {"IsInf", reduced<Max, is_infinite>},
-    {"IsInfOrNan", reduced<Max, is_not_finite>},
-    {"IsNan", reduced<Max, is_nan>},
-    {"IsNegative", reduced<Max, is_negative>},
-    {"IsPositive", reduced<Max, is_positive>},
-    {"JaccardDistance", of_pair<jaccard>},
+    {"IsFinite", reduced<ReduceKind::Min, is_finite>},
+    {"IsInf", reduced<ReduceKind::Max, is_infinite>},
+    {"IsInfOrNan", reduced<ReduceKind::Max, is_not_finite>},
+    {"IsNan", reduced<ReduceKind::Max, is_nan>},
+    {"IsNegative", reduced<ReduceKind::Max, is_negative>},
+    {"IsPositive", reduced<ReduceKind::Max, is_positive>},
+    {"JaccardDistance", reduction_of_pair<jaccard>},
     {"LastIndex", matching_position<true>},
-    {"LogEntropy", reduced<Sum, surprise, terms::log>},
+    {"LogEntropy", reduced<ReduceKind::Sum, surprise, terms::log>},
     {"LogSumExp", log_sum_exp},
-    {"ManhattanDistance", of_pair<manhattan>},
-    {"MatchCondition", [](const Call& call) { return Reducer(call)(Sum, count(test_operand(call))); }},
-    {"Max", reduced<Max>},
-    {"Mean", reduced<Mean>},
-    {"Min", reduced<Min>},
-    {"Norm1", reduced<Sum, abs>},
-    {"Norm2", reduced<Sum, square, sqrt>},
-    {"NormFrobenius", reduced<Sum, square, sqrt>},
-    {"NormMax", reduced<Max, abs>},
+    {"ManhattanDistance", reduction_of_pair<manhattan>},
+    {"MatchCondition",
+     [](const Call& call) { return Reducer(call)(ReduceKind::Sum, count(test_operand(call))); }},
+    {"Max", reduced<ReduceKind::Max>},
+    {"Mean", reduced<ReduceKind::Mean>},
+    {"Min", reduced<ReduceKind::Min>},
+    {"Norm1", reduced<ReduceKind::Sum, abs>},
+    {"Norm2", reduced<ReduceKind::Sum, square, sqrt>},
+    {"NormFrobenius", reduced<ReduceKind::Sum, square, sqrt>},
+    {"NormMax", reduced<ReduceKind::Max, abs>},
     {"NormP", norm_p},
-    {"Prod", reduced<Prod>},
-    {"ShannonEntropy", reduced<Sum, surprise, in_bits>},
-    {"SimpleHammingDistance", of_pair<hamming>},
-    {"SquaredNorm", reduced<Sum, square>},
+    {"Prod", reduced<ReduceKind::Prod>},
+    {"ShannonEntropy", reduced<ReduceKind::Sum, surprise, in_bits>},
+    {"SimpleHammingDistance", reduction_of_pair<hamming>},
+    {"SquaredNorm", reduced<ReduceKind::Sum, square>},
     {"StandardDeviation", [](const Call& call) { return sqrt(variance(call)); }},
-    {"Sum", reduced<Sum>},
+    {"Sum", reduced<ReduceKind::Sum>},
     {"Variance", variance},
 };
 
@@ -192,6 +195,6 @@ Term merge_in_front(Term x, const std::vector<int64_t>& axes) {
   return reshape(x, {extent(x, 0, count), shape(x, count)});
 }
 
-Lowerings reduction_lowerings() { return kLowerings; }
+Lowerings reduction_lowerings() { return kReductionLowerings; }
 
 }  // namespace tickgraph::samediff

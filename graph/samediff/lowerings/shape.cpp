@@ -117,7 +117,7 @@ Term tile(const Call& call) { return emit(op::Tile{}, {call.input(0), input_or_i
 Term pad(const Call& call) {
   constexpr op::PadMode kModes[] = {op::PadMode::Constant, op::PadMode::Reflect, op::PadMode::Symmetric};
   const Term x = call.input(0);
-  const Term amounts = flat(transpose(reshape(call.indices(1), {-1, 2}), {}));
+  const Term amounts = flattened(transpose(reshape(call.indices(1), {-1, 2}), {}));
   return emit(op::Pad{kModes[call.choice(0, std::size(kModes), "the mode")]},
               {x, amounts, call.has(2) ? call.like(2, x) : literal(call.real(0, 0), x)});
 }
@@ -176,7 +176,7 @@ Term batch_to_space(const Call& call) {
               {whole, pick(crops, 1, 0), spatial * edges - pick(crops, 1, 1), iota(shape(edges)) + 1});
 }
 
-constexpr Lowering kLowerings[] = {
+constexpr Lowering kShapeLowerings[] = {
     {"Assert", assertion},
     {"assign", assign},
     {"batch_to_space", batch_to_space},
@@ -210,6 +210,6 @@ constexpr Lowering kLowerings[] = {
 
 }  // namespace
 
-Lowerings shape_lowerings() { return kLowerings; }
+Lowerings shape_lowerings() { return kShapeLowerings; }
 
 }  // namespace tickgraph::samediff

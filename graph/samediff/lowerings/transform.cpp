@@ -19,7 +19,7 @@ constexpr double kRationalScale = 1.7159;
 constexpr double kRationalQuartic = 1.41645;
 
 template <ScalarOp function>
-Term core(const Call& call) {
+Term core_unary(const Call& call) {
   return elementwise(function, call.operand());
 }
 
@@ -39,7 +39,7 @@ Term round_away(Term x) {
   const Term whole = floor(abs(x));
   return elementwise(Sign, x) * select(less((abs(x) - whole) * 2, 1), whole, whole + 1);
 }
-Term reversed(Term x) { return reshape(reverse(flat(x), 0), shape(x)); }
+Term reversed(Term x) { return reshape(reverse(flattened(x), 0), shape(x)); }
 Term above_zero_in_half(Term x) { return select(less_equal(x, 0), 0x1p-14, x); }
 
 Term sigmoid_slope(Term x) { return times_one_minus(sigmoid(x)); }
@@ -123,36 +123,36 @@ Term is_max(const Call& call) {
 
 /// The reals are the number of bins and their range. What lies outside counts for the nearest bin.
 Term histogram(const Call& call) {
-  const Term x = flat(call.operand());
+  const Term x = flattened(call.operand());
   const double bins = call.real(0);
   const Term place = clamp((x - call.real(1)) * (bins / (call.real(2) - call.real(1))), 0, bins - 1);
   return emit(op::ScatterElements{.mode = op::ScatterMode::Add},
               {expand(literal(0, x), {call.whole_real(0)}), cast(place, DataType::Int64), ones(x)});
 }
 
-constexpr Lowering kLowerings[] = {
-    {"Abs", core<Abs>},
-    {"ACos", core<Acos>},
-    {"ACosh", core<Acosh>},
+constexpr Lowering kTransformLowerings[] = {
+    {"Abs", core_unary<Abs>},
+    {"ACos", core_unary<Acos>},
+    {"ACosh", core_unary<Acosh>},
     {"ACoshDerivative", of_operand<acosh_slope>},
     {"Affine", affine},
-    {"ASin", core<Asin>},
-    {"ASinh", core<Asinh>},
+    {"ASin", core_unary<Asin>},
+    {"ASinh", core_unary<Asinh>},
     {"ASinhDerivative", of_operand<asinh_slope>},
     {"Assign", of_operand<same>},
-    {"ATan", core<Atan>},
-    {"ATanh", core<Atanh>},
-    {"Ceiling", core<Ceil>},
+    {"ATan", core_unary<Atan>},
+    {"ATanh", core_unary<Atanh>},
+    {"Ceiling", core_unary<Ceil>},
     {"ClipByValue", clip},
-    {"Cosh", core<Cosh>},
-    {"Cosine", core<Cos>},
+    {"Cosh", core_unary<Cosh>},
+    {"Cosine", core_unary<Cos>},
     {"Cube", of_operand<cube>},
     {"CubeDerivative", of_operand<cube_slope>},
-    {"Erf", core<Erf>},
-    {"Erfc", core<Erfc>},
-    {"Exp", core<Exp>},
-    {"Expm1", core<Expm1>},
-    {"Floor", core<Floor>},
+    {"Erf", core_unary<Erf>},
+    {"Erfc", core_unary<Erfc>},
+    {"Exp", core_unary<Exp>},
+    {"Expm1", core_unary<Expm1>},
+    {"Floor", core_unary<Floor>},
     {"GELU", of_operand<quick_gelu>},
     {"GELUDerivative", of_operand<quick_gelu_slope>},
     {"HardSigmoid", of_operand<hard_sigmoid>},
@@ -162,21 +162,21 @@ constexpr Lowering kLowerings[] = {
     {"Histogram", histogram},
     {"Identity", of_operand<same>},
     {"IsFinite", of_operand<is_finite>},
-    {"IsInf", core<IsInf>},
+    {"IsInf", core_unary<IsInf>},
     {"IsInfOrNan", of_operand<is_not_finite>},
     {"IsMax", is_max},
-    {"IsNan", core<IsNan>},
+    {"IsNan", core_unary<IsNan>},
     {"IsNegative", of_operand<is_negative>},
     {"IsPositive", of_operand<is_positive>},
-    {"Log", core<Log>},
-    {"Log1p", core<Log1p>},
+    {"Log", core_unary<Log>},
+    {"Log1p", core_unary<Log1p>},
     {"LogSigmoid", of_operand<log_sigmoid>},
     {"LogSigmoidDerivative", of_operand<log_sigmoid_slope>},
     {"LogSoftMax", softmax<true>},
     {"MatchCondition", test_operand},
     {"Mish", of_operand<mish>},
     {"MishDerivative", of_operand<mish_slope>},
-    {"Neg", core<Neg>},
+    {"Neg", core_unary<Neg>},
     {"OneMinus", of_operand<one_minus>},
     {"Ones", of_operand<ones>},
     {"PreciseGELU", of_operand<gelu>},
@@ -187,34 +187,34 @@ constexpr Lowering kLowerings[] = {
     {"RectifiedTanh", of_operand<rectified_tanh>},
     {"RectifiedTanhDerivative", of_operand<rectified_tanh_slope>},
     {"Reverse", of_operand<reversed>},
-    {"Rint", core<Round>},
+    {"Rint", core_unary<Round>},
     {"Round", of_operand<round_away>},
     {"RSqrt", of_operand<inverse_root>},
     {"ScaledTanh", scaled_tanh},
     {"SELU", of_operand<selu>},
     {"SELUDerivative", of_operand<selu_slope>},
     {"SetRange", set_range},
-    {"Sigmoid", core<Sigmoid>},
+    {"Sigmoid", core_unary<Sigmoid>},
     {"SigmoidDerivative", of_operand<sigmoid_slope>},
-    {"Sign", core<Sign>},
-    {"Sin", core<Sin>},
-    {"Sinh", core<Sinh>},
-    {"SinhDerivative", core<Cosh>},
+    {"Sign", core_unary<Sign>},
+    {"Sin", core_unary<Sin>},
+    {"Sinh", core_unary<Sinh>},
+    {"SinhDerivative", core_unary<Cosh>},
     {"SoftMax", softmax<false>},
     {"SoftMaxDerivative", [](const Call& call) { return times_one_minus(softmax<false>(call)); }},
-    {"SoftPlus", core<Softplus>},
+    {"SoftPlus", core_unary<Softplus>},
     {"SoftSign", of_operand<softsign>},
     {"SoftSignDerivative", of_operand<softsign_slope>},
     {"SpecialDerivative", of_operand<times_one_minus>},
-    {"Sqrt", core<Sqrt>},
+    {"Sqrt", core_unary<Sqrt>},
     {"Square", of_operand<square>},
     {"Stabilize", stabilize},
     {"StabilizeFP16", of_operand<above_zero_in_half>},
     {"Swish", of_operand<swish>},
     {"SwishDerivative", of_operand<swish_slope>},
-    {"Tan", core<Tan>},
+    {"Tan", core_unary<Tan>},
     {"TanDerivative", of_operand<tan_slope>},
-    {"Tanh", core<Tanh>},
+    {"Tanh", core_unary<Tanh>},
     {"TanhDerivative", of_operand<tanh_slope>},
     {"TimesOneMinus", of_operand<times_one_minus>},
 };
@@ -243,6 +243,6 @@ Term matches(Term x, double mode, double compared, double epsilon) {
   }
 }
 
-Lowerings transform_lowerings() { return kLowerings; }
+Lowerings transform_lowerings() { return kTransformLowerings; }
 
 }  // namespace tickgraph::samediff

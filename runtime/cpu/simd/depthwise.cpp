@@ -16,7 +16,7 @@ constexpr int kPixels = 8;
 /// `read(line, cell)` gives one, counted from the first window's corner.
 template <int kWidth, int kStride, class Read>
 HWY_INLINE void add_taps(const DepthwiseLine& line, int64_t channel, const Read& read,
-                            Vector (&totals)[kPixels]) {
+                         Vector (&totals)[kPixels]) {
   const int64_t tap_stride = divide_up(line.results.columns, kLanes) * kLanes;
   const float* weights = line.weights + channel;
   for (int64_t y = 0; y < line.lines; ++y) {
@@ -49,8 +49,9 @@ HWY_INLINE void convolve_tile(const DepthwiseLine& line, int64_t first, int64_t 
   for (Vector& total : totals) total = bias;
   const auto read = [&](int64_t y, int cell) TICKGRAPH_INLINE_LAMBDA {
     const bool inside = kWhole || static_cast<uint64_t>(corner + cell) < static_cast<uint64_t>(line.pixels);
-    return inside ? load(line.in.first + (y * line.in.line_stride + (corner + cell) * stride + channel), lanes)
-                  : splat(0);
+    return inside
+               ? load(line.in.first + (y * line.in.line_stride + (corner + cell) * stride + channel), lanes)
+               : splat(0);
   };
   add_taps<kWidth, kStride>(line, channel, read, totals);
 

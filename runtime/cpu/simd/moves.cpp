@@ -69,14 +69,16 @@ void interleave(const Instruction& instruction, const Tile& tile) {
   const int64_t apart = instruction.column_table[1];
   auto* to = tile.row<float>(instruction.out, 0);
   int64_t i = 0;
-  const auto run = [&](int index) TICKGRAPH_INLINE_LAMBDA { return load(displaced(from, index * apart) + i); };
+  const auto run = [&](int index)
+                       TICKGRAPH_INLINE_LAMBDA { return load(displaced(from, index * apart) + i); };
   for (; i + kLanes <= length; i += kLanes, to += kRuns * kLanes) {
     if constexpr (kRuns == 2) hn::StoreInterleaved2(run(0), run(1), kFloats, to);
     if constexpr (kRuns == 3) hn::StoreInterleaved3(run(0), run(1), run(2), kFloats, to);
     if constexpr (kRuns == 4) hn::StoreInterleaved4(run(0), run(1), run(2), run(3), kFloats, to);
   }
   for (; i < length; ++i)
-    for (int index = 0; index < kRuns; ++index) std::memcpy(to++, displaced(from, index * apart) + i, sizeof(float));
+    for (int index = 0; index < kRuns; ++index)
+      std::memcpy(to++, displaced(from, index * apart) + i, sizeof(float));
 }
 
 }  // namespace

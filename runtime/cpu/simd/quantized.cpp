@@ -20,7 +20,8 @@ using Words = hn::Vec<Integers>;
 constexpr hn::Repartition<uint8_t, Floats> kUnsignedBytes;
 constexpr hn::Repartition<int8_t, Floats> kSignedBytes;
 
-HWY_INLINE void add_quads(hn::Vec<decltype(kUnsignedBytes)> a, hn::Vec<decltype(kSignedBytes)> b, Words& sum) {
+HWY_INLINE void add_quads(hn::Vec<decltype(kUnsignedBytes)> a, hn::Vec<decltype(kSignedBytes)> b,
+                          Words& sum) {
 #if HWY_TARGET <= HWY_AVX3_DL
   // Given the intrinsic, GCC 14 keeps two copies of each sum and spills one of them on every trip.
   asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
@@ -52,8 +53,7 @@ void multiply_rows(const QuantizedProduct& product, int64_t first_row, Lookahead
       hwy::CopyBytes<4>(in + row * stride, &quad);
       const auto x = hn::BitCast(kUnsignedBytes, hn::Set(kIntegers, quad));
       HWY_UNROLL(4)
-      for (int vector = 0; vector < kPanelVectors; ++vector)
-        add_quads(x, factors[vector], sums[row][vector]);
+      for (int vector = 0; vector < kPanelVectors; ++vector) add_quads(x, factors[vector], sums[row][vector]);
     }
   }
   lookahead = ahead;

@@ -8,7 +8,6 @@ namespace tickgraph::test {
 namespace {
 
 Mode every_mode() { return GENERATE(Mode::Reference, Mode::Unoptimized, Mode::Optimized, Mode::Symbolic); }
-Tensor floats(const std::vector<float>& values) { return Tensor::vector(values); }
 Tensor integer(int64_t value) { return Tensor::scalar(value); }
 Tensor flag(bool value) { return Tensor::scalar(value); }
 

@@ -5,8 +5,6 @@
 namespace tickgraph::test {
 namespace {
 
-Tensor floats(const std::vector<float>& values) { return Tensor::vector(values); }
-
 Tensor first_output(Graph graph, const std::vector<Value>& inputs) {
   return Runner(std::move(graph), Mode::Optimized).run(inputs).at(0).tensor();
 }

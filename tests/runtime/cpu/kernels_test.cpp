@@ -51,7 +51,8 @@ TEST_CASE("two bounds in a row act as they do one by one") {
     Trial trial;
     const ValueId x = trial.operand(with_special_values({5, 77}));
     const auto bounded = [&](ScalarOp inner, ScalarOp outer) {
-      return trial.math("outer", outer, {trial.math("inner", inner, {x, trial.number(first)}), trial.number(second)});
+      return trial.math("outer", outer,
+                        {trial.math("inner", inner, {x, trial.number(first)}), trial.number(second)});
     };
     trial.check({bounded(Max, Min), bounded(Min, Max)}, "map", 0, 0);
   }
@@ -70,15 +71,19 @@ TEST_CASE("a few planes are interleaved, and parted again") {
 }
 
 TEST_CASE("reductions longer than a tile take several passes, on any number of threads") {
-  for (const auto& [shape, axis] : {std::pair(Shape{1, 70'001}, 1), {Shape{5, 20'003}, 1}, {Shape{3001, 37}, 0},
-                                    {Shape{150, 700}, 0}, {Shape{2, 20'001, 3}, 1}}) {
+  for (const auto& [shape, axis] : {std::pair(Shape{1, 70'001}, 1),
+                                    {Shape{5, 20'003}, 1},
+                                    {Shape{3001, 37}, 0},
+                                    {Shape{150, 700}, 0},
+                                    {Shape{2, 20'001, 3}, 1}}) {
     INFO(text(shape) << " along " << axis);
     Trial trial;
     const ValueId costly = trial.math("costly", ScalarOp::Erf, {trial.random(shape)});
     const ValueId axes = trial.constant(Tensor::vector(std::vector<int64_t>{axis}));
     const ValueId least = trial.node("least", op::Reduce{op::ReduceKind::Min, true}, {costly, axes});
     const ValueId shifted = trial.math("shifted", ScalarOp::Sub, {costly, least});
-    trial.check({trial.node("softmax", op::Softmax{axis}, {shifted}), least, shifted}, "reduction", 1e-4, 1e-6);
+    trial.check({trial.node("softmax", op::Softmax{axis}, {shifted}), least, shifted}, "reduction", 1e-4,
+                1e-6);
   }
 }
 

@@ -13,4 +13,6 @@ Graph import_text(const std::string& source, const LoadOptions& options = {});
 /// The cases that ship with the onnx package, or those under TICKGRAPH_ONNX_CASES.
 std::vector<std::filesystem::path> conformance_cases();
 
+inline Tensor floats(const std::vector<float>& values) { return Tensor::vector(values); }
+
 }  // namespace tickgraph::test
