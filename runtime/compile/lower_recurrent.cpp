@@ -60,6 +60,7 @@ Views lower_recurrent(const Lowering& node) {
   const View last_h = one_final_row ? selected(y, 0, layer.direction == op::Direction::Forward ? time - 1 : 0)
                                     : emit.temporary(type, last_c.shape);
 
+  Views final_states;
   for (int64_t direction = 0; direction < directions; ++direction) {
     const auto part = [&](Input input, const Dims& shape) {
       if (!node.input(input)) return broadcast(emit.constant(Tensor::zeros(type, {})), shape);
@@ -97,8 +98,11 @@ Views lower_recurrent(const Lowering& node) {
       const View peepholes = node.input(kPeepholes) ? part(kPeepholes, {}) : View{};
       final_h = expand_recurrent(emit, step, {layer, direction, backwards, lengths, peepholes});
     }
-    if (!one_final_row) emit.copy(final_h, selected(last_h, 0, direction));
+    final_states.push_back(std::move(final_h));
   }
+  // These come last, so that the directions can run side by side.
+  for (int64_t direction = 0; direction < directions && !one_final_row; ++direction)
+    emit.copy(final_states[direction], selected(last_h, 0, direction));
 
   Views results{y, last_h, last_c};
   results.resize(node.outputs.size());

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <tickgraph/runtime/cpu/pass_schedule.h>
+#include <tickgraph/runtime/kernel/simplify.h>
 
 namespace tickgraph::cpu {
 namespace {
@@ -36,6 +37,7 @@ PassSchedule::PassSchedule(const Kernel& kernel, const std::function<bool(const 
     if (!moves_in_row(store)) continue;
     for (const ExprId id : {store.value, store.offset}) need(id, ready(store.value, store.offset));
   }
+  for (const ExprId id : unused_checks(kernel)) need(id, ready(id));
   for (size_t id = facts_.size(); id-- > 0;) {
     const Expr& expr = kernel.exprs[id];
     const int pass = expr.kind == ExprKind::Reduce ? ready(expr.args[0]) : facts_[id].first_needed;

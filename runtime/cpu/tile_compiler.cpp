@@ -1,6 +1,7 @@
 #include <tickgraph/runtime/cpu/pass_schedule.h>
 #include <tickgraph/runtime/cpu/task.h>
 #include <tickgraph/runtime/cpu/tile_assembler.h>
+#include <tickgraph/runtime/kernel/simplify.h>
 
 namespace tickgraph::cpu {
 namespace {
@@ -45,6 +46,7 @@ class TileCompiler {
     if (program_.tiling.sweeps()) {
       compile_passes();
     } else {
+      compile_checks([](ExprId) { return true; });
       compile_stores([](const Store&) { return true; });
     }
     assembler_.finish();
@@ -87,6 +89,7 @@ class TileCompiler {
         if (schedule.is_worth_keeping(id, pass))
           states_[id].destination = states_[id].kept = assembler_.new_kept(size_of(kernel_.exprs[id].type));
       }
+      compile_checks([&](ExprId id) { return schedule.ready(id) == pass; });
       compile_stores([&](const Store& store) {
         return moves_in_row(store) && schedule.ready(store.value, store.offset) == pass;
       });
@@ -120,6 +123,12 @@ class TileCompiler {
       if (kind != ExprKind::Reduce && kind != ExprKind::Constant && !is_kept) state.value = {};
       state.destination = {};
     }
+  }
+
+  template <class Wanted>
+  void compile_checks(const Wanted& wanted) {
+    for (const ExprId id : unused_checks(kernel_))
+      if (wanted(id)) value(id);
   }
 
   template <class Wanted>

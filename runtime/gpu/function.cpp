@@ -3,6 +3,7 @@
 
 #include <tickgraph/runtime/gpu/function.h>
 #include <tickgraph/runtime/gpu/kernel_cache.h>
+#include <tickgraph/runtime/kernel/simplify.h>
 
 namespace tickgraph::gpu {
 namespace {
@@ -295,7 +296,8 @@ class FunctionPrinter {
     std::string per_row;
     std::string per_lane;
     std::string per_point;
-    std::vector<ExprId> roots;
+    std::vector<ExprId> roots = unused_checks(kernel_);
+    std::erase_if(roots, [&](ExprId id) { return !varies_[id]; });
     for (size_t i = 0; i < kernel_.stores.size(); ++i) {
       const bool moves = kernel_.moves_in_row(kernel_.stores[i].at);
       (moves ? per_point : lanes_share(i) ? per_lane : per_row) += store(i);

@@ -55,6 +55,20 @@ bool can_fail(const Kernel& kernel, const Expr& expr) {
   return divisor.kind != ExprKind::Constant || divisor.integer == 0;
 }
 
+std::vector<ExprId> unused_checks(const Kernel& kernel) {
+  std::vector<ExprId> checks;
+  for (ExprId id = 0; id < std::ssize(kernel.exprs); ++id) {
+    const Expr& expr = kernel.exprs[id];
+    for (const ExprId arg : expr.args) std::erase(checks, arg);
+    if (can_fail(kernel, expr)) checks.push_back(id);
+  }
+  for (const Store& store : kernel.stores) {
+    std::erase(checks, store.value);
+    std::erase(checks, store.offset);
+  }
+  return checks;
+}
+
 void remap_axes(Kernel& kernel, std::span<const AxisSource> sources, Dims extents, size_t inner_rank) {
   Dims strides;
   for_each_affine(kernel, [&](Affine& at) {

@@ -16,6 +16,8 @@ void for_each_affine(AnyKernel& kernel, const Visit& visit) {
 bool same(const Affine& a, const Affine& b);
 /// Whether the expression is a Check, or an integer division by something that may be 0.
 bool can_fail(const Kernel& kernel, const Expr& expr);
+/// Those that can fail and that nothing uses. A back end must still evaluate them.
+std::vector<ExprId> unused_checks(const Kernel& kernel);
 
 /// A new axis, one step along which is `scale` steps along an old axis, or none if that is kNone.
 struct AxisSource {

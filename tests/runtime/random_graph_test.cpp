@@ -8,6 +8,8 @@
 namespace tickgraph::test {
 namespace {
 
+constexpr double kTolerance = 1e-3;
+
 struct Outcome {
   std::vector<Value> outputs;
   std::string error;
@@ -23,6 +25,27 @@ Outcome outcome_of(Session& session, const std::vector<Value>& inputs) {
   }
   outcome.states = state_lines(session.graph(), session.node_states());
   return outcome;
+}
+
+/// Whether an output moves beyond the tolerance when the inputs move by a few roundings, as a chaotic loop's
+/// does. No two implementations agree on such an output.
+bool is_unstable(Session& reference, const std::vector<Value>& inputs, size_t output,
+                 const Tensor& expected) {
+  for (const float factor : {1 + 4e-7F, 1 - 4e-7F, 1 + 2e-6F, 1 - 2e-6F}) {
+    std::vector<Value> nudged = inputs;
+    for (Value& input : nudged) {
+      const Tensor exact = input.tensor();
+      if (exact.type() != DataType::Float32) continue;
+      input = Tensor::allocate(exact.type(), exact.shape());
+      std::ranges::transform(exact.span<float>(), input.tensor().data<float>(),
+                             [&](float value) { return value * factor; });
+    }
+    const Outcome outcome = outcome_of(reference, nudged);
+    if (outcome.error.empty() &&
+        tensor_mismatch(outcome.outputs[output].tensor(), expected, kTolerance, kTolerance) != kMatches)
+      return true;
+  }
+  return false;
 }
 
 /// Gives how many of the graph's runs ended without an error.
@@ -41,7 +64,14 @@ int check_seed(uint32_t seed, const EngineOptions& options) {
           expected.error.substr(0, expected.error.find(':')));
     CHECK(first_difference(actual.states, expected.states) == kMatches);
     for (size_t i = 0; i < std::min(actual.outputs.size(), expected.outputs.size()); ++i) {
-      CHECK_CLOSE(actual.outputs[i].tensor(), expected.outputs[i].tensor(), 1e-3, 1e-3);
+      const Tensor& wanted = expected.outputs[i].tensor();
+      const std::string mismatch =
+          tensor_mismatch(actual.outputs[i].tensor(), wanted, kTolerance, kTolerance);
+      if (mismatch != kMatches && is_unstable(reference, random.input_sets[set], i, wanted)) {
+        WARN("the reference itself is unstable at output " << i);
+      } else {
+        CHECK(mismatch == kMatches);
+      }
     }
     successes += expected.error.empty() ? 1 : 0;
   }

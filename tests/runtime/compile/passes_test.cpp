@@ -1,3 +1,7 @@
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include <tickgraph/graph/ops/elementwise.h>
 #include <tickgraph/graph/ops/indexing.h>
 #include <tickgraph/graph/ops/layout.h>
 #include <tickgraph/graph/ops/matmul.h>
@@ -37,6 +41,25 @@ ValueId floats(Sketch& sketch, const std::vector<int64_t>& shape) {
 
 ValueId weights(Sketch& sketch, const Shape& shape) {
   return sketch.constant(random_tensor(DataType::Float32, shape, sketch.graph().nodes.size()));
+}
+
+TEST_CASE("a bad index fails its node also when a later failure leaves the result unread") {
+  const int64_t length = GENERATE(4, 5000);
+  Sketch sketch;
+  const ValueId x = floats(sketch, {length});
+  const ValueId top = sketch.node("top", op::Reduce{op::ReduceKind::Max, true}, {x});
+  const ValueId index =
+      sketch.node("index", op::Cast{DataType::Int64}, {sketch.math("is_top", Equal, {x, top})});
+  const ValueId picked = sketch.node("pick", op::Gather{}, {floats(sketch, {1}), index});
+  const ValueId product = sketch.node("product", op::MatMul{}, {picked, sketch.input("y", {})});
+  Model model(std::move(sketch).finish_with({product}));
+  for (const EngineOptions& options : engines_under_test()) {
+    INFO(describe(options));
+    Session session(model, options);
+    const auto of_shape = [](const Shape& shape) { return random_tensor(DataType::Float32, shape, 1); };
+    CHECK_THROWS_WITH(run(session, {of_shape({length}), of_shape({1}), of_shape({3, 2})}),
+                      Catch::Matchers::StartsWith("node 'pick'"));
+  }
 }
 
 TEST_CASE("a normalisation written as nine nodes is one kernel") {
