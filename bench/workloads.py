@@ -107,7 +107,7 @@ class Nodes:
         )
 
     def loop(
-        self, limit: int, carried: dict[str, tuple[str, int]], body: Callable[["Nodes"], list[str]]
+        self, limit: int, carried: Mapping[str, tuple[str, int]], body: Callable[["Nodes"], list[str]]
     ) -> list[str]:
         """`carried` maps the body's names to first values and types. `body` gives the condition first."""
         types = {name: kind for name, (_, kind) in carried.items()}
@@ -185,7 +185,7 @@ def lstm_decoder(width: int, rng: np.random.Generator) -> Workload:
         "end": np.int64(-1),
     }
     inputs = {"h": normal(rng, 0.5, 1, width)}
-    start = {
+    start: Arrays = {
         "c": np.zeros((1, width), np.float32),
         "token": np.zeros(1, np.int64),
         "tokens": np.full(TRIP_LIMIT, -1),
@@ -216,7 +216,7 @@ def lstm_decoder(width: int, rng: np.random.Generator) -> Workload:
     weights["end"] = tokens[np.abs(first_seen + 1 - TRIPS).argmin()]
     g = Nodes()
     carried = {name: (g.constant(value), FLOAT if name == "c" else INT64) for name, value in start.items()}
-    results = g.loop(TRIP_LIMIT, {"last": ("h", FLOAT)} | carried, body)
+    results = g.loop(TRIP_LIMIT, {"last": ("h", FLOAT), **carried}, body)
     workload.model = g.model(inputs, weights, results[-1], start["tokens"])
     return workload
 
@@ -256,7 +256,7 @@ def conjugate_gradient(width: int, rng: np.random.Generator) -> Workload:
         after = dot(r, r)
         return [g.Greater(after, "bound"), r, g.Add("x", g.Mul(distance, p)), p, g.Div(after, before)]
 
-    start = {"x": zeros, "p": zeros, "ratio": np.float32(0)}
+    start: Arrays = {"x": zeros, "p": zeros, "ratio": np.float32(0)}
     workload = Workload(
         onnx.ModelProto(), inputs, weights, inputs | start | {"error": np.float32(0)}, [step], "x", 1e-2
     )

@@ -220,7 +220,7 @@ class Gatherer {
   Inputs common_;
   std::map<std::string, std::string> literals_;
   InputSets result_;
-  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): runs must repeat.
+  std::mt19937 random_{1};
 };
 
 }  // namespace

@@ -127,7 +127,8 @@ size_t checked_count(const Header& header, size_t available) {
 }
 
 /// Copies the elements into row-major order and this machine's byte order.
-void copy_elements(const Header& header, size_t count, const char* from, char* to) {
+void copy_elements(const Header& header, size_t count, std::span<const char> bytes, char* to) {
+  const char* const from = bytes.data();
   const size_t item = header.item_bytes;
   if (count * item == 0) return;
   if (!header.fortran_order) std::memcpy(to, from, count * item);
@@ -143,7 +144,7 @@ void copy_elements(const Header& header, size_t count, const char* from, char* t
     std::reverse(to + at, to + at + word);
 }
 
-Value decode_strings(const Header& header, size_t count, const char* data) {
+Value decode_strings(const Header& header, size_t count, std::span<const char> data) {
   std::string ordered(count * header.item_bytes, '\0');
   copy_elements(header, count, data, ordered.data());
   std::vector<std::string> strings(count);
@@ -182,10 +183,10 @@ std::string encode_strings(const Value& tensor) {
 Value decode_npy(std::string_view bytes, tg_type expected) {
   const Header header = take_header(bytes, expected);
   const size_t count = checked_count(header, bytes.size());
-  if (header.type == TG_STRING) return decode_strings(header, count, bytes.data());
+  if (header.type == TG_STRING) return decode_strings(header, count, bytes);
   Value tensor = Value::zeros(header.type, header.shape);
   char* const data = static_cast<char*>(tensor.tensor().data);
-  copy_elements(header, count, bytes.data(), data);
+  copy_elements(header, count, bytes, data);
   if (header.type == TG_BOOL) std::transform(data, data + count, data, [](char byte) { return byte != 0; });
   return tensor;
 }

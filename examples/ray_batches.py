@@ -7,7 +7,6 @@ import sys
 
 import numpy as np
 import ray
-
 import tickgraph.ray
 
 BATCH = 32

@@ -5,9 +5,8 @@ usage: torch_tensors.py FILE.tg, with the file that branch_and_loop saves
 
 import sys
 
-import torch
-
 import tickgraph
+import torch
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
 session = tickgraph.Session(sys.argv[1], device)

@@ -155,7 +155,7 @@ Packing pack_greedily(const Problem& problem) {
   };
   Packing best = pack();
   Packing latest = best;
-  std::minstd_rand gains;  // NOLINT(bugprone-random-generator-seed): layouts must be repeatable.
+  std::minstd_rand gains;
   for (size_t round = 0; round < rounds && best.bytes > good_enough; ++round) {
     for (Index i = 0; i < values.size(); ++i) {
       if (latest.offsets[i] + values[i].bytes > good_enough)

@@ -83,9 +83,10 @@ bool Residency::demote_coldest() {
   const int64_t now = options_.now_ns();
   // Counts are compared by powers of two, and the latest used of equals goes first. A model that reads its
   // weights in a cycle then keeps one part resident, instead of always dropping what it needs next.
+  // Pinning costs many uploads' time, so among equals those that have paid for it take the turns.
   const auto warmth = [&](const Weight& weight) {
     return std::tuple(std::bit_width(weight.uses_.in_short(now)), std::bit_width(weight.uses_.in_long(now)),
-                      ~weight.last_use_);
+                      weight.host_.kind != MemoryKind::Pinned, ~weight.last_use_);
   };
   std::shared_ptr<Weight> coldest;
   for (const std::weak_ptr<Weight>& entry : weights_) {

@@ -13,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BINARIES = ("bin/tickgraph", "lib/libtickgraph*.so*", "lib/test_*", "lib/time_models", "lib/gpu_memory")
 EXAMPLES = ("bin/cuda_streaming", "bin/streaming", "bin/cancel", "bin/silero_stream", "bin/profile_overhead")
+BENCHMARKS = ("bin/tickgraph_bench", "bin/allocator_bench")
 SCRIPTS = ("bench/workloads.py", "bench/gpu/*.py")
 ONNX_CASES = "python3.*/site-packages/onnx/backend/test/data"
 # Its loader knows the machine's own drivers.
@@ -59,7 +60,9 @@ def main() -> None:
     bundle = options.build / "bundle"
     shutil.rmtree(bundle, ignore_errors=True)
     libraries = Path(os.environ["TICKGRAPH_ENV"]) / "lib"
-    for binary in (path for pattern in BINARIES + EXAMPLES for path in options.build.glob(pattern)):
+    for binary in (
+        path for pattern in BINARIES + EXAMPLES + BENCHMARKS for path in options.build.glob(pattern)
+    ):
         if not any(binary.match(pattern) for pattern in options.without):
             carry(binary, bundle / binary.relative_to(options.build), bundle, libraries)
     for script in (path for pattern in SCRIPTS for path in ROOT.glob(pattern)):

@@ -50,14 +50,19 @@ def precompile_standard_headers(build: Path) -> Path:
 
 
 def check(build: Path, files: list[Path]) -> bool:
-    """Checks those of `files` that the build compiles, each with its batch. Headers are checked through them."""
+    """Checks those of `files` that the build compiles, each with its batch and its headers."""
     entries = json.loads((build / "compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
     passed = Path(os.environ["TICKGRAPH_CACHE"]) / "clang-tidy"
     passed.mkdir(parents=True, exist_ok=True)
     version = subprocess.run(["clang-tidy", "--version"], check=True, capture_output=True, text=True).stdout
     settings = version + (ROOT / ".clang-tidy").read_text()
-    precompiled = [*SHARED_FLAGS, "-include-pch", precompile_standard_headers(build)]
+    precompiled = [
+        *SHARED_FLAGS,
+        "-Wno-unknown-warning-option",
+        "-include-pch",
+        precompile_standard_headers(build),
+    ]
 
     def check_file(file: Path) -> bool:
         flags = commands[file].replace(str(ROOT), "")

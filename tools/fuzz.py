@@ -26,7 +26,7 @@ OPTIONS = (f"-max_len={LARGEST_SEED}", "-max_total_time=600", "-timeout=20", "-m
 
 
 def onnx_seeds() -> Iterator[bytes]:
-    """ONNX's own cases. All inputs but the first get their test values as defaults, so that axes are valid."""
+    """ONNX's own cases. Inputs after the first get their test values as defaults, so that axes are valid."""
     for folder in sorted(Path(onnx.__file__).parent.glob("backend/test/data/node/*")):
         model = onnx.load(folder / "model.onnx")
         for number, port in enumerate(model.graph.input):

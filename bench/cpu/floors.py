@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import onnxruntime
-
 from cpu.cases import Files, read_inputs
 
 Shape = list[int]

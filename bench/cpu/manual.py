@@ -27,8 +27,9 @@ def setting(build: Path, openvino_version: str, clock: str) -> str:
     facts = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", cpuinfo, re.MULTILINE))
     peaks = json.loads(subprocess.check_output([build / "bin" / "tickgraph_bench", "peaks", str(2**29)]))
     return (
-        f"- Processor: {facts.get('model name')}, family {facts.get('cpu family')}, model {facts.get('model')}, "
-        f"{cpuinfo.count('processor')} cores. One core does {peaks['multiply_adds'] / 1e9:.0f} billion "
+        f"- Processor: {facts.get('model name')}, family {facts.get('cpu family')}, "
+        f"model {facts.get('model')}, {cpuinfo.count('processor')} cores. "
+        f"One core does {peaks['multiply_adds'] / 1e9:.0f} billion "
         f"multiply-adds a second and reads memory at {peaks['bytes'] / 1e9:.0f} GB/s.\n"
         f"- Peers: ONNX Runtime {installed_version('onnxruntime-cpp')}, OpenVINO {openvino_version}, "
         f"oneDNN {installed_version('onednn')}.\n"

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import openvino
-
 import tickgraph
 from cpu.cases import read_inputs
 

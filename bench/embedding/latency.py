@@ -14,7 +14,6 @@ from collections.abc import Callable
 import numpy as np
 import onnx.parser
 import onnxruntime
-
 import tickgraph
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21]>'

@@ -16,7 +16,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-
 import workloads
 from workloads import Arrays, Workload
 
@@ -172,7 +171,7 @@ def network_cases(name: str, batch: str, precision: str) -> Iterator[Case]:
     dtype = torch.float16 if precision == "fp16" else torch.float32
     inputs = [tensor.to(dtype) if tensor.is_floating_point() else tensor for tensor in inputs]
     network = copy.deepcopy(exact).to(dtype)
-    ways = {"PyTorch eager": functools.partial(network, *inputs)}
+    ways: dict[str, Call] = {"PyTorch eager": functools.partial(network, *inputs)}
     ways["PyTorch graph replay"] = replayed(torch, ways["PyTorch eager"])
     if inputs[0].dim() == 4:
         last = copy.deepcopy(network).to(memory_format=torch.channels_last)

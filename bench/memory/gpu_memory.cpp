@@ -120,7 +120,7 @@ void time_experts(const Layers& layers, const Tensor& x) {
     for (Runner* runner : {&unlimited, &limited}) run(*runner, expert % kExperts);
   }
 
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs must be comparable.
+  std::mt19937 random(1);
   std::vector<double> free_us;
   std::vector<double> hot_us;
   std::vector<double> cold_us;

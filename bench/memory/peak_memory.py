@@ -2,8 +2,8 @@
 
 usage: PYTHONPATH=build/release/python ./dev exec python bench/memory/peak_memory.py FOLDER...
 
-Each FOLDER holds model.onnx. Inputs come from its test_data_set_0; without one they are an image of 224 by 224,
-or 128 tokens. Every figure comes from a fresh process with one thread. ONNX Runtime's is the
+Each FOLDER holds model.onnx. Inputs come from its test_data_set_0; without one they are an image of 224 by
+224, or 128 tokens. Every figure comes from a fresh process with one thread. ONNX Runtime's is the
 lower of its default and of a session with no arena and no memory pattern.
 """
 

@@ -32,7 +32,7 @@ class CopyBudget {
   template <class T>
     requires std::is_arithmetic_v<T>
   std::vector<T> operator()(const flatbuffers::Vector<T>* source) {
-    if (source == nullptr || source->size() == 0) return {};
+    if (source == nullptr || source->empty()) return {};
     spend(source->size() * sizeof(T));
     // The verifier does not check that eight-byte elements are aligned.
     std::vector<T> copy(source->size());

@@ -19,7 +19,7 @@ size_t size_in_bytes(const ForeignAttribute& attribute) {
       return value.bytes();
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
       size_t bytes = 0;
-      for (const std::string& item : value) bytes += sizeof item + item.size();
+      for (const std::string& item : value) bytes += sizeof(std::string) + item.size();
       return bytes;
     } else if constexpr (std::ranges::range<T>) {
       return std::span(value).size_bytes();

@@ -102,7 +102,7 @@ void NonZero::evaluate(Evaluation& call) const {
 void Unique::fields(FieldVisitor& visit) { visit("sorted", sorted); }
 
 void Unique::evaluate(Evaluation& call) const {
-  const Tensor x = call.input(0);
+  const Tensor& x = call.input(0);
   Shape shape = x.shape();
   const int64_t slices = shape[resolve_axis(0, x.rank())];
   const int64_t width = slices == 0 ? 0 : x.elements() / slices;

@@ -3,7 +3,7 @@
 namespace tickgraph {
 namespace {
 
-const Dim& simpler(const Dim& a, const Dim& b) { return b.is_constant() ? b : a; }
+Dim simpler(const Dim& a, const Dim& b) { return b.is_constant() ? b : a; }
 
 // The hints choose the one comparison to make, so that it records no needless guard.
 std::optional<Dim> broadcast_size(const Dim& a, const Dim& b) {

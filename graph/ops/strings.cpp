@@ -80,7 +80,7 @@ void StringSplit::fields(FieldVisitor& visit) {
 }
 
 void StringSplit::evaluate(Evaluation& call) const {
-  const Tensor x = call.input(0);
+  const Tensor& x = call.input(0);
   expect_strings(x.type());
   const Tensor counts = call.allocate(DataType::Int64, x.shape());
   std::vector<std::vector<std::string_view>> rows;

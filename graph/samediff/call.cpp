@@ -73,6 +73,7 @@ int64_t Call::integer(size_t index) const {
 
 std::vector<int64_t> Call::integers(size_t first, size_t count) const {
   std::vector<int64_t> values;
+  values.reserve(std::min(count, source_.integers.size()));
   for (size_t i = 0; i < count; ++i) values.push_back(integer(first + i));
   return values;
 }

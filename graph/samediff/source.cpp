@@ -193,7 +193,7 @@ bool reaches_op_name(const flat::Opaque* node) {
 }
 
 bool has_op_name(const flat::NodeC* node) {
-  return node->op_name() != nullptr && node->op_name()->size() > 0 &&
+  return node->op_name() != nullptr && !node->op_name()->empty() &&
          std::ranges::all_of(node->op_name()->string_view().substr(0, 64),
                              [](unsigned char letter) { return std::isprint(letter) != 0; });
 }
@@ -212,7 +212,7 @@ DataType to_data_type(int64_t number) {
 
 SourceModel read_source(const Buffer& file) {
   const auto* outline = verified<flat::Outline>(file);
-  if (outline == nullptr || outline->nodes() == nullptr || outline->nodes()->size() == 0)
+  if (outline == nullptr || outline->nodes() == nullptr || outline->nodes()->empty())
     fail(ErrorCode::InvalidModel, "the file is a damaged SameDiff graph, or a FlatBuffer of another kind");
   if (std::any_of(outline->nodes()->begin(), outline->nodes()->end(), reaches_op_name)) {
     const auto* graph = verified<flat::GraphC>(file);

@@ -10,7 +10,7 @@ nb::object steal_checked(PyObject* object) {
 }
 
 nb::object to_str(std::string_view text) {
-  return steal_checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+  return steal_checked(PyUnicode_DecodeUTF8(text.data(), text.size(), "surrogateescape"));
 }
 
 std::string to_text(nb::handle text) {

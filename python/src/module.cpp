@@ -13,8 +13,7 @@ void translate(const std::exception_ptr& thrown, void* classes) {
   } catch (const Error& error) {
     const nb::object kind = nb::handle(static_cast<PyObject*>(classes))[nb::int_(error.status())];
     const std::string_view what = error.what();
-    const nb::object message =
-        nb::steal(PyUnicode_DecodeUTF8(what.data(), std::ssize(what), "backslashreplace"));
+    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(what.data(), what.size(), "backslashreplace"));
     PyErr_SetObject(kind.ptr(), message.ptr());
   }
 }

@@ -135,7 +135,7 @@ class PySession::Request {
   void read_outputs(nb::handle given) {
     const bool is_collection = nb::hasattr(given, "__iter__") && !PyUnicode_Check(given.ptr());
     names = is_collection ? nb::list(given) : nb::list();
-    if (names.size() == 0) refuse("outputs must be None or a list of one or more names");
+    if (names.empty()) refuse("outputs must be None or a list of one or more names");
     for (const nb::handle name : names) texts_.push_back(to_text(name));
     for (const std::string& text : texts_) pointers_.push_back(text.c_str());
     options.outputs = pointers_.data();

@@ -42,6 +42,6 @@ def as_array(value: object, declared: np.dtype[Any] | None) -> NDArray[Any]:
     if declared is None or not isinstance(value, int | float | str | bytes | list | tuple):
         return np.asarray(value)
     array = np.asarray(value, dtype=declared)
-    if declared.kind in "biu" and not np.array_equal(array, value):  # type: ignore[arg-type]
+    if declared.kind in "biu" and not np.array_equal(array, value):
         raise ValueError(f"the values cannot be held exactly as {declared}")
     return array

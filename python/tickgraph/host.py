@@ -29,7 +29,7 @@ def _log(level: int, message: str) -> None:
 
 
 def set_log_level(level: int | None) -> None:
-    """Sends messages from this `logging` level up to the logger "tickgraph". None, the default, stops them."""
+    """Sends messages from this `logging` level up to the logger "tickgraph". None stops them."""
     wanted = [index for index, known in enumerate(_LEVELS) if level is not None and known >= level]
     _tickgraph.set_log_callback(min(wanted, default=0), _log if wanted else None)
 

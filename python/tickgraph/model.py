@@ -43,9 +43,9 @@ class Port:
 class CustomOp:
     """An op of the application's own, which runs on the host with the GIL held.
 
-    Both functions take a list of inputs, with None for one left out, and a dict of attributes, where each is a
-    list or an array. They give a list of outputs. For `infer`, inputs and outputs are (dtype, shape) pairs; for
-    `compute`, arrays.
+    Both functions take a list of inputs, with None for one left out, and a dict of attributes, where each is
+    a list or an array. They give a list of outputs. For `infer`, inputs and outputs are (dtype, shape) pairs;
+    for `compute`, arrays.
     """
 
     domain: str

@@ -63,7 +63,8 @@ class Profile:
             page = html.escape(self.report("html"))
         except UnsupportedError:
             return None
-        return f'<iframe sandbox="allow-scripts" style="width:100%;height:720px;border:0" srcdoc="{page}"></iframe>'
+        style = "width:100%;height:720px;border:0"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self._native.report(_RECORD_FORMAT, 0),)

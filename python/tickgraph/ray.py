@@ -9,7 +9,7 @@ print(profiles.merged())
 import functools
 import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import ray
@@ -40,19 +40,19 @@ class Profiles:
     """
 
     def __init__(self) -> None:
-        self._actor = ray.remote(num_cpus=0)(_LatestProfiles).remote()
+        self._actor: Any = ray.remote(num_cpus=0)(_LatestProfiles).remote()
 
     def merged(self) -> Profile | None:
         """None before the first batch."""
-        return ray.get(self._actor.merged.remote())
+        return cast(Profile | None, ray.get(self._actor.merged.remote()))
 
 
 class Predictor:
     """A class for `Dataset.map_batches`: each actor has one session, and runs it once for each batch.
 
-    Columns go to the inputs of their names, and `fixed_inputs` to every run. The result has the batch's columns
-    and one for each of `outputs`, by default the model's. `options` are Session's; the device is CUDA if Ray
-    gave the actor a GPU.
+    Columns go to the inputs of their names, and `fixed_inputs` to every run. The result has the batch's
+    columns and one for each of `outputs`, by default the model's. `options` are Session's; the device is CUDA
+    if Ray gave the actor a GPU.
     """
 
     def __init__(
@@ -81,7 +81,7 @@ class Predictor:
         for name, result in results.items():
             if not isinstance(result, np.ndarray) or result.shape[:1] != (rows,):
                 raise InvalidArgumentError(
-                    f"output '{name}' does not have the batch's {rows} rows: choose those that do with outputs="
+                    f"output '{name}' lacks the batch's {rows} rows: choose the others with outputs="
                 )
         if self._profiles:
             # Waiting means that a profile asked for after the last row is complete.

@@ -42,8 +42,8 @@ class NodeState:
 class MemoryStatistics:
     """Of the device's allocator, which sessions of one model share if their options are equal.
 
-    `by_shape` gives the bytes held for each (dtype, length), and `by_holder` the live bytes of each role, such as
-    "arena", and node id. Both put the largest first.
+    `by_shape` gives the bytes held for each (dtype, length), and `by_holder` the live bytes of each role,
+    such as "arena", and node id. Both put the largest first.
     """
 
     live_bytes: int
@@ -140,7 +140,7 @@ class Session(_tickgraph.Session):
         return _tickgraph.inspect_session(self, *layout(format, rows)).decode(errors="replace")
 
     def check_finite(self, on: bool = True) -> None:
-        """While this is on, a run raises at the first node to make a NaN or an infinity. Such runs are slow."""
+        """While on, runs are slow, and raise at the first node to make a NaN or an infinity."""
         _tickgraph.check_finite(self, bool(on))
 
     def find_divergence(

@@ -114,6 +114,7 @@ std::vector<Traced> Folder::fold_constants(const TracedNode& node) {
 
   std::vector<Tensor> sources;
   std::vector<Value> inputs;
+  inputs.reserve(node.inputs.size());
   for (const Traced* input : node.inputs)
     inputs.push_back(input == nullptr ? Value() : sources.emplace_back(emit_.constant_value(input->view)));
   std::vector<Value> outputs;

@@ -66,9 +66,9 @@ Views lower_matmul(const Lowering& node) {
     while (b.rank() > 2) b = selected(b, 0, 0);
   }
   MatMulStep step = plan_matmul(node.emit, a, b, arithmetic_type(node.type()));
-  if (node.input(2) && !(step.a_zero = zero_points(node.emit, node.input(2), a.shape[a.rank() - 2])))
-    return {};
-  if (node.input(3) && !(step.b_zero = zero_points(node.emit, node.input(3), b.shape.back()))) return {};
+  if (node.input(2)) step.a_zero = zero_points(node.emit, node.input(2), a.shape[a.rank() - 2]);
+  if (node.input(3)) step.b_zero = zero_points(node.emit, node.input(3), b.shape.back());
+  if ((node.input(2) && !step.a_zero) || (node.input(3) && !step.b_zero)) return {};
   const View result = step.out;
   emit_matmul(node.emit, std::move(step));
   return finish(node, node.emit.reshape(result, node.shape()));

@@ -163,6 +163,7 @@ class TimedDriver : public Driver {
  public:
   using Driver::Driver;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the scheduler is a template.
   bool launch(StepId step) {
     const bool finished = Driver::launch(step);
     const auto now_ns = static_cast<double>(static_cast<int64_t>(ticks() - start_ticks_)) * ns_per_tick_;

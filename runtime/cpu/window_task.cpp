@@ -189,7 +189,7 @@ class ChannelWindowTask final : public SweepTask {
   void cut(std::vector<SweepAxes> sweeps, int64_t taps) {
     const int64_t padded = round_up(inputs_, machine_.routines.lanes);
     threads_ =
-        machine_.threads_for(static_cast<double>(pixels_ * (taps + 2) * padded / machine_.routines.lanes));
+        machine_.threads_for(static_cast<double>(pixels_ * (taps + 2) * padded) / machine_.routines.lanes);
     const int64_t fits = std::max<int64_t>(kRowsPerJob, kChannelWindowFloats / padded);
     add_sweeps(std::move(sweeps), {.channels = inputs_,
                                    .padded_channels = padded,

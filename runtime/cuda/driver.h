@@ -52,6 +52,7 @@ class SharedLibrary {
 };
 
 /// In a struct derived from SharedLibrary, declares a member that calls the function of that name.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name to declare.
 #define TICKGRAPH_IMPORT(name) decltype(&::name) name = reinterpret_cast<decltype(&::name)>(symbol(#name))
 
 }  // namespace tickgraph::cuda

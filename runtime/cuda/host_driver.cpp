@@ -104,6 +104,8 @@ class HostDriver {
     const int64_t start = steady_ns();
     std::vector<Value> inputs;
     std::vector<Value> outputs;
+    inputs.reserve(host.inputs.size());
+    outputs.reserve(host.outputs.size());
     for (const View& view : host.inputs) inputs.push_back(view ? Value(fetch(view)) : Value());
     for (const View& view : host.outputs) outputs.push_back(view ? Value(host_tensor(view)) : Value());
     const int64_t fetched = steady_ns();

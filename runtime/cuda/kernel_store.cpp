@@ -33,8 +33,6 @@ void launch_kernel(const DeviceKernel& kernel, const Grid& grid, Lane lane,
   if (grid.cluster_groups > 1)
     attribute(cudaLaunchAttributeClusterDimension).clusterDim = {static_cast<unsigned>(grid.cluster_groups),
                                                                  1, 1};
-  static const bool no_early = getenv("TG_NOEARLY");  // KNOB
-  if (no_early) lane.starts_early = false;            // KNOB
   if (grid.cooperative) {
     attribute(cudaLaunchAttributeCooperative).cooperative = 1;
   } else if (lane.starts_early) {

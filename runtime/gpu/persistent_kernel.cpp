@@ -66,6 +66,7 @@ class PersistentPrinter {
     if (!posted_.empty()) exchange(false);
     copy_shared_buffers(true);
     lap(kNone);
+    if (cuda()) body_ += "if (keeps_time) stamps[TG_LAST_END] = lap_start;\n";
     if (uses_device_mail()) body_ += "if (leader) mail[0] = c.epoch - 1;\n";
 
     std::string parameters;

@@ -121,7 +121,12 @@ TG_FUNCTION void tg_record(ulong* stamps, int step, ulong start, ulong end) {
   words[1] = start;
   words[2] = end;
 }
-// A kernel's time runs from the start of its first group to the end of its last.
+// The device's time to start a kernel, which NVIDIA's profilers count as part of it. It shows as the gap since
+// the step before, and what a gap has beyond 2 us is idle time.
+TG_FUNCTION ulong tg_launch_ns(const ulong* stamps, ulong start) {
+  return min(start - *(const volatile ulong*)(stamps + TG_LAST_END), (ulong)2000);
+}
+// A kernel's time runs from its launch to the end of its last group.
 TG_FUNCTION void tg_begin(ulong* stamps) {
   if (stamps && TG_THREAD == 0 && TG_GROUP == 0) stamps[TG_START] = tg_now();
 }
@@ -133,8 +138,9 @@ static __device__ __noinline__ void tg_end_group(ulong* stamps, int step) {
     if (TG_GROUP == 0) TG_FENCE();
     if (atomicInc((uint*)(stamps + TG_GROUPS_DONE), TG_GROUPS - 1) != TG_GROUPS - 1) return;
   }
-  const ulong start = *(volatile ulong*)(stamps + TG_START);
-  tg_record(stamps, step, min(start, end), end);
+  const ulong start = min(*(volatile ulong*)(stamps + TG_START), end);
+  tg_record(stamps, step, start - tg_launch_ns(stamps, start), end);
+  stamps[TG_LAST_END] = end;
 }
 TG_FUNCTION void tg_end(ulong* stamps, int step) {
   if (stamps) tg_end_group(stamps, step);
@@ -244,6 +250,7 @@ std::string prelude(Dialect dialect) {
                                                        {"AXIS_SIZE", kAxisSize},
                                                        {"TICKS", kTicks},
                                                        {"START", kStart},
+                                                       {"LAST_END", kLastEnd},
                                                        {"GROUPS_DONE", kGroupsDone},
                                                        {"EVENT_COUNT", kEventCount},
                                                        {"EVENT_BUDGET", kEventBudget},

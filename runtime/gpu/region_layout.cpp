@@ -87,7 +87,6 @@ class LayoutPlanner {
     layout_.first = steps.front();
     layout_.last = last_nested_step(program, steps.back());
     layout_.threads = std::min(kThreads, target.max_threads);
-    if (getenv("TG_THREADS")) layout_.threads = atoi(getenv("TG_THREADS"));  // KNOB
     for (const StepId step : steps) survey(step, 1);
   }
 
@@ -99,7 +98,6 @@ class LayoutPlanner {
       if (const double ns = deal(groups); ns < best_ns)
         std::tie(best_ns, best_groups) = std::pair(ns, groups);
     }
-    if (getenv("TG_GROUPS")) best_groups = atoi(getenv("TG_GROUPS"));  // KNOB
     layout_.groups = best_groups;
     layout_.clustered = best_groups > 1 && best_groups <= target_.cluster_groups;
     layout_.persistent_ns = kLaunchNs + deal(best_groups);
@@ -142,7 +140,6 @@ class LayoutPlanner {
 
   /// Only rows are packed: a step without them waits on latency, which more threads hide better.
   bool packs(const Kernel& kernel) const {
-    if (getenv("TG_NOPACK")) return false;  // KNOB
     return target_.dialect == Dialect::Cuda && hinted_row_length(kernel) >= kShortestPackedRow &&
            can_pack(kernel, Sizes());
   }

@@ -36,7 +36,7 @@ void add_counts(const Program& program, std::span<const uint64_t> status, Tally&
 
 /// For timed runs on CUDA, followed by a word of nanoseconds for each step. The host sets kEventBudget, and
 /// kEvents to the address of that many events, of three words each: the step, its start and its end.
-enum StampWord : size_t { kStart, kGroupsDone, kEventCount, kEventBudget, kEvents, kStepWords };
+enum StampWord : size_t { kStart, kLastEnd, kGroupsDone, kEventCount, kEventBudget, kEvents, kStepWords };
 inline constexpr size_t kEventWords = 3;
 
 }  // namespace tickgraph::gpu

@@ -140,7 +140,7 @@ class Reader {
     spend(items->size() * sizeof(fb::uoffset_t));
     // The verifier checks only the alignment of a vector's length.
     constexpr size_t kAlignment = alignof(std::remove_pointer_t<T>);
-    expect(items->size() == 0 || reinterpret_cast<uintptr_t>(items->Data()) % kAlignment == 0,
+    expect(items->empty() || reinterpret_cast<uintptr_t>(items->Data()) % kAlignment == 0,
            "a list is misaligned");
     return mapped(*items, convert);
   }

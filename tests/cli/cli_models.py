@@ -35,7 +35,8 @@ def branch_and_loop(file="model.onnx"):
     """Doubles x `n` times, then takes its exponential if `up` and else negates it."""
     return from_text(
         """demo (float[N] x, int64 n, bool up) => (float[N] y) {
-          ["net/loop"] grown = Loop (n, "", x) <body = step (int64 i, bool go, float[N] v) => (bool on, float[N] w) {
+          ["net/loop"] grown = Loop (n, "", x) <body = step (int64 i, bool go, float[N] v)
+                                                  => (bool on, float[N] w) {
             on = Identity(go)
             ["net/body/double"] w = Add(v, v)
           }>

@@ -23,7 +23,7 @@ def use_page(cli, *arguments):
     cli("profile", *arguments, "--runs", "5", "--html", "page.html")
     page = Path("page.html").resolve()
     page.write_text(page.read_text("utf-8").replace("</body>", f"<script>{DRIVER}</script></body>"), "utf-8")
-    # Chromium's sandbox does not start as root, as in a container. No host name resolves, so it stays offline.
+    # Chromium's sandbox does not start as root, as in a container. No host name resolves: it is offline.
     flags = [
         "--headless",
         "--no-sandbox",

@@ -45,6 +45,7 @@ void run(Model& model) {
   Session session(model, {.backend = {.memory_limit = kMemoryLimit}});
   for (const int64_t dynamic_size : {2, 3}) {
     std::vector<Value> inputs;
+    inputs.reserve(graph.inputs.size());
     for (const GraphInput& input : graph.inputs) {
       inputs.push_back(input.default_value.defined()
                            ? Value()

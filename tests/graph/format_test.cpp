@@ -133,7 +133,8 @@ TEST_CASE("A graph may have more tables than FlatBuffers allows by default") {
   ValueId value = builder.input("x", {DataType::Float32});
   for (int i = 0; i < 500'001; ++i) value = builder.add(op::Identity{}, {value});
   builder.output("y", value);
-  CHECK(import_bytes(saved(std::move(builder).finish())).nodes.size() == 500'001);
+  const Graph loaded = import_bytes(saved(std::move(builder).finish()));
+  CHECK(loaded.nodes.size() == 500'001);
 }
 
 TEST_CASE("A file with any byte changed, or of any other length, is refused") {

@@ -20,7 +20,8 @@ struct Sample {
     const ValueId looped =
         sketch.loop("loop", {sketch.integer(2), kNone, picked},
                     [](const Values& parameters) { return Values{kNone, parameters[1]}; })[0];
-    graph = std::move(sketch).finish_with({sketch.math("late", ScalarOp::Add, {looped, x})});
+    const ValueId late = sketch.math("late", ScalarOp::Add, {looped, x});
+    graph = std::move(sketch).finish_with({late});
   }
 
   Origin& origin(const std::string& name) { return *std::ranges::find(graph.origins, name, &Origin::name); }

@@ -224,6 +224,7 @@ TEST_CASE("threads never get one buffer at the same time") {
   std::atomic<int> clashes = 0;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     const Allocator shared(resource);
     for (uint8_t id = 0; id < 4; ++id) {
       threads.emplace_back([&clashes, id, allocator = shared]() mutable {

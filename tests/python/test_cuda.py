@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from small_models import RUNNING_SUM
-
 import tickgraph
+from small_models import RUNNING_SUM
 
 
 @pytest.fixture

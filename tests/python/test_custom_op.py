@@ -2,9 +2,8 @@ import pickle
 
 import numpy as np
 import pytest
-from small_models import parse
-
 import tickgraph
+from small_models import parse
 
 MODEL = parse("""
 repeated (float[n] x) => (float[m] y) {

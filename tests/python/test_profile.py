@@ -4,9 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
-from small_models import COUNTER, RUNNING_SUM, parse
-
 import tickgraph
+from small_models import COUNTER, RUNNING_SUM, parse
 
 
 def profile_of(model, *limits):

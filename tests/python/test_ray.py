@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from small_models import RUNNING_SUM
-
 import tickgraph
+from small_models import RUNNING_SUM
 
 ROWS, BATCH = 400, 20
 
@@ -29,7 +28,6 @@ def ray(tmp_path_factory):
         # Despite its name, this keeps Ray to loopback on Linux too.
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         import ray
-
         import tickgraph.ray  # noqa: F401
 
         ray.init("local", num_cpus=3, num_gpus=0, include_dashboard=False, object_store_memory=100 << 20)

@@ -11,10 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from small_models import COUNTER, FOREVER, RUNNING_SUM
-
 import tickgraph
 import tickgraph.backend
+from small_models import COUNTER, FOREVER, RUNNING_SUM
 
 ONE = np.ones((1, 1), np.float32)
 ONES = {"total": ONE, "sample": ONE}

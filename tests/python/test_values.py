@@ -4,10 +4,9 @@ import sys
 import ml_dtypes
 import numpy as np
 import pytest
+import tickgraph
 from onnx import TensorProto, helper
 from small_models import COUNTER, RUNNING_SUM, identity, parse
-
-import tickgraph
 from tickgraph.backend import run_node
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

@@ -144,8 +144,9 @@ Term tree_ensemble(const Call& call) {
   const std::vector<double> members = numbers(call, "membership_values");
   for (size_t node = 0, next = 0; node < inner; ++node) {
     if (trees.tests[node] != static_cast<int64_t>(op::TreeTest::Member)) continue;
-    while (next < members.size() && !std::isnan(members[next++]))
-      entries[node].emplace_back(0, members[next - 1]);
+    for (; next < members.size() && !std::isnan(members[next]); ++next)
+      entries[node].emplace_back(0, members[next]);
+    ++next;
   }
   const std::vector<double> weights = numbers(call, "leaf_weights");
   const std::vector<int64_t> targets = column(call, "leaf_targetids", weights.size());

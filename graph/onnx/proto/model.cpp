@@ -64,11 +64,9 @@ Attribute read_attribute(onnx::AttributeProto& proto, ExternalData& external) {
     result.value = std::vector<double>(proto.floats().begin(), proto.floats().end());
   } else if (proto.type() == Proto::STRINGS || proto.strings_size() > 0) {
     result.value = std::vector<std::string>(proto.strings().begin(), proto.strings().end());
-  } else if (proto.type() == Proto::INT) {
-    result.value = proto.i();
-  } else if (proto.type() == Proto::FLOAT || proto.has_f()) {
+  } else if (proto.type() == Proto::FLOAT || (proto.type() != Proto::INT && proto.has_f())) {
     result.value = double{proto.f()};
-  } else if (proto.type() == Proto::STRING || proto.has_s()) {
+  } else if (proto.type() == Proto::STRING || (proto.type() != Proto::INT && proto.has_s())) {
     result.value = proto.s();
   } else {
     result.value = proto.i();

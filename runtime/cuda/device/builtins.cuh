@@ -61,5 +61,10 @@ TG_KERNEL(1) void tg_loop(ulong handle, int first, const long* limit, const ucha
 
 TG_KERNEL(1) void tg_fail_step(ulong* status, int step) { tg_report(status, step, 0, 0, 0); }
 
+// These stand around a library's kernels. The launch of the second is not the library's time.
 TG_KERNEL(1) void tg_stamp_start(ulong* stamps) { tg_begin(stamps); }
-TG_KERNEL(1) void tg_stamp_end(ulong* stamps, int step) { tg_end(stamps, step); }
+TG_KERNEL(1) void tg_stamp_end(ulong* stamps, int step) {
+  const ulong now = tg_now(), start = stamps[TG_START];
+  tg_record(stamps, step, start, max(now - tg_launch_ns(stamps, start), start));
+  stamps[TG_LAST_END] = now;
+}

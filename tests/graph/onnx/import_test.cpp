@@ -28,6 +28,7 @@ TEST_CASE("Every node has one origin, with its path, parent and arms") {
     }>
   })");
   std::vector<std::string> origins;
+  origins.reserve(graph.origins.size());
   for (const Origin& origin : graph.origins)
     origins.push_back(text(origin.path, ' ', origin.op, ' ', origin.name, ' ', origin.parent));
   CHECK(origins == std::vector<std::string>{"0 Dropout same -1", "1 Loop same -1", "1/body/0 If  1",

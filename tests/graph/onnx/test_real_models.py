@@ -15,7 +15,6 @@ if not os.environ.get("TICKGRAPH_TEST_REAL_MODELS"):
 
 import onnx
 import onnxruntime
-
 import tickgraph
 
 FETCH = Path(__file__).parents[3] / "tools" / "fetch_models.py"
@@ -85,7 +84,8 @@ def test_minilm():
 
 def test_minilm_int8_matches_between_its_quantisers():
     """A last bit that differs before a quantiser can become a whole step after it, and grows from layer to
-    layer, also between ONNX Runtime's own optimisation levels. So each quantiser gets the same input in both."""
+    layer, also between ONNX Runtime's own optimisation levels. So each quantiser gets the same input in both.
+    """
     model = onnx.load(fetch("minilm_int8"))
     quantisers = [node for node in model.graph.node if node.op_type == "DynamicQuantizeLinear"]
     cuts = [node.input[0] for node in quantisers]

@@ -7,7 +7,6 @@ from typing import Any
 
 import flatbuffers
 import numpy as np
-
 import tickgraph
 
 TYPES = {"bool": 1, "float16": 3, "float32": 5, "float64": 6, "int8": 7, "int32": 9, "int64": 10, "uint8": 11}
@@ -17,7 +16,7 @@ REDUCE_FLOAT, REDUCE_SAME, REDUCE_LONG, REDUCE_BOOL, INDEX_REDUCE = range(5, 10)
 SCALAR, SCALAR_BOOL, BROADCAST, BROADCAST_BOOL, PAIRWISE, PAIRWISE_BOOL, REDUCE_3, STATISTICS = range(10, 18)
 RANDOM, CUSTOM, LOGIC = 20, 21, 119
 
-# A table by slot. A NumPy scalar is a number, an array a vector of those, and a list one of tables or strings.
+# A table by slot. A NumPy scalar is a number, an array a vector of those, a list one of tables or strings.
 Table = dict[int, Any]
 
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from flat_graph import FlatGraph
-
 import tickgraph
+from flat_graph import FlatGraph
 
 
 class Flow(FlatGraph):

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+import tickgraph
 from flat_graph import FlatGraph, check
 from numpy.lib.stride_tricks import sliding_window_view
-
-import tickgraph
 
 random = np.random.default_rng(0)
 

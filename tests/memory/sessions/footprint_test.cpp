@@ -117,7 +117,7 @@ TEST_CASE("10,000 runs at random lengths hold little more than the largest needs
     largest_needs = allocator_of(session).peak_bytes();
   }
   Session session(model, {});
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
+  std::mt19937 random(1);
   size_t most_held = 0;
   for (int i = 0; i < 10000; ++i) {
     const int64_t length = 1 + static_cast<int64_t>(random() % kLongest);

@@ -75,7 +75,8 @@ TEST_CASE("a normalisation written as nine nodes is one kernel") {
   const ValueId scaled =
       sketch.math("scaled", Mul, {sketch.math("unit", Div, {centred, spread}), weights(sketch, {48})});
   const ValueId y = sketch.math("y", Add, {scaled, weights(sketch, {48})});
-  CHECK(optimised_steps(std::move(sketch).finish_with({y})).size() == 1);
+  const std::vector<Step> steps = optimised_steps(std::move(sketch).finish_with({y}));
+  CHECK(steps.size() == 1);
 }
 
 TEST_CASE("transposes and slices are views, and producers write straight into a Concat") {
@@ -85,7 +86,8 @@ TEST_CASE("transposes and slices are views, and producers write straight into a 
   const ValueId y =
       sketch.node("y", op::Concat{},
                   {sketch.math("sin", Sin, {part}), sketch.math("exp", Exp, {floats(sketch, {12, 8})})});
-  CHECK(optimised_steps(std::move(sketch).finish_with({y})).size() == 2);
+  const std::vector<Step> steps = optimised_steps(std::move(sketch).finish_with({y}));
+  CHECK(steps.size() == 2);
 }
 
 TEST_CASE("a scale, a bias, a residual and a clamp fold into the product before them") {
@@ -95,7 +97,8 @@ TEST_CASE("a scale, a bias, a residual and a clamp fold into the product before 
   y = sketch.math("scale", Mul, {y, weights(sketch, {96})});
   y = sketch.math("bias", Add, {y, weights(sketch, {96})});
   y = sketch.math("relu", Max, {sketch.math("residual", Add, {x, y}), sketch.number(0)});
-  CHECK(optimised_steps(std::move(sketch).finish_with({y})).size() == 1);
+  const std::vector<Step> steps = optimised_steps(std::move(sketch).finish_with({y}));
+  CHECK(steps.size() == 1);
 }
 
 TEST_CASE("no copy stands between two convolutions") {
@@ -110,7 +113,8 @@ TEST_CASE("no copy stands between two convolutions") {
     return kernel != nullptr && copied_load(*kernel) != nullptr;
   };
   // The input changes its layout once, and the last tanh changes it back.
-  CHECK(std::ranges::count_if(optimised_steps(std::move(sketch).finish_with({y})), only_copies) == 1);
+  const std::vector<Step> steps = optimised_steps(std::move(sketch).finish_with({y}));
+  CHECK(std::ranges::count_if(steps, only_copies) == 1);
 }
 
 TEST_CASE("a convolution does the zero padding before it itself") {
@@ -121,7 +125,8 @@ TEST_CASE("a convolution does the zero padding before it itself") {
       sketch.node("conv", op::Conv{},
                   {sketch.node("in", op::Transpose{{0, 3, 1, 2}}, {x}), weights(sketch, {16, 16, 3, 3})});
   const ValueId out = sketch.node("out", op::Transpose{{0, 2, 3, 1}}, {y});
-  CHECK(optimised_steps(std::move(sketch).finish_with({out})).size() == 1);
+  const std::vector<Step> steps = optimised_steps(std::move(sketch).finish_with({out}));
+  CHECK(steps.size() == 1);
 }
 
 TEST_CASE("a loop that assigns one row a trip never copies the rest") {

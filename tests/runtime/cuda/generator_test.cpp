@@ -42,6 +42,7 @@ class PlanningBackend final : public Backend {
 /// The plan that a run would start with.
 Plan first_plan(Sample sample, Precision precision = Precision::Fp32) {
   std::vector<ValueId> outputs;
+  outputs.reserve(sample.graph.outputs.size());
   for (const GraphOutput& output : sample.graph.outputs) outputs.push_back(output.value);
   const Route route(std::make_shared<const Graph>(std::move(sample.graph)), outputs, {},
                     std::vector<bool>(sample.inputs.size()));
