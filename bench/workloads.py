@@ -9,7 +9,7 @@ the exit thresholds, and the peers of bench/gpu run the same function with PyTor
 
 import argparse
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
