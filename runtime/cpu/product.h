@@ -149,7 +149,8 @@ struct Recurrence {
 };
 
 /// Unsigned bytes times one panel of signed ones, each less its zero point. The panel has `panel_width`
-/// columns, with four rows interleaved at a time, and is followed by each column's sum as an Int32.
+/// columns, with four rows interleaved at a time, and is followed by each column's sum as an Int32, and then
+/// by a byte that is 1 if no two neighbours in a column have magnitudes that add up to more than 128.
 struct QuantizedProduct {
   struct RowTerms {
     int32_t zero = 0;

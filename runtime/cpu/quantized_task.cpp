@@ -19,15 +19,20 @@ struct PanelPacker {
   int64_t column_stride = 0;
   uint8_t flip = 0;
 
-  int64_t bytes() const { return (round_up<int64_t>(depth, 4) + 4) * width; }
+  int64_t weight_bytes() const { return round_up<int64_t>(depth, 4) * width; }
+  int64_t bytes() const { return weight_bytes() + 4 * width + static_cast<int64_t>(kBufferAlignment); }
   void operator()(const uint8_t* from, int64_t columns, int8_t* panel) const {
     std::fill_n(panel, bytes(), 0);
-    auto* sums = reinterpret_cast<uint32_t*>(panel + bytes()) - width;
+    auto* sums = reinterpret_cast<uint32_t*>(panel + weight_bytes());
     for (int64_t row = 0; row < depth; ++row, from += depth_stride) {
       int8_t* to = panel + row / 4 * 4 * width + row % 4;
       for (int64_t column = 0; column < columns; ++column)
         sums[column] += to[4 * column] = static_cast<int8_t>(from[column * column_stride] ^ flip);
     }
+    int largest = 0;
+    for (int64_t at = 0; at < weight_bytes(); at += 2)
+      largest = std::max(largest, std::abs(panel[at]) + std::abs(panel[at + 1]));
+    panel[weight_bytes() + 4 * width] = largest <= 128 ? 1 : 0;
   }
 };
 

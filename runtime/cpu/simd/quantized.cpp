@@ -20,17 +20,26 @@ using Words = hn::Vec<Integers>;
 constexpr hn::Repartition<uint8_t, Floats> kUnsignedBytes;
 constexpr hn::Repartition<int8_t, Floats> kSignedBytes;
 
+/// With `kSmall` weights, as quantisers give when asked to reduce their range, a pair of products fits 16
+/// bits.
+template <bool kSmall>
 HWY_INLINE void add_quads(hn::Vec<decltype(kUnsignedBytes)> a, hn::Vec<decltype(kSignedBytes)> b,
                           Words& sum) {
 #if HWY_TARGET <= HWY_AVX3_DL
   // Given the intrinsic, GCC 14 keeps two copies of each sum and spills one of them on every trip.
   asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #else
-  sum = hn::SumOfMulQuadAccumulate(kIntegers, a, b, sum);
+  if constexpr (kSmall) {
+    constexpr hn::Repartition<int16_t, Floats> kPairs;
+    const auto pairs = hn::SatWidenMulPairwiseAdd(kPairs, a, b);
+    sum = hn::Add(sum, hn::WidenMulPairwiseAdd(kIntegers, pairs, hn::Set(kPairs, 1)));
+  } else {
+    sum = hn::SumOfMulQuadAccumulate(kIntegers, a, b, sum);
+  }
 #endif
 }
 
-template <int kRows>
+template <int kRows, bool kSmall>
 void multiply_rows(const QuantizedProduct& product, int64_t first_row, Lookahead& lookahead) {
   const int64_t stride = product.padded_depth;
   const uint8_t* in = product.in + first_row * stride;
@@ -53,7 +62,8 @@ void multiply_rows(const QuantizedProduct& product, int64_t first_row, Lookahead
       hwy::CopyBytes<4>(in + row * stride, &quad);
       const auto x = hn::BitCast(kUnsignedBytes, hn::Set(kIntegers, quad));
       HWY_UNROLL(4)
-      for (int vector = 0; vector < kPanelVectors; ++vector) add_quads(x, factors[vector], sums[row][vector]);
+      for (int vector = 0; vector < kPanelVectors; ++vector)
+        add_quads<kSmall>(x, factors[vector], sums[row][vector]);
     }
   }
   lookahead = ahead;
@@ -78,14 +88,17 @@ void multiply_rows(const QuantizedProduct& product, int64_t first_row, Lookahead
 
 void multiply_bytes(const QuantizedProduct& product) {
   constexpr auto kByRows = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-    return std::array{multiply_rows<kIndex + 1>...};
+    constexpr bool kSmallIsQuicker = HWY_TARGET > HWY_AVX3_DL;
+    return std::array{std::array{multiply_rows<kIndex + 1, false>...},
+                      std::array{multiply_rows<kIndex + 1, kSmallIsQuicker>...}};
   }(std::make_integer_sequence<int, kMostRows>());
+  const auto& by_rows = kByRows[product.panel[(product.padded_depth + 4) * kPanelWidth]];
   const int64_t tiles = divide_up(product.rows, kMostRows);
   Lookahead ahead{reinterpret_cast<const char*>(product.panel) + product.padded_depth * kPanelWidth,
                   std::min(kCacheLine, divide_up(4 * kPanelWidth, tiles))};
   for (int64_t tile = 0; tile < tiles; ++tile) {
     const Range rows = Range::part(tile, tiles, product.rows);
-    kByRows[rows.size() - 1](product, rows.first, ahead);
+    by_rows[rows.size() - 1](product, rows.first, ahead);
   }
 }
 

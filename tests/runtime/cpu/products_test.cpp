@@ -109,6 +109,19 @@ TEST_CASE("products of bytes are exact") {
   }
 }
 
+TEST_CASE("products of bytes are exact on both sides of what 16 bits hold") {
+  for (const int weight : {-65, -64, 64, 65}) {
+    CAPTURE(weight);
+    const Tensor a = Tensor::allocate(DataType::UInt8, {5, 40});
+    const Tensor b = Tensor::allocate(DataType::Int8, {40, 70});
+    std::ranges::fill(a.span<uint8_t>(), 255);
+    std::ranges::fill(b.span<int8_t>(), weight);
+    Trial trial;
+    trial.check({trial.node("product", op::QuantizedMatMul{}, {trial.operand(a), trial.operand(b, true)})},
+                "8-bit", 0, 0);
+  }
+}
+
 TEST_CASE("recurrent cells match the reference") {
   for (const op::Cell cell : {op::Cell::Rnn, op::Cell::Gru, op::Cell::Lstm}) {
     for (const auto [times, batch, hidden] : {Sizes3{1, 1, 16}, {5, 3, 4}, {4, 13, 37}, {2, 2, 300}}) {
