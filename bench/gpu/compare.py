@@ -144,9 +144,8 @@ def report(results: list[Result]) -> None:
         workload = own["workload"]
         others = [result for result in results if result["workload"] == workload and result is not own]
         line = f"{workload}: {own['us']:.0f} us, error {own['error']:.1e}{'' if is_right(own) else ' WRONG'}"
-        rivals = [
-            result["us"] for result in others if result["way"] not in OUR_WAYS.values() and is_right(result)
-        ]
+        # A peer's time counts also where its result is off, which can only lower our ratio.
+        rivals = [result["us"] for result in others if result["way"] not in OUR_WAYS.values()]
         if rivals:
             line += f", {min(rivals) / own['us']:.2f} x the best peer"
             ratios.setdefault(workload.rpartition("_")[0], []).append(min(rivals) / own["us"])

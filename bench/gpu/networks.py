@@ -73,11 +73,14 @@ def inputs_of(name: str, batch: int, tokens: int = TOKENS) -> tuple[Tensor, ...]
     return (torch.randn(batch, 3, 224, 224),)
 
 
-def save_data_set(folder: Path, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...] = ()) -> None:
+def save_data_set(
+    folder: Path, names: list[str], inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...] = ()
+) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for prefix, tensors in (("input", inputs), ("output", outputs)):
         for i, tensor in enumerate(tensors):
-            onnx.save_tensor(numpy_helper.from_array(tensor.numpy()), folder / f"{prefix}_{i}.pb")
+            port = names[i] if prefix == "input" else "result"
+            onnx.save_tensor(numpy_helper.from_array(tensor.numpy(), port), folder / f"{prefix}_{i}.pb")
 
 
 def export(folder: Path, name: str) -> None:
@@ -90,10 +93,10 @@ def export(folder: Path, name: str) -> None:
     for batch in BATCHES:
         case = folder / f"{name}_{batch}"
         inputs = inputs_of(name, batch)
-        save_data_set(case / "test_data_set_0", inputs, (network(*inputs),))
+        save_data_set(case / "test_data_set_0", names, inputs, (network(*inputs),))
         (case / "model.onnx").hardlink_to(model)
     for number, tokens in enumerate(OTHER_LENGTHS if name == "minilm" else (), 1):
-        save_data_set(folder / f"{name}_1" / f"test_data_set_{number}", inputs_of(name, 1, tokens))
+        save_data_set(folder / f"{name}_1" / f"test_data_set_{number}", names, inputs_of(name, 1, tokens))
 
 
 if __name__ == "__main__":

@@ -66,7 +66,8 @@ def replayed(torch: Any, call: Call) -> Call:
     with torch.cuda.graph(graph):
         result = call()
 
-    def replay() -> Any:
+    def replay(_operands: Call = call) -> Any:
+        """The graph reads tensors that only `call` keeps alive."""
         graph.replay()
         return result
 

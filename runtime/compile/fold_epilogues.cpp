@@ -121,10 +121,28 @@ bool fold(Emitter& emit, const Product& product, const Follower& follower) {
     epilogue.bias = vector;
     return true;
   }
-  if (epilogue.addend || !is_dense(follower.operand)) return false;
+  if (epilogue.addend || !is_dense(follower.operand) || !is_dense(product.out)) return false;
   epilogue.addend = follower.operand;
   epilogue.addend.strides = row_major_strides(epilogue.addend.shape);
   return true;
+}
+
+/// Where a kernel that only moves a matrix product's result puts it, if the product can write there itself.
+View moved_result(const Emitter& emit, const Kernel& kernel, const Work& work, const UseCounts& uses) {
+  const auto* matmul = std::get_if<MatMulStep>(&work);
+  const Expr* load = copied_load(kernel);
+  if (matmul == nullptr || load == nullptr || matmul->epilogue.addend) return {};
+  const View& out = matmul->out;
+  const Store& store = kernel.stores.front();
+  const ProgramBuffer& result = emit.program().buffers[store.buffer];
+  if (load->args[0] != kNone || load->args[1] != kNone || store.offset != kNone || !store.at.offset.same(0) ||
+      uses.writes[store.buffer] != 1 || result.type != emit.type_of(out) ||
+      !result.length.same(product(out.shape)))
+    return {};
+  const auto axes = align_accesses(out.shape, {out.offset, out.strides}, kernel.extents, load->at);
+  const View moved = axes ? on_axes_of(out, *axes, store.buffer, store.at) : View{};
+  if (!moved || !moved.strides.back().same(1) || moved.strides.end()[-2].same(0)) return {};
+  return moved;
 }
 
 void fold_block(Emitter& emit, std::vector<Step>& steps, const UseCounts& uses) {
@@ -154,8 +172,15 @@ void fold_block(Emitter& emit, std::vector<Step>& steps, const UseCounts& uses) 
       const size_t from = found->second;
       const Product product = *as_product(steps[from].work);
       const std::optional<Follower> follower = as_follower(emit, *kernel, product.out);
-      if (!follower || !can_sink(from, at) || !fold(emit, product, *follower)) continue;
-      product.out.buffer = follower->result;
+      const View moved = moved_result(emit, *kernel, steps[from].work, uses);
+      if ((!follower && !moved) || !can_sink(from, at)) continue;
+      if (moved) {
+        product.out = moved;
+      } else if (fold(emit, product, *follower)) {
+        product.out.buffer = follower->result;
+      } else {
+        continue;
+      }
       std::ranges::copy(steps[at].nodes, std::back_inserter(steps[from].nodes));
       steps[at] = std::move(steps[from]);
       dropped[from] = true;

@@ -47,18 +47,23 @@ class BlockUses {
 
 using Homes = std::unordered_map<BufferId, std::pair<BufferId, Dim>>;
 
-void rehouse(Emitter& emit, const Homes& homes) {
+/// Moves buffers that are local to the block, so that the blocks around it see what it now reads and writes.
+void rehouse(Emitter& emit, BlockId block, const Homes& homes) {
   if (homes.empty()) return;
-  for (const BlockId block : blocks_inside_out(emit)) {
-    for (Step& step : emit.block(block).steps) {
-      for_each_address(step.work, [&](BufferId& buffer, Dim& offset) {
-        const auto home = homes.find(buffer);
-        if (home == homes.end()) return;
-        offset += home->second.second;
-        buffer = home->second.first;
-      });
-    }
+  for (Step& step : emit.block(block).steps) {
+    for_each_address(step.work, [&](BufferId& buffer, Dim& offset) {
+      const auto home = homes.find(buffer);
+      if (home == homes.end()) return;
+      offset += home->second.second;
+      buffer = home->second.first;
+    });
+    for (const BlockId inner : blocks_of(step.work)) rehouse(emit, inner, homes);
   }
+}
+
+void move_uses(UseCounts& counts, BufferId from, BufferId to, int dropped_copies) {
+  counts.reads[to] += counts.reads[from] - dropped_copies;
+  counts.writes[to] += counts.writes[from] - dropped_copies;
 }
 
 bool any_within(const std::vector<size_t>& places, size_t first, size_t end) {
@@ -83,10 +88,10 @@ BufferId copied_buffer(const Emitter& emit, const Step& step) {
 }  // namespace
 
 void update_in_place(Emitter& emit) {
-  const UseCounts counts(emit);
+  UseCounts counts(emit);
   const std::vector<ProgramBuffer>& buffers = emit.program().buffers;
-  Homes homes;
   for (const BlockId block : blocks_inside_out(emit)) {
+    Homes homes;
     BlockUses uses(emit, block, counts);
     std::vector<Step>& steps = emit.block(block).steps;
     const auto copied_to = [&](size_t at) { return std::get<Kernel>(steps[at].work).stores.front().buffer; };
@@ -109,21 +114,23 @@ void update_in_place(Emitter& emit) {
       const bool ends_before = uses[to].reads.empty() || uses[to].reads.back() < assignment;
       if (uses[to].writes.back() >= assignment || !(returns || ends_before)) continue;
       homes[to] = {carried, 0};
+      move_uses(counts, to, carried, returns ? 2 : 1);
       emit.mark_rewritten(carried);
       dropped[at] = true;
       if (returns) dropped[assignment] = true;
     }
     drop_steps(steps, dropped);
+    rehouse(emit, block, homes);
   }
-  rehouse(emit, homes);
 }
 
 void forward_copies(Emitter& emit) {
-  const UseCounts counts(emit);
-  Homes homes;
-  std::unordered_set<BufferId> hosts;
+  UseCounts counts(emit);
   for (const BlockId block : blocks_inside_out(emit)) {
+    Homes homes;
     BlockUses uses(emit, block, counts);
+    // These are now written earlier than `uses` says.
+    std::unordered_set<BufferId> hosts;
     std::vector<Step>& steps = emit.block(block).steps;
     const auto is_control = [&](size_t at) { return !blocks_of(steps[at].work).empty(); };
     std::vector<bool> dropped(steps.size());
@@ -135,7 +142,10 @@ void forward_copies(Emitter& emit) {
       const Uses& target = uses[store.buffer];
       const bool changes_later =
           emit.is_rewritten(store.buffer) || std::ranges::any_of(target.writes, is_control);
-      if (homes.contains(store.buffer) || std::ranges::any_of(source.writes, is_control) ||
+      const bool is_branch_result = source.writes.front() == source.writes.back() &&
+                                    std::holds_alternative<BranchStep>(steps[source.writes.front()].work);
+      if (homes.contains(store.buffer) ||
+          (std::ranges::any_of(source.writes, is_control) && !is_branch_result) ||
           any_within(target.reads, source.writes.front(), at) ||
           (changes_later &&
            (source.reads.back() > at || any_within(target.writes, source.writes.front(), at)))) {
@@ -143,19 +153,21 @@ void forward_copies(Emitter& emit) {
       }
       homes[from] = {store.buffer, store.at.offset};
       hosts.insert(store.buffer);
-      std::ranges::copy(steps[at].nodes, std::back_inserter(steps[source.writes.back()].nodes));
+      move_uses(counts, from, store.buffer, 1);
+      if (!is_branch_result)
+        std::ranges::copy(steps[at].nodes, std::back_inserter(steps[source.writes.back()].nodes));
       dropped[at] = true;
     }
     drop_steps(steps, dropped);
+    rehouse(emit, block, homes);
   }
-  rehouse(emit, homes);
 }
 
 void reuse_operands(Emitter& emit) {
   const UseCounts counts(emit);
   const std::vector<ProgramBuffer>& buffers = emit.program().buffers;
-  Homes homes;
   for (const BlockId block : blocks_inside_out(emit)) {
+    Homes homes;
     BlockUses uses(emit, block, counts);
     const std::vector<Step>& steps = emit.block(block).steps;
     for (size_t at = 0; at < steps.size(); ++at) {
@@ -175,8 +187,8 @@ void reuse_operands(Emitter& emit) {
       const auto earlier = homes.find(spent->buffer);
       homes[store.buffer] = {earlier == homes.end() ? spent->buffer : earlier->second.first, 0};
     }
+    rehouse(emit, block, homes);
   }
-  rehouse(emit, homes);
 }
 
 }  // namespace tickgraph

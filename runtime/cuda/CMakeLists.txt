@@ -9,7 +9,7 @@ endif()
 
 # Each file of device/ becomes one of the strings of device_sources.h.
 set(definitions "")
-foreach(name Attention Builtins Product Tile)
+foreach(name Attention Builtins Product Softmax Tile)
   string(TOLOWER device/${name}.cuh file)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(READ ${file} content)

@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include <tickgraph/runtime/compile/view.h>
 #include <tickgraph/runtime/cuda/attention.h>
 #include <tickgraph/runtime/cuda/device_sources.h>
-#include <tickgraph/runtime/cuda/tiles.h>
+#include <tickgraph/runtime/cuda/softmax_attention.h>
 
 namespace tickgraph::cuda {
 namespace {
@@ -87,9 +88,10 @@ std::optional<Attention> attention_from(const Program& program, StepId first, st
 
 class AttentionTask final : public Task {
  public:
-  AttentionTask(TiledProblem scoring, TiledProblem mixing, const DeviceKernel& kernel, const Grid& grid,
-                std::vector<BufferId> buffers, std::vector<int64_t> numbers)
-      : scoring_(std::move(scoring)),
+  AttentionTask(std::string name, TiledProblem scoring, TiledProblem mixing, const DeviceKernel& kernel,
+                const Grid& grid, std::vector<BufferId> buffers, std::vector<int64_t> numbers)
+      : name_(std::move(name)),
+        scoring_(std::move(scoring)),
         mixing_(std::move(mixing)),
         kernel_(kernel),
         grid_(grid),
@@ -105,10 +107,11 @@ class AttentionTask final : public Task {
     arguments.insert(arguments.end(), numbers_.begin(), numbers_.end());
     launch_kernel(kernel_, grid_, launch.lane, arguments);
   }
-  std::string name() const override { return "fused attention"; }
+  std::string name() const override { return name_; }
   bool stamps_itself() const override { return true; }
 
  private:
+  std::string name_;
   TiledProblem scoring_;
   TiledProblem mixing_;
   const DeviceKernel& kernel_;
@@ -117,22 +120,36 @@ class AttentionTask final : public Task {
   std::vector<int64_t> numbers_;
 };
 
-/// Its one argument holds both products, the stamps, the function's buffers and dims, the pitch and the step.
-std::string entry_source(const gpu::Function& weigh, BufferId scores, BufferId weights,
-                         const std::string& attend) {
-  std::string operands;
-  for (size_t i = 0; i < weigh.buffers.size(); ++i) {
-    const BufferId buffer = weigh.buffers[i];
-    operands += buffer == scores    ? ", scores"
-                : buffer == weights ? ", weights"
-                                    : text(", all.buffers[", i, ']');
+/// A call of the generated function. The buffers that `own` names are not the plan's.
+std::string call_source(const gpu::Function& function, const std::map<BufferId, std::string>& own,
+                        std::string_view indices) {
+  std::string source = function.name + "(&c";
+  for (size_t i = 0; i < function.buffers.size(); ++i) {
+    const auto found = own.find(function.buffers[i]);
+    source += found != own.end() ? text(", ", found->second) : text(", all.buffers[", i, ']');
   }
-  for (size_t i = 0; i < weigh.dims.size(); ++i) operands += text(", all.numbers[", i, ']');
-  return text("(const arguments all) {\ntg_begin(all.stamps);\ntg_context c;\n", attend,
-              "(all.first, all.second, all.numbers[", weigh.dims.size(),
-              "], [&](char* scores, char* weights, int first_row, int end_row) {\n", weigh.name, "(&c",
-              operands, ", first_row, end_row);\n});\ntg_end(all.stamps, all.numbers[", weigh.dims.size() + 1,
-              "]);\n}\n");
+  for (size_t i = 0; i < function.dims.size(); ++i) source += text(", all.numbers[", i + 2, ']');
+  return text(source, ", ", indices, ");\n");
+}
+
+/// Its one argument holds both products, the stamps, the function's buffers, and then the numbers: the step,
+/// the pitch and the function's dims.
+const DeviceKernel& request_attention(KernelStore& store, const std::string& parts,
+                                      const gpu::Function& function, int threads, const std::string& body) {
+  const std::string entry = text("(const arguments all) {\ntg_begin(all.stamps);\ntg_context c;\n", body,
+                                 "tg_end(all.stamps, all.numbers[0]);\n}\n");
+  const std::string before = text(
+      parts, function.source, "struct arguments { tg_product first, second; ulong* stamps; char* buffers[",
+      function.buffers.size(), "]; long numbers[", function.dims.size() + 2, "]; };\n");
+  const std::string name = text("tg_attention_", gpu::content_hash(before + entry));
+  return store.request(name, text(before, "TG_KERNEL(", threads, ") void ", name, entry),
+                       store.device().shared_bytes);
+}
+
+std::vector<int64_t> numbers_of(const Plan& plan, const gpu::Function& function, StepId step, int64_t pitch) {
+  std::vector<int64_t> numbers = plan.sizes(function.dims);
+  numbers.insert(numbers.begin(), {step, pitch});
+  return numbers;
 }
 
 }  // namespace
@@ -162,6 +179,7 @@ void hold_attention_operands(Program& program) {
 FusedAttention::FusedAttention(const Program& program, const Attention& steps) : steps_(steps) {
   const View& scores = std::get<MatMulStep>(program.steps[steps.scoring].work).out;
   Kernel kernel = std::get<Kernel>(program.steps[steps.weighing].work);
+  logit_ = logit_function(kernel, scores.buffer);
   pitch_ = ceil_div(scores.shape.back(), kKeysPerStage) * kKeysPerStage +
            kRowPaddingBytes / static_cast<int64_t>(element_size(program.type_of(scores)));
   Dims padded = kernel.extents;
@@ -174,7 +192,7 @@ FusedAttention::FusedAttention(const Program& program, const Attention& steps) :
   for (const bool packed : {false, true}) {
     const gpu::Mapping mapping{.threads = kThreads, .lanes = kThreads / kRows, .packed = packed};
     (packed ? packed_weigh_ : weigh_) =
-        gpu::print_function(kernel, {.mapping = mapping, .takes_row_range = true});
+        gpu::print_function(kernel, {.mapping = mapping, .points = gpu::Points::OfRows});
   }
 }
 
@@ -188,35 +206,46 @@ TaskPointer FusedAttention::bind(KernelStore& store, const Plan& plan, const Con
   const size_t stages_bytes = std::max(scoring_shape.pipeline_bytes(), mixing_shape.pipeline_bytes());
   const size_t shared_bytes = stages_bytes + 2 * plan.sizes(pitch_) * kRows * element_bytes;
   const auto& kernel = std::get<Kernel>(plan.program->steps[steps_.weighing].work);
-  if (!first || !second || shared_bytes > store.device().shared_bytes ||
-      gpu::needs_wide_indices(*plan.program, kernel, plan.sizes))
-    return nullptr;
+  if (!first || !second || gpu::needs_wide_indices(*plan.program, kernel, plan.sizes)) return nullptr;
+  if (TaskPointer task = bind_softmax(store, plan, *first, *second, scoring.out.buffer)) return task;
+  if (shared_bytes > store.device().shared_bytes) return nullptr;
 
-  const std::string attend =
-      text("tg_attend<", scoring_shape.source(), ", ", mixing_shape.source(), ", ", first->form_of_a(), ", ",
-           first->form_of_b(), ", ", second->form_of_b(), '>');
+  const std::string attend = text("tg_attend<", scoring_shape.source(), ", ", mixing_shape.source(), ", ",
+                                  first->form_of_a(), ", ", first->form_of_b(), ", ", second->form_of_b(),
+                                  ">(all.first, all.second, all.numbers[1], [&](char* scores, char* weights, "
+                                  "int first_row, int end_row) {\n");
+  const std::string parts =
+      text(first->parts_source(), "constexpr int kStagesBytes = ", stages_bytes, ";\n", kAttentionSource);
   const auto request = [&](const gpu::Function& weigh) -> const DeviceKernel& {
-    const std::string entry = entry_source(weigh, scoring.out.buffer, mixing.a.buffer, attend);
-    const std::string before =
-        text(first->parts_source(), "constexpr int kStagesBytes = ", stages_bytes, ";\n", kAttentionSource,
-             weigh.source, "struct arguments { tg_product first, second; ulong* stamps; char* buffers[",
-             weigh.buffers.size(), "]; long numbers[", weigh.dims.size() + 2, "]; };\n");
-    const std::string name = text("tg_attention_", gpu::content_hash(before + entry));
-    return store.request(name, text(before, "TG_KERNEL(", kThreads, ") void ", name, entry),
-                         store.device().shared_bytes);
+    const std::string call = call_source(
+        weigh, {{scoring.out.buffer, "scores"}, {mixing.a.buffer, "weights"}}, "first_row, end_row");
+    return request_attention(store, parts, weigh, kThreads, text(attend, call, "});\n"));
   };
   // Other lengths may need the form that serves any, so it is compiled with the first.
   if (!kernel.extents.back().is_constant()) request(weigh_);
   const gpu::Function& weigh =
       (specialise || kernel.extents.back().is_constant()) && gpu::can_pack(kernel, plan.sizes) ? packed_weigh_
                                                                                                : weigh_;
-  std::vector<int64_t> numbers = plan.sizes(weigh.dims);
-  numbers.insert(numbers.end(), {plan.sizes(pitch_), steps_.mixing});
   const Grid grid{.groups = first->batch() * ((first->rows() - 1) / kRows + 1),
                   .threads = kThreads,
                   .shared_bytes = shared_bytes};
-  return std::make_shared<AttentionTask>(*std::move(first), *std::move(second), request(weigh), grid,
-                                         weigh.buffers, std::move(numbers));
+  return std::make_shared<AttentionTask>("fused attention", *std::move(first), *std::move(second),
+                                         request(weigh), grid, weigh.buffers,
+                                         numbers_of(plan, weigh, steps_.mixing, plan.sizes(pitch_)));
+}
+
+TaskPointer FusedAttention::bind_softmax(KernelStore& store, const Plan& plan, const TiledProblem& first,
+                                         const TiledProblem& second, BufferId scores) const {
+  const std::optional<SoftmaxAttention> way = plan_softmax_attention(first, second, store.device());
+  if (!logit_ || !way) return nullptr;
+  const std::string body =
+      text(way->call, "(all.first, all.second, [&](int row, int key, float score) {\n",
+           call_source(*logit_, {{scores, "(char*)&score"}}, "row, key"), "return score;\n});\n");
+  const std::string parts = text(first.parts_source(), kSoftmaxSource);
+  return std::make_shared<AttentionTask>("fused attention, running softmax", first, second,
+                                         request_attention(store, parts, *logit_, way->grid.threads, body),
+                                         way->grid, logit_->buffers,
+                                         numbers_of(plan, *logit_, steps_.mixing, 0));
 }
 
 }  // namespace tickgraph::cuda

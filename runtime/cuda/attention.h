@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/cuda/contraction.h>
+#include <tickgraph/runtime/cuda/tiles.h>
 
 namespace tickgraph::cuda {
 
@@ -28,11 +28,15 @@ class FusedAttention {
                    const Contraction& mixing, bool specialise) const;
 
  private:
+  TaskPointer bind_softmax(KernelStore& store, const Plan& plan, const TiledProblem& first,
+                           const TiledProblem& second, BufferId scores) const;
+
   Attention steps_;
   /// Elements from one row of the scores or weights on the chip to the next.
   Dim pitch_;
   gpu::Function weigh_;
   gpu::Function packed_weigh_;
+  std::optional<gpu::Function> logit_;
 };
 
 }  // namespace tickgraph::cuda

@@ -27,9 +27,7 @@ bool Staging::arrange(const Frame& frame) {
       slot.bytes = plan_.bytes_of(
           (is_input(i) ? program.inputs[i] : program.outputs[i - program.inputs.size()]).buffer);
     if (slot.bytes == 0) continue;
-    const Route route = !frame.slots[i + 1]->on_host()     ? Route::OnDevice
-                        : slot.bytes > kLargestPackedBytes ? Route::FromHost
-                                                           : Route::Packed;
+    const Route route = choose_route(frame, i);
     changed = std::exchange(slot.route, route) != route || changed;
   }
   if (changed) lay_out();
@@ -39,6 +37,32 @@ bool Staging::arrange(const Frame& frame) {
   device_ = device;
   pinned_ = pinned;
   return changed;
+}
+
+Staging::Route Staging::choose_route(const Frame& frame, size_t index) {
+  Slot& slot = slots_[index];
+  const Buffer& given = *frame.slots[index + 1];
+  const bool repeats = std::exchange(slot.last_address, given.data()) == given.data();
+  const auto is_shared = [&] {
+    for (size_t other = is_input(index) ? plan_.program->inputs.size() : 0; other < slots_.size(); ++other) {
+      if (other == index || slots_[other].bytes == 0) continue;
+      const uint64_t start = argument(frame.slots[other + 1]->data());
+      if (start < argument(given.data()) + slot.bytes && argument(given.data()) < start + slots_[other].bytes)
+        return true;
+    }
+    return false;
+  };
+  if (!given.on_host() && repeats && !slot.has_moved && argument(given.data()) % kDeviceAlignment == 0 &&
+      !is_shared())
+    return Route::InPlace;
+  slot.has_moved = slot.has_moved || slot.route == Route::InPlace;
+  if (!given.on_host()) return Route::OnDevice;
+  return slot.bytes > kLargestPackedBytes ? Route::FromHost : Route::Packed;
+}
+
+std::byte* Staging::slot_address(size_t slot) const {
+  const Slot& its = slots_[slot - 1];
+  return its.route == Route::InPlace ? its.last_address : device_ + its.offset;
 }
 
 size_t Staging::stamp_words() const { return gpu::kStepWords + plan_.program->steps.size(); }
@@ -54,7 +78,8 @@ void Staging::lay_out() {
   };
   const auto place = [&](bool packed, bool inputs) {
     for (size_t i = 0; i < slots_.size(); ++i) {
-      if ((slots_[i].route == Route::Packed) == packed && is_input(i) == inputs)
+      if ((slots_[i].route == Route::Packed) == packed && is_input(i) == inputs &&
+          slots_[i].route != Route::InPlace)
         slots_[i].offset = take(slots_[i].bytes);
     }
   };
@@ -73,8 +98,8 @@ void Staging::lay_out() {
 void Staging::send_inputs(Frame& frame) const {
   const int64_t start = frame.timed ? steady_ns() : 0;
   for (size_t i = 0; is_input(i); ++i) {
-    const auto [bytes, route, offset] = slots_[i];
-    if (bytes == 0) continue;
+    const auto [bytes, route, offset, address, has_moved] = slots_[i];
+    if (bytes == 0 || route == Route::InPlace) continue;
     const std::byte* source = frame.slots[i + 1]->data();
     if (route == Route::Packed) {
       std::memcpy(pinned_ + offset, source, bytes);
@@ -118,7 +143,7 @@ void Staging::launch_closing(Lane lane, bool timed) const {
 
 void Staging::queue_device_outputs(const Frame& frame) const {
   for (size_t i = plan_.program->inputs.size(); i < slots_.size(); ++i) {
-    const auto [bytes, route, offset] = slots_[i];
+    const auto [bytes, route, offset, address, has_moved] = slots_[i];
     if (route != Route::OnDevice) continue;
     check(cudaMemcpyAsync(frame.slots[i + 1]->data(), device_ + offset, bytes, cudaMemcpyDefault,
                           queue_.cuda_stream()),
@@ -130,8 +155,8 @@ std::span<const uint64_t> Staging::receive_outputs(Frame& frame) const {
   queue_.wait(frame.stop, signals_done());
   const int64_t start = frame.timed ? steady_ns() : 0;
   for (size_t i = plan_.program->inputs.size(); i < slots_.size(); ++i) {
-    const auto [bytes, route, offset] = slots_[i];
-    if (bytes == 0 || route == Route::OnDevice) continue;
+    const auto [bytes, route, offset, address, has_moved] = slots_[i];
+    if (bytes == 0 || route == Route::OnDevice || route == Route::InPlace) continue;
     if (route == Route::Packed) {
       std::memcpy(frame.slots[i + 1]->data(), pinned_ + offset, bytes);
     } else {

@@ -9,7 +9,8 @@ namespace tickgraph::cuda {
 /// Gives a plan's inputs and outputs fixed, aligned places on the device, so that its graph never changes.
 ///
 /// Small host tensors are packed into pinned memory, which a kernel at each end of the graph reads or writes
-/// directly: that is several microseconds quicker than a copy engine. The others are copied one by one.
+/// directly: that is several microseconds quicker than a copy engine. The others are copied one by one,
+/// but for a caller's device buffer that comes twice in a row. That is used where it lies, until it moves.
 class Staging {
  public:
   Staging(const Context& context, const Plan& plan, CudaQueue& queue)
@@ -17,7 +18,7 @@ class Staging {
 
   /// Lays out this frame's slots. True if any address differs from last time.
   bool arrange(const Frame& frame);
-  std::byte* slot_address(size_t slot) const { return device_ + slots_[slot - 1].offset; }
+  std::byte* slot_address(size_t slot) const;
   std::byte* status() const { return device_ + status_offset_; }
 
   /// The stamp words of a timed run, and the host's copy, which is sent with the inputs and comes back.
@@ -33,15 +34,19 @@ class Staging {
   std::span<const uint64_t> receive_outputs(Frame& frame) const;
 
  private:
-  enum class Route : uint8_t { Packed, FromHost, OnDevice };
+  enum class Route : uint8_t { Packed, FromHost, OnDevice, InPlace };
   struct Slot {
     size_t bytes = 0;
     Route route = Route::Packed;
     size_t offset = 0;
+    std::byte* last_address = nullptr;
+    /// Each move costs a new graph, so one is enough.
+    bool has_moved = false;
   };
 
   bool is_input(size_t index) const { return index < plan_.program->inputs.size(); }
   size_t stamp_words() const;
+  Route choose_route(const Frame& frame, size_t index);
   void lay_out();
   bool signals_done() const;
   void transfer(Lane lane, const std::byte* from, std::byte* to, size_t bytes, size_t cleared_bytes,

@@ -98,6 +98,15 @@ bool TiledProblem::is_aligned(const Matrices& matrices, size_t bytes) const {
   return (matrices.operand.byte_offset | strides * element_size(type_)) % bytes == 0;
 }
 
+bool TiledProblem::has_vectors_along_depth() const {
+  return a_.step == 1 && b_.step == 1 && is_aligned(a_, kVectorBytes) && is_aligned(b_, kVectorBytes);
+}
+
+bool TiledProblem::has_vectors_along_columns() const {
+  return b_.row == 1 && columns_ % 4 == 0 && is_aligned(out_, kVectorBytes) &&
+         is_aligned({b_.operand, b_.step, b_.row, b_.outer, b_.inner}, kVectorBytes);
+}
+
 std::string TiledProblem::form_of(const Matrices& matrices) const {
   if (matrices.step != 1) return "tg_form::transposed";
   return is_aligned(matrices, kVectorBytes) ? "tg_form::vectors" : "tg_form::scalars";

@@ -31,6 +31,12 @@ class TiledProblem {
   int64_t columns() const { return columns_; }
   int64_t depth() const { return depth_; }
   int64_t batch() const { return outer_batch_ * inner_batch_; }
+  DataType type() const { return type_; }
+  bool has_bias() const { return bias_.operand.buffer != kNone; }
+  bool has_addend() const { return addend_.operand.buffer != kNone; }
+  /// Whether aligned vectors make up a and b along the summed axis, or b and the result along the columns.
+  bool has_vectors_along_depth() const;
+  bool has_vectors_along_columns() const;
   bool convolves() const { return !window_.empty(); }
   /// Whether it runs on the ordinary arithmetic units, and not on the matrix units.
   bool is_exact() const { return type_ == DataType::Float32 && precision_ == Precision::Fp32; }

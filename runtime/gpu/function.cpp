@@ -31,7 +31,7 @@ class FunctionPrinter {
   }
 
   Function print() && {
-    const std::string body = row_loop(row());
+    const std::string body = options_.points == Points::One ? point() : row_loop(row());
     std::string parameters = "(tg_context* c";
     for (size_t i = 0; i < result_.buffers.size(); ++i) {
       const BufferId buffer = result_.buffers[i];
@@ -39,7 +39,10 @@ class FunctionPrinter {
           text(", ", pointer(buffer, "char"), space(buffer) == Space::Global ? "" : " TG_RESTRICT", " p", i);
     }
     for (size_t i = 0; i < result_.dims.size(); ++i) parameters += text(", ", index_, " d", i);
-    if (options_.takes_row_range) parameters += text(", ", index_, " first_row, ", index_, " end_row");
+    if (options_.points == Points::OfRows)
+      parameters += text(", ", index_, " first_row, ", index_, " end_row");
+    if (options_.points == Points::One)
+      parameters += text(", ", index_, " row, ", index_, " x", extents_.size() - 1);
     const std::string definition = text(parameters, ") {\n", body, "}\n");
     result_.name = text('f', content_hash(definition));
     result_.source = text("TG_FUNCTION void ", result_.name, definition);
@@ -117,12 +120,13 @@ class FunctionPrinter {
       const DataType type = kernel_.exprs[store.value].type;
       return type == DataType::Float16 || type == DataType::BFloat16;
     };
-    if (expr.function == ScalarOp::Exp && std::ranges::all_of(kernel_.stores, keeps_few_digits))
-      return text("__expf(", variable(first), ')');
-    // A softmax. Exact division takes a slow path for each share that is zero, as masked ones are.
-    if (expr.function == ScalarOp::Div && kernel_.exprs[first].function == ScalarOp::Exp &&
-        kernel_.exprs[second].kind == ExprKind::Reduce)
-      return text("tg_share(", variable(first), ", ", variable(second), ')');
+    const bool is_coarse = std::ranges::all_of(kernel_.stores, keeps_few_digits);
+    if (expr.function == ScalarOp::Exp && is_coarse) return text("__expf(", variable(first), ')');
+    if (expr.function != ScalarOp::Div) return {};
+    // In a softmax, exact division takes a slow path for each share that is zero, as masked ones are.
+    const bool is_share =
+        kernel_.exprs[first].function == ScalarOp::Exp && kernel_.exprs[second].kind == ExprKind::Reduce;
+    if (is_share) return text("tg_share(", variable(first), ", ", variable(second), ')');
     return {};
   }
 
@@ -310,6 +314,12 @@ class FunctionPrinter {
                 "}\n");
   }
 
+  std::string point() {
+    std::string source = coordinates_source("row", std::span(extents_).first(extents_.size() - 1), 0, index_);
+    for (ExprId id = 0; id < std::ssize(passes_); ++id) source += define(id);
+    return source + stores();
+  }
+
   /// All the work of the row numbered `row`.
   std::string row() {
     std::string source;
@@ -330,7 +340,7 @@ class FunctionPrinter {
     const Mapping& mapping = options_.mapping;
     const int64_t step = mapping.rows_per_group(kernel_);
     const int at_once = kernel_.inner_rank == 0 ? mapping.points_at_once() : 1;
-    const bool ranged = options_.takes_row_range;
+    const bool ranged = options_.points == Points::OfRows;
     std::string source =
         text("const ", index_, " rows = ", ranged ? "end_row" : product(0, kernel_.outer_rank()),
              ";\nconst int lane = TG_THREAD % ", lanes_, ";\n#pragma unroll 1\nfor (", index_,

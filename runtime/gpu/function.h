@@ -19,6 +19,16 @@ enum class Space {
   Shared,
 };
 
+/// Which of a kernel's points one call does.
+enum class Points {
+  All,
+  /// One group runs the rows from `first_row` to `end_row`, two more indices that the function takes last.
+  OfRows,
+  /// One thread runs the point at `row` and `column`, likewise. The column is the last axis. Nothing is
+  /// reduced.
+  One,
+};
+
 struct FunctionOptions {
   Dialect dialect = Dialect::Cuda;
   Mapping mapping;
@@ -30,8 +40,7 @@ struct FunctionOptions {
   std::vector<int64_t> mail_words;
   /// How many groups the mail goes to if they form a cluster, or else 0.
   int cluster_groups = 0;
-  /// Whether one group runs the rows from `first_row` to `end_row`, two more indices that it takes last.
-  bool takes_row_range = false;
+  Points points = Points::All;
 };
 
 /// A device function `name(tg_context*, char* for each buffer, an index for each dim)`. The groups that its

@@ -152,6 +152,19 @@ TG_FUNCTION tg_source<Tile, Rows, Form, tg_plain_rows> tg_plain_source(const tg_
   return {tg_matrix(p, all, batch), {first, count, (int)all.row, step}, (int)p.depth};
 }
 
+#define TG_MMA(shape, type)                                                                                  \
+  asm("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 "                                        \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                      \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                           \
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]))
+
+// Adds one slice of 16 rows by 8 columns, on the matrix units.
+TG_FUNCTION void tg_multiply_fragments(const uint* left, const uint* right, float* sums) {
+  if constexpr (kMath == tg_math::tf32) TG_MMA("m16n8k8", "tf32");
+  else if constexpr (kMath == tg_math::fp16) TG_MMA("m16n8k16", "f16");
+  else TG_MMA("m16n8k16", "bf16");
+}
+
 // A warp's part of the result, spread over its lanes.
 template <int Rows, int Columns>
 struct tg_sums {
@@ -216,12 +229,6 @@ struct tg_sums {
       asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(words[i]) : "f"(TG_FLOAT(words[i])));
   }
 
-#define TG_MMA(shape, type)                                                                                  \
-  asm("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 "                                        \
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                      \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                           \
-      : "r"(left[i][0]), "r"(left[i][1]), "r"(left[i][2]), "r"(left[i][3]), "r"(right[0]), "r"(right[1]))
-
   __device__ __forceinline__ void add_by_matrix_units(uint a, int a_gap, uint b, int b_gap) {
     uint left[Rows / 16][4];
 #pragma unroll
@@ -231,12 +238,7 @@ struct tg_sums {
       uint right[2];
       load_fragment(right, b + j * b_gap);
 #pragma unroll
-      for (int i = 0; i < Rows / 16; ++i) {
-        float* sums = values + 4 * (j * (Rows / 16) + i);
-        if constexpr (kMath == tg_math::tf32) TG_MMA("m16n8k8", "tf32");
-        else if constexpr (kMath == tg_math::fp16) TG_MMA("m16n8k16", "f16");
-        else TG_MMA("m16n8k16", "bf16");
-      }
+      for (int i = 0; i < Rows / 16; ++i) tg_multiply_fragments(left[i], right, values + 4 * (j * (Rows / 16) + i));
     }
   }
 };

@@ -62,6 +62,20 @@ TEST_CASE("a bad index fails its node also when a later failure leaves the resul
   }
 }
 
+TEST_CASE("a loop's first value is intact after a loop whose body writes straight into the carried one") {
+  Sketch sketch;
+  const ValueId first =
+      sketch.node("first", op::MatMul{}, {floats(sketch, {1, 40}), weights(sketch, {40, 40})});
+  const ValueId last =
+      sketch.loop("loop", {sketch.constant(Tensor::scalar(int64_t{2})), kNone, first}, [&](const Values& in) {
+        const ValueId squashed = sketch.math("squashed", Tanh, {in[1]});
+        return Values{kNone, sketch.node("next", op::MatMul{}, {squashed, weights(sketch, {40, 40})})};
+      })[0];
+  const ValueId both = sketch.math("both", Mul, {first, last});
+  const std::vector<Step> steps = optimised_steps(std::move(sketch).finish_with({both}));
+  CHECK(std::ranges::count_if(steps, [](const Step& step) { return step.block != kMainBlock; }) == 2);
+}
+
 TEST_CASE("a normalisation written as nine nodes is one kernel") {
   Sketch sketch;
   const auto mean = [&](const char* name, ValueId value) {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <catch2/generators/catch_generators.hpp>
+
 #include <tickgraph/base/module.h>
 #include <tickgraph/graph/file.h>
 #include <tickgraph/graph/load.h>
@@ -161,8 +163,9 @@ TEST_CASE("a device without clusters gets a grid", "[nvrtc]") {
 
 TEST_CASE("attention becomes one kernel, whose operands stay in the arena", "[nvrtc]") {
   Compiler compiler;
+  const bool plain = GENERATE(true, false);
   for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
-    const Plan plan = first_plan(attention(), precision);
+    const Plan plan = first_plan(attention(plain), precision);
     const std::vector<cuda::Attention> found = cuda::find_attention(*plan.program);
     REQUIRE(found.size() == 1);
     const cuda::Contraction scoring = product_of(plan, found[0].scoring);
@@ -172,7 +175,11 @@ TEST_CASE("attention becomes one kernel, whose operands stay in the arena", "[nv
     // It has added a Dim for the pitch of its rows.
     const std::vector<int64_t> tokens(plan.program->symbols->symbol_count(), scoring.out.shape.back());
     const Plan rebound{plan.program, plan.program->symbols->evaluate(tokens).value()};
-    CHECK(fused.bind(compiler.store, rebound, scoring, product_of(plan, found[0].mixing), false) != nullptr);
+    const cuda::TaskPointer task =
+        fused.bind(compiler.store, rebound, scoring, product_of(plan, found[0].mixing), false);
+    REQUIRE(task != nullptr);
+    CHECK(task->name().ends_with("running softmax") == plain);
+    CHECK(found[0].mixing == std::ssize(plan.program->steps) - (precision == Precision::Fp32 ? 1 : 2));
   }
   CHECK(compiler.compile() == 2);
 }

@@ -105,7 +105,7 @@ std::vector<Value> attention_inputs(int64_t tokens) {
   return {floats({2, tokens, kHeads * kHeadWidth}, 1), floats({2, 1, 1, tokens}, 2)};
 }
 
-Sample attention() {
+Sample attention(bool plain) {
   constexpr int64_t kWidth = kHeads * kHeadWidth;
   Sketch g;
   const ValueId x = float_input(g, "x", {2, kDynamicSize, kWidth});
@@ -118,9 +118,11 @@ Sample attention() {
   };
   const ValueId queries = heads("q", 1, {0, 2, 1, 3});
   const ValueId scores = g.node("scores", op::MatMul{}, {queries, heads("k", 2, {0, 2, 3, 1})});
-  const ValueId shares = g.node("softmax", op::Softmax{}, {g.math("masked", Add, {scores, mask})});
+  ValueId shares = g.node("softmax", op::Softmax{}, {g.math("masked", Add, {scores, mask})});
+  if (!plain) shares = g.math("squashed", Tanh, {shares});
   const ValueId mixed = g.node("mix", op::MatMul{}, {shares, heads("v", 3, {0, 2, 1, 3})});
-  return {std::move(g).finish_with({mixed}), attention_inputs(75)};
+  const ValueId joined = g.node("joined", op::Transpose{{0, 2, 1, 3}}, {mixed});
+  return {std::move(g).finish_with({joined}), attention_inputs(75)};
 }
 
 Sample convolutions() {

@@ -22,8 +22,8 @@ Sample routed_loop(int64_t width, int64_t table_rows = 12);
 Sample endless_loop(int64_t width);
 /// A loop around a branch, whose products are too large for a persistent kernel.
 Sample heavy_loop();
-/// Masked attention in the node "mix", and a projection, over a dynamic number of tokens.
-Sample attention();
+/// Masked attention in the node "mix", over a dynamic number of tokens. `plain` weights are just a softmax.
+Sample attention(bool plain = true);
 std::vector<Value> attention_inputs(int64_t tokens);
 /// Padded, strided and pointwise convolutions, with biases, a residual and activations.
 Sample convolutions();

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <future>
 #include <thread>
 
@@ -144,7 +145,7 @@ TEST_CASE("each precision stays within its error", "[gpu][precision]") {
                std::pair(Precision::Fp16, 6e-3), std::pair(Precision::Bf16, 5e-2));
   CAPTURE(static_cast<int>(precision));
   const EngineOptions options = on_cuda(Automatic, precision);
-  for (Sample sample : {convolutions(), attention(), heavy_loop()}) {
+  for (Sample sample : {convolutions(), attention(), attention(false), heavy_loop()}) {
     Model model(std::move(sample.graph));
     Session session(model, options);
     check_against_reference(model, session, sample.inputs, tolerance);
@@ -152,12 +153,42 @@ TEST_CASE("each precision stays within its error", "[gpu][precision]") {
 }
 
 TEST_CASE("attention is fused at any length that fits on the chip", "[gpu][attention]") {
-  Model model(attention().graph);
+  const bool plain = GENERATE(true, false);
+  Model model(attention(plain).graph);
   Session session(model, on_cuda());
   for (const int64_t tokens : {75, 3, 128, 129, 700}) {
     CAPTURE(tokens);
     check_against_reference(model, session, attention_inputs(tokens));
-    if (tokens < 200) CHECK(uses(session, "fused attention"));
+    if (plain || tokens < 200) CHECK(uses(session, plain ? "running softmax" : "fused attention\n"));
+  }
+}
+
+TEST_CASE("a running softmax passes over masked keys, and gives NaN where all are", "[gpu][attention]") {
+  Model model(attention().graph);
+  Session session(model, on_cuda());
+  const std::vector<Value> inputs = attention_inputs(150);
+  const std::span<float> mask = inputs[1].tensor().span<float>();
+  std::ranges::fill(mask.first(70), -INFINITY);
+  std::ranges::fill(mask.last(150), -INFINITY);
+  check_against_reference(model, session, inputs);
+}
+
+TEST_CASE("device buffers give the right result whether they stay or move", "[gpu]") {
+  Model model(attention().graph);
+  Session reference(model, {.reference = true});
+  Session session(model, on_cuda());
+  const std::array stays{true};
+  std::vector<Value> inputs = attention_inputs(20);
+  const Tensor x = inputs[0].tensor();
+  const auto on_device = [&] {
+    return session.backend().allocator().tensor(x.type(), x.shape(), session.queue().stream());
+  };
+  const std::array places{on_device(), on_device()};
+  for (const size_t place : {0, 0, 0, 0, 1, 1, 1, 0}) {
+    x.data<float>()[0] += 1;
+    session.queue().copy(x.buffer(), places.at(place).buffer(), x.bytes());
+    const std::vector<Value> actual = run(session, {places.at(place), inputs[1]}, {.keep_on_device = stays});
+    CHECK_CLOSE(session.to_host(actual[0].tensor()), run(reference, inputs)[0].tensor(), 1e-4, 1e-4);
   }
 }
 

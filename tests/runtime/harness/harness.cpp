@@ -1,4 +1,5 @@
 #include <cstdlib>
+#include <map>
 #include <utility>
 
 #include <tickgraph/graph/ops/basic.h>
@@ -21,10 +22,20 @@ std::vector<Device> devices_under_test() {
   return devices;
 }
 
+ControlMode control_under_test() {
+  const char* name = std::getenv("TICKGRAPH_TEST_CONTROL");
+  const std::map<std::string_view, ControlMode> modes{{"host", ControlMode::Host},
+                                                      {"conditional", ControlMode::ConditionalNodes},
+                                                      {"persistent", ControlMode::PersistentKernel}};
+  return name != nullptr ? modes.at(name) : ControlMode::Automatic;
+}
+
 std::vector<EngineOptions> engines_under_test() {
   std::vector<EngineOptions> engines{{.reference = true}};
   for (const Device& device : devices_under_test()) {
-    for (const bool optimize : {true, false}) engines.push_back({.backend = {device}, .optimize = optimize});
+    for (const bool optimize : {true, false})
+      engines.push_back(
+          {.backend = {.device = device, .control = control_under_test()}, .optimize = optimize});
   }
   return engines;
 }

@@ -8,6 +8,8 @@ namespace tickgraph::test {
 
 /// The devices that this machine has or, if TICKGRAPH_TEST_DEVICE is set, just that one.
 std::vector<Device> devices_under_test();
+/// What TICKGRAPH_TEST_CONTROL names, as `--control` does.
+ControlMode control_under_test();
 /// The reference kernels, then each device optimised and not.
 std::vector<EngineOptions> engines_under_test();
 std::string describe(const EngineOptions& options);

@@ -1,0 +1,168 @@
+// Attention whose weights are a softmax, from the parts of tile.cuh. A warp takes 16 queries past the keys, a
+// tile at a time, and rescales its sums whenever a larger logit turns up. The scores stay in registers, so
+// there may be any number of keys.
+
+constexpr int kQueries = 64, kKeys = 64, kWarpQueries = 16;
+constexpr bool kExact = kMath == tg_math::fp32;
+// As in tg_sums: how many queries a lane has a part of, and how many lanes share each.
+constexpr int kSlots = kExact ? 4 : 2, kMates = kExact ? 8 : 4;
+constexpr int kSharesPitch = kKeys + 4;
+
+TG_FUNCTION int tg_slot_of(int i) { return kExact ? i % 4 : i / 2 % 2; }
+TG_FUNCTION int tg_query_of(int slot) { return slot * (32 / kMates) + TG_THREAD % 32 / kMates; }
+TG_FUNCTION int tg_key_of(int i) { return i / 4 * 8 + (kExact ? TG_THREAD % 8 : TG_THREAD % 4 * 2 + i % 2); }
+TG_FUNCTION float tg_exp(float x) { return kExact ? expf(x) : __expf(x); }
+
+TG_FUNCTION uint tg_narrowed_pair(float first, float second) {
+  uint pair;
+  if constexpr (kMath == tg_math::bf16) asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  else asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  return pair;
+}
+
+// Adds a tile's shares times its values to `mixed`, whose features lie as the keys of the shares do.
+template <int Features>
+TG_FUNCTION void tg_mix_by_matrix_units(const float* shares, const char* values, int pitch, float* mixed) {
+  const uint first = tg_on_chip(values) + TG_THREAD % 16 * pitch + TG_THREAD % 32 / 16 * kVectorBytes;
+#pragma unroll
+  for (int key = 0; key < kKeys; key += 16) {
+    uint left[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) left[i] = tg_narrowed_pair(shares[key / 2 + 2 * i], shares[key / 2 + 2 * i + 1]);
+#pragma unroll
+    for (int feature = 0; feature < Features; feature += 16) {
+      uint right[4];
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(right[0]), "=r"(right[1]), "=r"(right[2]), "=r"(right[3])
+                   : "r"(first + key * pitch + feature * kElementBytes) : "memory");
+      tg_multiply_fragments(left, right, mixed + feature / 2);
+      tg_multiply_fragments(left, right + 2, mixed + feature / 2 + 4);
+    }
+  }
+}
+
+// The same in float32, by way of the warp's own `room`. A lane has four adjacent features of every 32.
+template <int Features>
+TG_FUNCTION void tg_mix_exactly(const float* shares, float* room, const char* values, int pitch, float* mixed) {
+#pragma unroll
+  for (int i = 0; i < kKeys / 2; ++i) room[tg_query_of(tg_slot_of(i)) * kSharesPitch + tg_key_of(i)] = shares[i];
+  __syncwarp();
+#pragma unroll 4
+  for (int key = 0; key < kKeys; key += 4) {
+    tg_pack<float> left[kSlots];
+#pragma unroll
+    for (int slot = 0; slot < kSlots; ++slot)
+      left[slot] = *(const tg_pack<float>*)(room + tg_query_of(slot) * kSharesPitch + key);
+#pragma unroll
+    for (int i = 0; i < 4 * Features / 32; ++i) {
+      const int k = i % 4, run = i / 4;
+      const auto right = ((const tg_pack<float>*)(values + (key + k) * pitch))[run * 8 + TG_THREAD % 8];
+#pragma unroll
+      for (int j = 0; j < 16; ++j) mixed[run * 16 + j] = fmaf(left[j % 4].at[k], right.at[j / 4], mixed[run * 16 + j]);
+    }
+  }
+}
+
+// `logit(row, key, score)` counts rows through the whole batch. Depth and Features are powers of two that
+// cover those of the products. All operands' rows are aligned vectors; those of the values run along the features.
+template <int Depth, int Features, bool HasBias, bool HasAddend, class Logit>
+TG_FUNCTION void tg_attend_by_softmax(const tg_product& first, const tg_product& second, const Logit& logit) {
+  using Scoring = tg_tile<kQueries, kKeys, kQueries / kWarpQueries, 1, 1, Depth * kElementBytes, 2>;
+  using Mixing = tg_tile<kQueries, kKeys, kQueries / kWarpQueries, 1, 1, Features * kElementBytes, 2>;
+  constexpr int stage_bytes = kKeys * (Scoring::pitch + Mixing::pitch);
+  extern __shared__ uint4 shared[];
+  char* const stages = (char*)shared + kQueries * Scoring::pitch;
+  const int queries = first.rows, keys = first.columns, features = second.columns;
+  const uint down = (queries - 1) / kQueries + 1;
+  const int batch = TG_GROUP / down, first_query = TG_GROUP % down * kQueries;
+  const auto stage_of = [&](int key) { return stages + key / kKeys % 2 * stage_bytes; };
+  const auto fetch = [&](int key) {
+    tg_plain_source<Scoring, kKeys, tg_form::vectors>(first, first.b, batch, key, keys).fetch(stage_of(key), 0);
+    const tg_source<Mixing, kKeys, tg_form::vectors, tg_plain_rows> values{
+        tg_matrix(second, second.b, batch), {key, keys, (int)second.b.step, 1}, features};
+    values.fetch(stage_of(key) + kKeys * Scoring::pitch, 0);
+  };
+  const tg_element* const addend = tg_matrix(first, first.addend, batch);
+  const float lowest = TG_FLOAT(0xFF800000u);
+  int query[kSlots];
+  float top[kSlots], total[kSlots] = {}, mixed[Features / 2] = {};
+#pragma unroll
+  for (int slot = 0; slot < kSlots; ++slot) {
+    query[slot] = first_query + Scoring::first_row() + tg_query_of(slot);
+    top[slot] = lowest;
+  }
+
+  tg_await();
+  tg_plain_source<Scoring, kQueries, tg_form::vectors>(first, first.a, batch, first_query, queries)
+      .fetch((char*)shared, 0);
+  fetch(0);
+#pragma unroll 1
+  for (int key = 0; key < keys; key += kKeys) {
+    asm volatile("cp.async.wait_all;" ::: "memory");
+    TG_SYNC();
+    if (key + kKeys < keys) fetch(key + kKeys);
+    if (first_query + Scoring::first_row() >= queries) continue;
+
+    tg_sums<kWarpQueries, kKeys> scores;
+#pragma unroll 4
+    for (int byte = 0; byte < Scoring::bytes; byte += kSliceBytes) {
+      scores.add((char*)shared + Scoring::first_row() * Scoring::pitch + byte, Scoring::pitch,
+                 stage_of(key) + byte, Scoring::pitch);
+    }
+    float* const shares = scores.values;
+    float peak[kSlots], shift[kSlots], shrink[kSlots];
+#pragma unroll
+    for (int slot = 0; slot < kSlots; ++slot) peak[slot] = top[slot];
+#pragma unroll
+    for (int i = 0; i < kKeys / 2; ++i) {
+      const int slot = tg_slot_of(i), row = min(query[slot], queries - 1), column = min(key + tg_key_of(i), keys - 1);
+      if (HasBias) shares[i] += tg_widened(first.bias[column]);
+      if (HasAddend) shares[i] += tg_widened(addend[row * (int)first.addend.row + column]);
+      const float value = logit(batch * queries + row, column, shares[i]);
+      shares[i] = key + tg_key_of(i) < keys ? value : lowest;
+      peak[slot] = fmaxf(peak[slot], shares[i]);
+    }
+#pragma unroll
+    for (int slot = 0; slot < kSlots; ++slot) {
+#pragma unroll
+      for (int gap = 1; gap < kMates; gap *= 2) peak[slot] = fmaxf(peak[slot], __shfl_xor_sync(~0u, peak[slot], gap));
+      // Keys that are all masked so far count for nothing. If it stays so, the result is 0 / 0.
+      shift[slot] = peak[slot] == lowest ? 0 : peak[slot];
+      shrink[slot] = tg_exp(top[slot] - shift[slot]);
+      total[slot] *= shrink[slot];
+      top[slot] = peak[slot];
+    }
+#pragma unroll
+    for (int i = 0; i < kKeys / 2; ++i) total[tg_slot_of(i)] += shares[i] = tg_exp(shares[i] - shift[tg_slot_of(i)]);
+#pragma unroll
+    for (int i = 0; i < Features / 2; ++i) mixed[i] *= shrink[tg_slot_of(i)];
+    const char* const values = stage_of(key) + kKeys * Scoring::pitch;
+    if constexpr (kExact) {
+      float* const room = (float*)(stages + 2 * stage_bytes) + Scoring::first_row() * kSharesPitch;
+      tg_mix_exactly<Features>(shares, room, values, Mixing::pitch, mixed);
+    } else {
+      tg_mix_by_matrix_units<Features>(shares, values, Mixing::pitch, mixed);
+    }
+  }
+
+#pragma unroll
+  for (int slot = 0; slot < kSlots; ++slot) {
+#pragma unroll
+    for (int gap = 1; gap < kMates; gap *= 2) total[slot] += __shfl_xor_sync(~0u, total[slot], gap);
+    if (query[slot] >= queries) continue;
+    const float scale = 1 / total[slot];
+    tg_element* const out = tg_matrix(second, second.out, batch) + query[slot] * (int)second.out.row;
+#pragma unroll
+    for (int run = 0; run < Features / (kExact ? 32 : 8); ++run) {
+      const int feature = kExact ? run * 32 + TG_THREAD % 8 * 4 : run * 8 + TG_THREAD % 4 * 2;
+      if (feature >= features) continue;
+      if constexpr (kExact) {
+        const float* const own = mixed + run * 16 + slot;
+        *(float4*)(out + feature) = {own[0] * scale, own[4] * scale, own[8] * scale, own[12] * scale};
+      } else {
+        const float* const own = mixed + run * 4 + slot * 2;
+        *(uint*)(out + feature) = tg_narrowed_pair(own[0] * scale, own[1] * scale);
+      }
+    }
+  }
+}

@@ -1,0 +1,81 @@
+#include <algorithm>
+#include <bit>
+
+#include <tickgraph/runtime/cuda/softmax_attention.h>
+
+namespace tickgraph::cuda {
+namespace {
+
+/// The expression whose softmax the kernel stores, or kNone.
+ExprId find_logit(const Kernel& kernel) {
+  using enum ScalarOp;
+  const auto argument = [&](ExprId id, ExprKind kind, ScalarOp function, size_t index = 0) {
+    const bool matches =
+        id != kNone && kernel.exprs[id].kind == kind && kernel.exprs[id].function == function;
+    return matches ? kernel.exprs[id].args[index] : kNone;
+  };
+  ExprId share = kernel.stores[0].value;
+  while (kernel.exprs[share].kind == ExprKind::Cast && is_float(kernel.exprs[share].type))
+    share = kernel.exprs[share].args[0];
+  // It is the weight over the total, or the weight times one over the total.
+  ExprId weight = argument(share, ExprKind::Apply, Div);
+  ExprId quotient = share;
+  if (weight == kNone) {
+    weight = argument(share, ExprKind::Apply, Mul);
+    quotient = argument(share, ExprKind::Apply, Mul, 1);
+    const ExprId one = argument(quotient, ExprKind::Apply, Div);
+    if (one == kNone || kernel.exprs[one].kind != ExprKind::Constant || kernel.exprs[one].real != 1)
+      return kNone;
+  }
+  const ExprId shifted = argument(weight, ExprKind::Apply, Exp);
+  const ExprId logit = argument(shifted, ExprKind::Apply, Sub);
+  const bool is_softmax =
+      argument(argument(quotient, ExprKind::Apply, Div, 1), ExprKind::Reduce, Add) == weight &&
+      argument(argument(shifted, ExprKind::Apply, Sub, 1), ExprKind::Reduce, Max) == logit;
+  return is_softmax ? logit : kNone;
+}
+
+}  // namespace
+
+std::optional<gpu::Function> logit_function(const Kernel& weighing, BufferId scores) {
+  const ExprId logit = find_logit(weighing);
+  if (logit == kNone || weighing.exprs[logit].type != DataType::Float32) return std::nullopt;
+  const Affine one_place{0, Dims(weighing.extents.size(), 0)};
+  Kernel kernel{.extents = weighing.extents,
+                .exprs = {weighing.exprs.begin(), weighing.exprs.begin() + logit + 1},
+                .stores = {{scores, one_place, logit}}};
+  for (Expr& expr : kernel.exprs) {
+    if (expr.kind == ExprKind::Reduce || (expr.buffer == scores && !is_float(expr.type))) return std::nullopt;
+    if (expr.buffer != scores) continue;
+    expr.type = DataType::Float32;
+    expr.at = one_place;
+  }
+  return gpu::print_function(kernel, {.points = gpu::Points::One});
+}
+
+std::optional<SoftmaxAttention> plan_softmax_attention(const TiledProblem& scoring,
+                                                       const TiledProblem& mixing,
+                                                       const DeviceTraits& device) {
+  constexpr int kQueries = 64;
+  constexpr int kKeys = 64;
+  constexpr int kWarpQueries = 16;
+  constexpr size_t kWidestHead = 128;
+  constexpr size_t kPaddingBytes = 16;
+  const size_t depth = std::bit_ceil(std::max<size_t>(scoring.depth(), 32));
+  const size_t features = std::bit_ceil(std::max<size_t>(mixing.columns(), 32));
+  const size_t bytes = element_size(scoring.type());
+  const size_t shared_bytes = (kQueries + 2 * kKeys) * (depth * bytes + kPaddingBytes) +
+                              2 * kKeys * (features * bytes + kPaddingBytes) +
+                              (scoring.is_exact() ? kQueries * (kKeys * bytes + kPaddingBytes) : 0);
+  const bool is_tf32 = scoring.type() == DataType::Float32 && !scoring.is_exact();
+  if (is_tf32 || std::max(depth, features) > kWidestHead || shared_bytes > device.shared_bytes ||
+      !scoring.has_vectors_along_depth() || !mixing.has_vectors_along_columns())
+    return std::nullopt;
+  return SoftmaxAttention{text("tg_attend_by_softmax<", depth, ", ", features, ", ", scoring.has_bias(), ", ",
+                               scoring.has_addend(), '>'),
+                          {.groups = scoring.batch() * ((scoring.rows() - 1) / kQueries + 1),
+                           .threads = 32 * kQueries / kWarpQueries,
+                           .shared_bytes = shared_bytes}};
+}
+
+}  // namespace tickgraph::cuda

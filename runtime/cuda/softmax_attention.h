@@ -1,0 +1,23 @@
+#pragma once
+
+#include <tickgraph/runtime/cuda/tiles.h>
+
+/// The host's side of device/softmax.cuh.
+namespace tickgraph::cuda {
+
+/// If `weighing` is a softmax along its rows, the function of one point that turns a score into its logit.
+/// It takes the address of one float for the buffer `scores`, and overwrites that.
+std::optional<gpu::Function> logit_function(const Kernel& weighing, BufferId scores);
+
+struct SoftmaxAttention {
+  /// The name of the device function, with its template arguments.
+  std::string call;
+  Grid grid;
+};
+
+/// Nothing if the operands' sizes or layouts do not suit it.
+std::optional<SoftmaxAttention> plan_softmax_attention(const TiledProblem& scoring,
+                                                       const TiledProblem& mixing,
+                                                       const DeviceTraits& device);
+
+}  // namespace tickgraph::cuda
