@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include <tickgraph/runtime/gpu/function.h>
@@ -123,10 +124,20 @@ class FunctionPrinter {
     const bool is_coarse = std::ranges::all_of(kernel_.stores, keeps_few_digits);
     if (expr.function == ScalarOp::Exp && is_coarse) return text("__expf(", variable(first), ')');
     if (expr.function != ScalarOp::Div) return {};
-    // In a softmax, exact division takes a slow path for each share that is zero, as masked ones are.
-    const bool is_share =
-        kernel_.exprs[first].function == ScalarOp::Exp && kernel_.exprs[second].kind == ExprKind::Reduce;
-    if (is_share) return text("tg_share(", variable(first), ", ", variable(second), ')');
+    // A softmax. Exact division takes a slow path for each share that is zero, as masked ones are.
+    if (kernel_.exprs[first].function == ScalarOp::Exp && kernel_.exprs[second].kind == ExprKind::Reduce)
+      return text("tg_share(", variable(first), ", ", variable(second), ')');
+    // A last bit shows only where the result can jump, as after a Floor or a comparison.
+    const bool is_smooth = std::ranges::all_of(kernel_.exprs, [](const Expr& each) {
+      using enum ScalarOp;
+      constexpr std::array kSmooth{Add, Sub, Mul, Div, Min, Max, Exp, Erf, Erfc, Tanh, Sigmoid};
+      return is_float(each.type) &&
+             (each.kind != ExprKind::Apply || std::ranges::count(kSmooth, each.function) > 0);
+    });
+    const Expr& divisor = kernel_.exprs[second];
+    if (is_coarse && is_smooth && divisor.kind == ExprKind::Constant &&
+        std::isnormal(static_cast<float>(1 / divisor.real)))
+      return text(variable(first), " * (1 / ", constant_source(divisor), ')');
     return {};
   }
 

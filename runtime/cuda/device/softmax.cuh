@@ -11,7 +11,11 @@ constexpr int kSharesPitch = kKeys + 4;
 TG_FUNCTION int tg_slot_of(int i) { return kExact ? i % 4 : i / 2 % 2; }
 TG_FUNCTION int tg_query_of(int slot) { return slot * (32 / kMates) + TG_THREAD % 32 / kMates; }
 TG_FUNCTION int tg_key_of(int i) { return i / 4 * 8 + (kExact ? TG_THREAD % 8 : TG_THREAD % 4 * 2 + i % 2); }
-TG_FUNCTION float tg_exp(float x) { return kExact ? expf(x) : __expf(x); }
+TG_FUNCTION float tg_exp(float x) {
+  if (kExact) return expf(x);
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
+  return x;
+}
 
 TG_FUNCTION uint tg_narrowed_pair(float first, float second) {
   uint pair;
@@ -113,15 +117,20 @@ TG_FUNCTION void tg_attend_by_softmax(const tg_product& first, const tg_product&
     float peak[kSlots], shift[kSlots], shrink[kSlots];
 #pragma unroll
     for (int slot = 0; slot < kSlots; ++slot) peak[slot] = top[slot];
+    const auto find_logits = [&](bool is_whole) {
 #pragma unroll
-    for (int i = 0; i < kKeys / 2; ++i) {
-      const int slot = tg_slot_of(i), row = min(query[slot], queries - 1), column = min(key + tg_key_of(i), keys - 1);
-      if (HasBias) shares[i] += tg_widened(first.bias[column]);
-      if (HasAddend) shares[i] += tg_widened(addend[row * (int)first.addend.row + column]);
-      const float value = logit(batch * queries + row, column, shares[i]);
-      shares[i] = key + tg_key_of(i) < keys ? value : lowest;
-      peak[slot] = fmaxf(peak[slot], shares[i]);
-    }
+      for (int i = 0; i < kKeys / 2; ++i) {
+        const bool inside = is_whole || key + tg_key_of(i) < keys;
+        const int slot = tg_slot_of(i), row = min(query[slot], queries - 1), column = inside ? key + tg_key_of(i) : key;
+        if (HasBias) shares[i] += tg_widened(first.bias[column]);
+        if (HasAddend) shares[i] += tg_widened(addend[row * (int)first.addend.row + column]);
+        const float value = logit(batch * queries + row, column, shares[i]);
+        shares[i] = inside ? value : lowest;
+        peak[slot] = fmaxf(peak[slot], shares[i]);
+      }
+    };
+    // Two copies, so that whole tiles have no tests and constant offsets.
+    key + kKeys <= keys ? find_logits(true) : find_logits(false);
 #pragma unroll
     for (int slot = 0; slot < kSlots; ++slot) {
 #pragma unroll

@@ -13,11 +13,15 @@ namespace {
 
 using enum ControlMode;
 
-constexpr std::array kModes{Automatic, Host, ConditionalNodes, PersistentKernel};
 /// For one group, a cluster and a grid.
 constexpr std::array<int64_t, 3> kWidths{24, 300, 1500};
 
-EngineOptions on_cuda(ControlMode control = Automatic, Precision precision = Precision::Fp32) {
+std::vector<ControlMode> modes_under_test() {
+  if (control_under_test() != Automatic) return {control_under_test()};
+  return {Automatic, Host, ConditionalNodes, PersistentKernel};
+}
+
+EngineOptions on_cuda(ControlMode control = control_under_test(), Precision precision = Precision::Fp32) {
   return {.backend = {.device = cuda_device(), .precision = precision, .control = control}};
 }
 
@@ -54,7 +58,7 @@ TEST_CASE("every way to run control flow gives the same results and node states"
   cuda_device();
   for (Sample sample : {fixed_point(width), routed_loop(width)}) {
     Model model(std::move(sample.graph));
-    for (const ControlMode mode : kModes) {
+    for (const ControlMode mode : modes_under_test()) {
       CAPTURE(width, static_cast<int>(mode));
       Session session(model, on_cuda(mode));
       check_against_reference(model, session, sample.inputs);
@@ -67,6 +71,7 @@ TEST_CASE("every way to run control flow gives the same results and node states"
 }
 
 TEST_CASE("a loop of large products uses conditional nodes", "[gpu][control]") {
+  if (control_under_test() != Automatic) SKIP("another way to run control flow is being tested");
   Sample sample = heavy_loop();
   Model model(std::move(sample.graph));
   Session session(model, on_cuda());
@@ -92,7 +97,7 @@ TEST_CASE("a bad index inside a loop on the device names its node", "[gpu][contr
   Model model(std::move(sample.graph));
   Session reference(model, {.reference = true});
   CHECK_FAILS(run(reference, sample.inputs), "look_up");
-  for (const ControlMode mode : kModes) {
+  for (const ControlMode mode : modes_under_test()) {
     CAPTURE(width, static_cast<int>(mode));
     Session session(model, on_cuda(mode));
     for (int attempt = 0; attempt < 2; ++attempt) {
@@ -108,7 +113,7 @@ TEST_CASE("a deadline and a cancel reach an endless loop on the device", "[gpu][
   Sample sample = endless_loop(width);
   Model model(std::move(sample.graph));
   const std::vector<Value> three_trips{sample.inputs[0], Tensor::scalar(int64_t{3})};
-  for (const ControlMode mode : kModes) {
+  for (const ControlMode mode : modes_under_test()) {
     CAPTURE(width, static_cast<int>(mode));
     Session session(model, on_cuda(mode));
     run(session, three_trips);
@@ -144,7 +149,7 @@ TEST_CASE("each precision stays within its error", "[gpu][precision]") {
       GENERATE(std::pair(Precision::Fp32, 1e-4), std::pair(Precision::Tf32, 4e-3),
                std::pair(Precision::Fp16, 6e-3), std::pair(Precision::Bf16, 5e-2));
   CAPTURE(static_cast<int>(precision));
-  const EngineOptions options = on_cuda(Automatic, precision);
+  const EngineOptions options = on_cuda(control_under_test(), precision);
   for (Sample sample : {convolutions(), attention(), attention(false), heavy_loop()}) {
     Model model(std::move(sample.graph));
     Session session(model, options);
