@@ -16,7 +16,10 @@ tickgraph_add_subdirectories(cli python)
 
 if(TICKGRAPH_BUILD_TESTS)
   enable_testing()
-  tickgraph_add_subdirectories(tests examples bench)
+  tickgraph_add_subdirectories(tests)
+  if(NOT TICKGRAPH_SANITIZE)
+    tickgraph_add_subdirectories(examples bench)
+  endif()
 endif()
 
 include(cmake/install.cmake)

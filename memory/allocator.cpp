@@ -8,7 +8,6 @@
 #include <tickgraph/memory/layers.h>
 
 namespace tickgraph {
-namespace {
 
 using detail::MemoryBlock;
 
@@ -53,6 +52,8 @@ class HoldingPolicy {
   std::array<size_t, kLongestCycle + kEvidence> misses_{};
   int lenient_misses_ = 0;
 };
+
+namespace {
 
 struct Request {
   const AllocationShape& shape;

@@ -30,14 +30,14 @@ bool any_overlap(std::span<const Value> inputs, std::span<const Value> outputs) 
   return false;
 }
 
+}  // namespace
+
 /// A session's means of running one route, with its guesses or without.
 struct Runners {
   std::shared_ptr<Route> route;
   std::optional<RegionRunner> exact;
   std::optional<RegionRunner> guessing;
 };
-
-}  // namespace
 
 class Session::State : public RunContext {
  public:

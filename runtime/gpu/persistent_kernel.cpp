@@ -16,6 +16,8 @@ constexpr int kNsPerStopCheck = 300'000;
 constexpr double kEmptyTripNs = 50;
 /// Many seconds: a group that waits this long has lost the others.
 constexpr int kMostPolls = 1 << 27;
+/// Reading the mail sooner than this would find it stale, and hold up the writes that are on their way.
+constexpr int kPostingCycles = 450;
 /// A longer run is cut, so that its parts compile in parallel.
 constexpr StepId kLongestRunSteps = 96;
 /// Two barriers stand before a cluster's two boxes.
@@ -194,9 +196,13 @@ class PersistentPrinter {
     for (int64_t round = 0; round < rounds; ++round) {
       const std::string word = text("TG_THREAD + ", round * layout_.threads);
       body_ += text("ulong w", round, " = (ulong)c.epoch << 32;\n");
-      reads += text("if (", word, " < ", mail_end_, ") w", round, " = c.mail[", word, "];\n");
-      stale += text(" | ((uint)(w", round, " >> 32) != c.epoch)");
+      const std::string is_stale = text("((uint)(w", round, " >> 32) != c.epoch)");
+      reads += text("if (", word, " < ", mail_end_, " && (polls == 0 || ", is_stale, ")) w", round,
+                    " = c.mail[", word, "];\n");
+      stale += " | " + is_stale;
     }
+    if (cuda())
+      body_ += text("for (const uint start = clock(); (uint)clock() - start < ", kPostingCycles, ";) {}\n");
     body_ += text("for (int polls = 0;; ++polls) {\n", reads, "if (!(", stale,
                   ")) break;\nif (polls == ", kMostPolls, ") TG_GIVE_UP();\n}\n");
   }

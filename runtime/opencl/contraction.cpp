@@ -4,7 +4,6 @@
 #include <tickgraph/runtime/opencl/contraction.h>
 
 namespace tickgraph::opencl {
-namespace {
 
 constexpr std::string_view kSource =
 #include <contraction_source.inc>
@@ -40,6 +39,8 @@ struct Problem {
   Window y, x;
   float low = 0, high = 0;
 };
+
+namespace {
 
 int32_t narrow(int64_t size) {
   constexpr int64_t kLimit = int64_t{1} << 30;

@@ -9,19 +9,15 @@
 namespace {
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define TICKGRAPH_WATCHES_HEAP 0
+#define TICKGRAPH_REPLACES_MALLOC 0
 #else
-#define TICKGRAPH_WATCHES_HEAP 1
+#define TICKGRAPH_REPLACES_MALLOC 1
 #endif
 
 std::atomic<size_t> calls = 0;
 std::atomic<size_t> asked_bytes = 0;
 std::atomic<int64_t> live_bytes = 0;
 std::atomic<size_t> failing_call = SIZE_MAX;
-
-void skip_if_unwatched() {
-  if (TICKGRAPH_WATCHES_HEAP == 0) SKIP("the heap cannot be watched under a sanitizer");
-}
 
 template <class Allocate>
 void* watched(size_t bytes, const Allocate& allocate) {
@@ -37,7 +33,7 @@ void* watched(size_t bytes, const Allocate& allocate) {
 
 }  // namespace
 
-#if TICKGRAPH_WATCHES_HEAP
+#if TICKGRAPH_REPLACES_MALLOC
 // These replace glibc's functions in the whole process, and hand the work back to it.
 #pragma GCC visibility push(default)
 extern "C" {
@@ -72,19 +68,36 @@ void free(void* memory) noexcept {
 }
 }
 #pragma GCC visibility pop
+#else
+// A sanitizer needs malloc for itself, and calls these.
+#pragma GCC visibility push(default)
+extern "C" {
+size_t __sanitizer_get_allocated_size(const volatile void* memory);
+int __sanitizer_get_ownership(const volatile void* memory);
+
+void __sanitizer_malloc_hook(const volatile void* /*memory*/, size_t bytes) {
+  ++calls;
+  asked_bytes += bytes;
+  live_bytes += static_cast<int64_t>(bytes);
+}
+void __sanitizer_free_hook(const volatile void* memory) {
+  if (__sanitizer_get_ownership(memory) != 0)
+    live_bytes -= static_cast<int64_t>(__sanitizer_get_allocated_size(memory));
+}
+}
+#pragma GCC visibility pop
 #endif
 
 namespace tickgraph::test {
 
 HeapUse measure_heap(const std::function<void()>& body) {
-  skip_if_unwatched();
   const HeapUse before{calls, asked_bytes, live_bytes};
   body();
   return {calls - before.calls, asked_bytes - before.bytes, live_bytes - before.growth};
 }
 
 bool fail_heap_allocation(size_t number, const std::function<void()>& body) {
-  skip_if_unwatched();
+  if (TICKGRAPH_REPLACES_MALLOC == 0) SKIP("malloc cannot be made to fail under a sanitizer");
   const size_t victim = failing_call = calls + number;
   try {
     body();

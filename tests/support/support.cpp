@@ -3,6 +3,11 @@
 #include <tickgraph/base/text.h>
 #include <tickgraph/tests/support/support.h>
 
+// The peer keeps some memory until the process ends.
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
+  return "leak:libonnxruntime";
+}
+
 namespace tickgraph::test {
 
 std::string failure_mismatch(const std::function<void()>& body, const std::string& part) {
