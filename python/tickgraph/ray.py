@@ -81,7 +81,7 @@ class Predictor:
         for name, result in results.items():
             if not isinstance(result, np.ndarray) or result.shape[:1] != (rows,):
                 raise InvalidArgumentError(
-                    f"output '{name}' lacks the batch's {rows} rows: choose the others with outputs="
+                    f"output '{name}' lacks the batch's {rows} rows: choose other outputs="
                 )
         if self._profiles:
             # Waiting means that a profile asked for after the last row is complete.

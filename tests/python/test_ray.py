@@ -73,7 +73,7 @@ def test_every_row_comes_back_once_though_a_worker_is_killed(ray, tmp_path):
 
 def test_an_output_without_the_batchs_rows_is_refused(ray):
     predictor = tickgraph.ray.Predictor(RUNNING_SUM, fixed_inputs={"total": [[1]], "sample": [[1]]})
-    with pytest.raises(tickgraph.Error, match="'twice' does not have the batch's 2 rows"):
+    with pytest.raises(tickgraph.Error, match="'twice' lacks the batch's 2 rows"):
         predictor({"id": np.arange(2)})
 
 
