@@ -13,10 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import tickgraph
 import torch
 from onnx import numpy_helper
-
-import tickgraph
 
 RUNS = 9
 SHORTEST_US = 10

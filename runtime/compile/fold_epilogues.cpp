@@ -140,7 +140,7 @@ View moved_result(const Emitter& emit, const Kernel& kernel, const Work& work, c
       !result.length.same(product(out.shape)))
     return {};
   const auto axes = align_accesses(out.shape, {out.offset, out.strides}, kernel.extents, load->at);
-  const View moved = axes ? on_axes_of(out, *axes, store.buffer, store.at) : View{};
+  View moved = axes ? on_axes_of(out, *axes, store.buffer, store.at) : View{};
   if (!moved || !moved.strides.back().same(1) || moved.strides.end()[-2].same(0)) return {};
   return moved;
 }
