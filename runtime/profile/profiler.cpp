@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <tickgraph/runtime/profile/profiler.h>
 
 namespace tickgraph {
@@ -54,18 +56,30 @@ class Times {
   bool empty() const { return totals_.wall.counts.empty(); }
 
   void add(const RunTrace& trace, uint64_t number) {
-    for (const TimedPlan& plan : trace.plans) add_steps(plan, &trace.times[plan.first_time]);
-    for (const uint32_t index : in_this_run_) {
-      Leader& leader = leaders_[index];
-      leader.times.inner.add(leader.run_ns);
-      leader.in_this_run = false;
+    const auto is_same = [](const TimedPlan& a, const TimedPlan& b) { return a.steps == b.steps; };
+    if (!std::ranges::equal(trace.plans, waiting_plans_, is_same)) {
+      settle();
+      waiting_plans_ = trace.plans;
     }
-    in_this_run_.clear();
+    if (waiting_times_.size() + trace.times.size() > kMostWaiting) settle();
+    waiting_times_.reserve(kMostWaiting);
+    waiting_times_.insert(waiting_times_.end(), trace.times.begin(), trace.times.end());
+    times_per_run_ = trace.times.size();
     totals_.wall.add(static_cast<double>(trace.wall_ns));
     totals_.plan_ns += static_cast<double>(trace.plan_ns);
     totals_.transfer_ns += trace.transfer_ns;
     totals_.transfer_bytes += static_cast<double>(trace.transfer_bytes);
     if (trace.wall_ns > slow_enough_ns_) keep_slow_run(trace, number);
+  }
+
+  /// Adds the waiting runs to their nodes. It must come before any reading.
+  void settle() {
+    if (waiting_times_.empty()) return;
+    leader_of_time_.resize(times_per_run_);
+    for (const TimedPlan& plan : waiting_plans_) add_sums(plan);
+    for (size_t first = 0; first < waiting_times_.size(); first += times_per_run_)
+      add_run(&waiting_times_[first]);
+    waiting_times_.clear();
   }
 
   void fill(const Graph& graph, RunRecord& record) const {
@@ -104,30 +118,46 @@ class Times {
     NodeTimes times;
   };
   static constexpr uint32_t kNoLeader = UINT32_MAX;
+  static constexpr size_t kMostWaiting = 1024;
 
-  void add_steps(const TimedPlan& plan, const StepTime* times) {
-    for (const StepInfo& step : *plan.steps) {
-      const StepTime& time = *times++;
-      if (time.calls == 0) continue;
-      if (step.origins.empty()) {
-        totals_.unowned_ns += time.inner_ns;
+  void add_sums(const TimedPlan& plan) {
+    for (size_t place = plan.first_time; const StepInfo& step : *plan.steps) {
+      StepTime sum;
+      for (size_t at = place; at < waiting_times_.size(); at += times_per_run_) {
+        sum.calls += waiting_times_[at].calls;
+        sum.inner_ns += waiting_times_[at].inner_ns;
+        sum.dispatch_ns += waiting_times_[at].dispatch_ns;
+      }
+      const uint32_t index =
+          sum.calls == 0 || step.origins.empty() ? kNoLeader : index_of(step.origins.front());
+      leader_of_time_[place++] = index;
+      if (index == kNoLeader) {
+        totals_.unowned_ns += sum.inner_ns;
         continue;
       }
-      const uint32_t index = index_of(step.origins.front());
       Leader& leader = leaders_[index];
-      if (!leader.in_this_run) {
-        in_this_run_.push_back(index);
-        leader.in_this_run = true;
-        leader.run_ns = 0;
-        if (leader.plan != plan.steps) leader.plan = plan.steps;
-      }
-      const auto calls = static_cast<double>(time.calls);
-      leader.run_ns += time.inner_ns;
-      leader.times.calls += time.calls;
-      leader.times.dispatch_ns += time.dispatch_ns;
-      leader.times.flops += step.flops * calls;
-      leader.times.bytes += step.bytes * calls;
+      if (leader.plan != plan.steps) leader.plan = plan.steps;
+      leader.times.calls += sum.calls;
+      leader.times.dispatch_ns += sum.dispatch_ns;
+      leader.times.flops += step.flops * static_cast<double>(sum.calls);
+      leader.times.bytes += step.bytes * static_cast<double>(sum.calls);
     }
+  }
+
+  void add_run(const StepTime* times) {
+    for (const uint32_t index : leader_of_time_) {
+      const StepTime& time = *times++;
+      if (time.calls == 0 || index == kNoLeader) continue;
+      Leader& leader = leaders_[index];
+      if (!std::exchange(leader.in_this_run, true)) in_this_run_.push_back(index);
+      leader.run_ns += time.inner_ns;
+    }
+    for (const uint32_t index : in_this_run_) {
+      Leader& leader = leaders_[index];
+      leader.times.inner.add(std::exchange(leader.run_ns, 0));
+      leader.in_this_run = false;
+    }
+    in_this_run_.clear();
   }
 
   uint32_t index_of(OriginId id) {
@@ -148,7 +178,11 @@ class Times {
   }
 
   RunTotals totals_;
-  /// Side by side, since a run has just pushed them out of the nearest cache.
+  /// Runs of the same plans are added several at a time, since each run pushes the sums out of the cache.
+  std::vector<TimedPlan> waiting_plans_;
+  std::vector<StepTime> waiting_times_;
+  size_t times_per_run_ = 0;
+  std::vector<uint32_t> leader_of_time_;
   std::vector<Leader> leaders_;
   std::vector<uint32_t> indices_;
   std::vector<uint32_t> in_this_run_;
@@ -242,10 +276,13 @@ void Profiler::add(const RunTrace& trace, bool finished) {
 
 RunRecord Profiler::record() const {
   // Runs wait only for this copy.
-  const State state = [&] {
+  State state = [&] {
     const std::scoped_lock lock(mutex_);
     return state_ ? *state_ : State();
   }();
+
+  state.warmup.settle();
+  state.measured.settle();
 
   RunRecord record{.model = graph_->name, .outline = outline_of(*graph_)};
   record.nodes.resize(record.outline.nodes.size());
