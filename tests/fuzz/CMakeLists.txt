@@ -17,6 +17,6 @@ set(cli ${PROJECT_SOURCE_DIR}/cli)
 
 tickgraph_fuzzer(model LINK tickgraph_runtime)
 tickgraph_fuzzer(record LINK tickgraph_profile)
-tickgraph_fuzzer(numpy SOURCES ${cli}/npy.cpp ${cli}/npz.cpp LINK tickgraph PkgConfig::libzip)
+tickgraph_fuzzer(numpy SOURCES ${cli}/npy.cpp ${cli}/npz.cpp ${cli}/terminal.cpp LINK tickgraph PkgConfig::libzip)
 add_dependencies(fuzz_model tickgraph_onnx_module)
 target_include_directories(fuzz_numpy PRIVATE ${cli})

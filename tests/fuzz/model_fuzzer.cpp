@@ -14,9 +14,6 @@ constexpr int64_t kMostInputElements = 1 << 14;
 constexpr size_t kMemoryLimit = size_t{1} << 20;
 constexpr int64_t kTimeoutNs = 50'000'000;
 
-// Coverage counts only in what is loaded before libFuzzer starts.
-[[maybe_unused]] const OnnxModule* const kOnnx = &load_module<OnnxModule>("onnx");
-
 /// A `.tg` file states its own size, which would stop every change of length at the header.
 Buffer as_file(const uint8_t* data, uint64_t size) {
   constexpr size_t kSizeOffset = 24;
@@ -63,6 +60,12 @@ void run(Model& model) {
 
 }  // namespace
 }  // namespace tickgraph
+
+// Coverage counts only in what is loaded before libFuzzer starts.
+extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*words*/) {
+  tickgraph::load_module<tickgraph::OnnxModule>("onnx");
+  return 0;
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace tickgraph;

@@ -144,8 +144,9 @@ def test_distilgpt2_generates_the_same_32_tokens():
                     **past,
                 }
             )
+            # Logits reach 150, and each runtime's are up to 2e-4 from those of float64.
             np.testing.assert_allclose(
-                actual["logits"], expected["logits"], rtol=1e-3, atol=1e-4, strict=True
+                actual["logits"], expected["logits"], rtol=1e-3, atol=4e-4, strict=True
             )
             tokens = actual["logits"][:, -1:].argmax(-1)
             np.testing.assert_array_equal(tokens, expected["logits"][:, -1:].argmax(-1))
