@@ -9,6 +9,8 @@ namespace {
 
 /// A resize with more taps than this would make too long a kernel.
 constexpr int64_t kMaxResizeTaps = 8;
+/// Planning makes a table as long as each resized axis, and is under no memory limit or timeout.
+constexpr int64_t kLongestResizedAxis = 1 << 20;
 
 Views lower_reshape(const Lowering& node) { return {node.emit.reshape(node.input(0), node.shape())}; }
 
@@ -153,6 +155,9 @@ Views lower_resize(const Lowering& node) {
   if (!is_float(node.type()) && resize.mode != op::ResizeMode::Nearest) return {};
 
   View x = node.input(0);
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (!node.shape()[axis].same(x.shape[axis]) && node.shape()[axis] > kLongestResizedAxis) return {};
+  }
   const std::vector<op::AxisTaps> taps = resize.taps(node.operands);
   for (size_t axis = 0; axis < taps.size(); ++axis) {
     if (taps[axis].taps > kMaxResizeTaps) return {};

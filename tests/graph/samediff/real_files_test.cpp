@@ -117,6 +117,8 @@ TEST_CASE("A trained graph runs without its labels") {
 }
 
 TEST_CASE("Files of other generations are refused, and an undecidable one gets a warning") {
+  // A test cannot be skipped from inside a check.
+  shared_data("samediff");
   CHECK_FAILS(load_real("odd/reduce_dim_false_2018-12.fb"), "development build of late 2018");
   CHECK_FAILS(load_real("odd/tensor_array_loop_2017.fb"), "layout of 2017");
   const Warnings warnings;
