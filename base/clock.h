@@ -23,6 +23,8 @@ inline uint64_t ticks() {
 #endif
 }
 
+inline int64_t ticks_since(uint64_t start) { return static_cast<int64_t>(ticks() - start); }
+
 /// Measured on first use, which takes up to a millisecond.
 double ns_per_tick();
 

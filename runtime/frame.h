@@ -43,7 +43,23 @@ struct StepEvent {
   int32_t track = 0;
 };
 
-/// What one execution of a plan did. It arrives sized and zeroed, and the executor adds to it.
+/// One step's totals over a run.
+struct StepTime {
+  uint64_t calls = 0;
+  /// In its own kernels.
+  double inner_ns = 0;
+  /// The host's time to launch or feed them.
+  double dispatch_ns = 0;
+
+  StepTime& operator+=(const StepTime& more) {
+    calls += more.calls;
+    inner_ns += more.inner_ns;
+    dispatch_ns += more.dispatch_ns;
+    return *this;
+  }
+};
+
+/// What one execution of a plan did. It arrives sized, and the executor adds to it.
 struct Tally {
   /// For each block but the main one, how often control entered it.
   std::vector<uint64_t> block_entries;
@@ -51,9 +67,8 @@ struct Tally {
   std::vector<int32_t> last_arm;
   std::optional<Failure> failure;
 
-  /// For each step of a timed run: time in its own kernels, and the host's time to launch or feed them.
-  std::vector<double> inner_ns;
-  std::vector<double> dispatch_ns;
+  /// For each step of a timed run, its place in the run's trace. The executor leaves `calls` alone.
+  std::span<StepTime> times;
   /// With a timeline, up to `Frame::event_budget` of them.
   std::vector<StepEvent> events;
   /// Copies between host and device.

@@ -6,18 +6,6 @@ namespace {
 /// Integers this few are likely to be read by the host, to decide a size or a branch.
 constexpr int64_t kMaxControlElements = 64;
 
-void reset(Tally& tally, const Program& program, bool timed) {
-  tally.block_entries.assign(program.blocks.size(), 0);
-  tally.last_arm.resize(program.steps.size());
-  tally.failure.reset();
-  if (!timed) return;
-  tally.inner_ns.assign(program.steps.size(), 0);
-  tally.dispatch_ns.assign(program.steps.size(), 0);
-  tally.events.clear();
-  tally.transfer_bytes = 0;
-  tally.transfer_ns = 0;
-}
-
 /// For each buffer, a node of the last step that writes it, or kNone.
 std::vector<NodeId> find_writers(const Program& program) {
   std::vector<NodeId> writers(program.buffers.size(), kNone);
@@ -159,8 +147,7 @@ Frame PlanRunner::frame_of(ReadyPlan& ready) {
 
 void PlanRunner::start(ReadyPlan& ready) {
   ResultsGuard guard(ready);
-  const Plan& plan = *ready.bound->plan;
-  reset(ready.tally, *plan.program, context_.recorder.timed());
+  context_.recorder.begin_plan(*ready.bound->plan->program, ready.tally, ready.trace_slot);
   if (ready.executor) reserve_arena(ready);
   auto slot = ready.slots.begin();
   *slot++ = &context_.arena;

@@ -27,13 +27,6 @@ struct StepInfo {
 };
 using StepInfos = std::vector<StepInfo>;
 
-/// One step's totals over a run.
-struct StepTime {
-  uint64_t calls = 0;
-  double inner_ns = 0;
-  double dispatch_ns = 0;
-};
-
 /// A plan that a timed run used, or a node that the session evaluated itself. `steps` is the same object
 /// from run to run while the plan stays cached, and its entry i has the time `first_time + i`.
 struct TimedPlan {
@@ -62,7 +55,7 @@ struct RunTrace {
 
   /// The rest is filled only if the run was timed.
   bool timed = false;
-  int64_t start_ns = 0;
+  uint64_t start_ticks = 0;
   int64_t wall_ns = 0;
   /// The part of the wall time that went to compiling and binding.
   int64_t plan_ns = 0;
@@ -71,7 +64,8 @@ struct RunTrace {
   size_t peak_bytes = 0;
   std::vector<TimedPlan> plans;
   std::vector<StepTime> times;
-  /// With a timeline. An event's `step` indexes `times`.
+  /// With a timeline, on the clock of `steady_ns`. An event's `step` indexes `times`.
+  int64_t start_ns = 0;
   std::vector<StepEvent> events;
   std::vector<MemorySample> memory;
 };

@@ -44,7 +44,7 @@ class Session::State : public RunContext {
   using RunContext::RunContext;
 
   void start(std::span<const Value> inputs, std::span<Value> results, const RunOptions& run_options) {
-    const int64_t start_ns = run_options.timed ? steady_ns() : 0;
+    recorder.start_clock(run_options.timed, run_options.event_budget);
     stop.arm(run_options.timeout_ns, run_options.poll, run_options.poll_context);
     options = run_options;
     outputs = results;
@@ -52,7 +52,7 @@ class Session::State : public RunContext {
     inputs_ = inputs;
     try {
       choose_route();
-      begin(options.observer == nullptr ? runners_.front().route->guessing() : nullptr, start_ns);
+      begin(options.observer == nullptr ? runners_.front().route->guessing() : nullptr);
     } catch (...) {
       recorder.forget_run();
       if (runner_ != nullptr) runner().environment().clear();
@@ -107,13 +107,13 @@ class Session::State : public RunContext {
     }
   }
 
-  void begin(Route* guessing, int64_t start_ns) {
+  void begin(Route* guessing) {
     Runners& runners = runners_.front();
     std::optional<RegionRunner>& chosen = guessing != nullptr ? runners.guessing : runners.exact;
     if (!chosen) chosen.emplace(*this, guessing != nullptr ? *guessing : *runners.route);
     runner_ = &*chosen;
     admit_inputs(runner().route().schedule(), inputs_, runner().environment());
-    recorder.begin_run(runner().route().shared_schedule(), options.timed, options.event_budget, start_ns);
+    recorder.begin_run(runner().route().shared_schedule());
   }
 
   /// A run that fails with guesses is repeated whole without them. Unless that fails too, they were wrong.
@@ -126,7 +126,7 @@ class Session::State : public RunContext {
       if (is_exact || (error.code() != ErrorCode::RunFailed && error.code() != ErrorCode::Unsupported)) throw;
     }
     runner().environment().clear();
-    begin(nullptr, recorder.trace().start_ns);
+    begin(nullptr);
     runner().start();
     runner().finish();
     runners_.front().route->refute_guesses();

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <tickgraph/runtime/step_info.h>
 #include <tickgraph/runtime/trace_recorder.h>
 
@@ -10,23 +12,26 @@ uint64_t entries_of(const Tally& tally, BlockId block) {
 
 }  // namespace
 
-void TraceRecorder::begin_run(const std::shared_ptr<const Schedule>& schedule, bool timed,
-                              size_t event_budget, int64_t start_ns) {
+void TraceRecorder::start_clock(bool timed, size_t event_budget) {
+  trace_.timed = timed;
+  event_budget_ = timed ? event_budget : 0;
+  trace_.start_ns = event_budget_ > 0 ? steady_ns() : 0;
+  trace_.start_ticks = timed ? ticks() : 0;
+}
+
+void TraceRecorder::begin_run(const std::shared_ptr<const Schedule>& schedule) {
   if (trace_.schedule != schedule) {
     trace_.schedule = schedule;
     evaluated_.clear();
   }
   ++run_;
   order_ = 0;
-  event_budget_ = timed ? event_budget : 0;
   plans_.clear();
   trace_.region_entries.assign(schedule->graph().regions.size(), 0);
   trace_.region_order.assign(trace_.region_entries.size(), 0);
   trace_.stopped_at = kNone;
   trace_.programs.clear();
   trace_.evaluated_nodes.clear();
-  trace_.timed = timed;
-  trace_.start_ns = start_ns;
   trace_.wall_ns = trace_.plan_ns = 0;
   trace_.transfer_bytes = trace_.peak_bytes = 0;
   trace_.transfer_ns = 0;
@@ -38,8 +43,19 @@ void TraceRecorder::begin_run(const std::shared_ptr<const Schedule>& schedule, b
 
 void TraceRecorder::end_run(const Allocator& allocator) {
   if (!timed()) return;
-  trace_.wall_ns = steady_ns() - trace_.start_ns;
+  trace_.wall_ns = static_cast<int64_t>(static_cast<double>(ticks_since(trace_.start_ticks)) * ns_per_tick());
   trace_.peak_bytes = allocator.peak_bytes();
+}
+
+void TraceRecorder::begin_plan(const Program& program, Tally& tally, TraceSlot& slot) {
+  tally.block_entries.assign(program.blocks.size(), 0);
+  tally.last_arm.resize(program.steps.size());
+  tally.failure.reset();
+  if (!timed()) return;
+  tally.times = times_of(slot, program.steps.size());
+  tally.events.clear();
+  tally.transfer_bytes = 0;
+  tally.transfer_ns = 0;
 }
 
 void TraceRecorder::add_plan(const std::shared_ptr<const BoundPlan>& bound, const Tally& tally,
@@ -49,7 +65,7 @@ void TraceRecorder::add_plan(const std::shared_ptr<const BoundPlan>& bound, cons
   if (program->steps.empty()) return;
   if (tally.failure) uncount_unreached(*program, tally.failure->step);
   if (timed() && !slot.steps) slot.steps = std::make_shared<const StepInfos>(describe_steps(*bound));
-  if (claim(slot)) {
+  if (count(slot)) {
     if (plans_.size() < Engine::kMaxPlans) plans_.push_back(bound);
     if (plans_.size() < Engine::kMaxPlans &&
         std::ranges::find(trace_.programs, program) == trace_.programs.end())
@@ -60,12 +76,7 @@ void TraceRecorder::add_plan(const std::shared_ptr<const BoundPlan>& bound, cons
   for (BlockId block = 0; block < std::ssize(program->blocks); ++block) {
     const uint64_t calls = entries_of(tally, block);
     if (calls == 0) continue;
-    for (const StepId step : program->blocks[block].steps) {
-      StepTime& time = trace_.times[slot.first_time + step];
-      time.calls += calls;
-      time.inner_ns += tally.inner_ns[step];
-      time.dispatch_ns += tally.dispatch_ns[step];
-    }
+    for (const StepId step : program->blocks[block].steps) tally.times[step].calls += calls;
   }
   for (StepEvent event : tally.events) {
     event.step += static_cast<StepId>(slot.first_time);
@@ -81,11 +92,12 @@ void TraceRecorder::add_evaluation(NodeId node, std::span<const Value> outputs, 
   if (timed() && !slot.steps)
     slot.steps =
         std::make_shared<const StepInfos>(describe_evaluation(trace_.schedule->graph(), node, outputs));
-  if (claim(slot)) trace_.evaluated_nodes.push_back(node);
-  if (!timed()) return;
-  StepTime& time = trace_.times[slot.first_time];
-  ++time.calls;
-  time.inner_ns += static_cast<double>(end_ns - start_ns);
+  if (timed()) {
+    StepTime& time = times_of(slot, 1).front();
+    ++time.calls;
+    time.inner_ns += static_cast<double>(end_ns - start_ns);
+  }
+  if (count(slot)) trace_.evaluated_nodes.push_back(node);
   if (events_left() > 0) trace_.events.push_back({static_cast<StepId>(slot.first_time), start_ns, end_ns});
 }
 
@@ -129,14 +141,17 @@ void TraceRecorder::uncount_unreached(const Program& program, StepId failed) {
   }
 }
 
-bool TraceRecorder::claim(TraceSlot& slot) {
-  if (slot.run == run_) return false;
-  slot.run = run_;
-  if (timed()) {
+std::span<StepTime> TraceRecorder::times_of(TraceSlot& slot, size_t steps) {
+  if (std::exchange(slot.placed_in, run_) != run_) {
     slot.first_time = trace_.times.size();
-    trace_.plans.push_back({slot.steps, slot.first_time});
-    trace_.times.resize(slot.first_time + slot.steps->size());
+    trace_.times.resize(slot.first_time + steps);
   }
+  return std::span(trace_.times).subspan(slot.first_time, steps);
+}
+
+bool TraceRecorder::count(TraceSlot& slot) {
+  if (std::exchange(slot.counted_in, run_) == run_) return false;
+  if (timed()) trace_.plans.emplace_back(slot.steps, slot.first_time);
   return true;
 }
 

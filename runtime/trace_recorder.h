@@ -9,7 +9,9 @@ namespace tickgraph {
 /// Where a plan's or a node's times stand in the trace of the present run.
 struct TraceSlot {
   std::shared_ptr<const StepInfos> steps;
-  uint64_t run = 0;
+  /// The latest run that gave it times, and the latest that counted it.
+  uint64_t placed_in = 0;
+  uint64_t counted_in = 0;
   size_t first_time = 0;
 };
 
@@ -22,8 +24,9 @@ class TraceRecorder {
   /// The plans of this run, up to Engine::kMaxPlans of them.
   const std::vector<std::shared_ptr<const BoundPlan>>& plans() const { return plans_; }
 
-  void begin_run(const std::shared_ptr<const Schedule>& schedule, bool timed, size_t event_budget,
-                 int64_t start_ns);
+  /// Comes first in each run. `begin_run` may follow more than once, if the run starts over.
+  void start_clock(bool timed, size_t event_budget);
+  void begin_run(const std::shared_ptr<const Schedule>& schedule);
   void end_run(const Allocator& allocator);
   /// Forgets the last run, for one that is refused before it starts.
   void forget_run() {
@@ -39,7 +42,9 @@ class TraceRecorder {
   void stop_at(NodeId node) {
     if (trace_.stopped_at == kNone) trace_.stopped_at = node;
   }
-  /// Adds one execution of a plan. If it failed, call `stop_at` first.
+  /// Readies the tally for one execution of a plan. Nothing else may be timed before `add_plan`.
+  void begin_plan(const Program& program, Tally& tally, TraceSlot& slot);
+  /// Adds that execution. If it failed, call `stop_at` first.
   void add_plan(const std::shared_ptr<const BoundPlan>& bound, const Tally& tally, TraceSlot& slot);
   void add_evaluation(NodeId node, std::span<const Value> outputs, int64_t start_ns);
   void add_plan_time(int64_t ns) { trace_.plan_ns += ns; }
@@ -49,8 +54,9 @@ class TraceRecorder {
  private:
   void count_regions(const Program& program, const Tally& tally);
   void uncount_unreached(const Program& program, StepId failed);
+  std::span<StepTime> times_of(TraceSlot& slot, size_t steps);
   /// True the first time in each run.
-  bool claim(TraceSlot& slot);
+  bool count(TraceSlot& slot);
 
   RunTrace trace_;
   uint64_t run_ = 0;

@@ -166,19 +166,25 @@ class TimedDriver : public Driver {
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the scheduler is a template.
   bool launch(StepId step) {
     const bool finished = Driver::launch(step);
-    const auto now_ns = static_cast<double>(static_cast<int64_t>(ticks() - start_ticks_)) * ns_per_tick_;
-    Tally& tally = frame().tally;
-    tally.inner_ns[step] += now_ns - last_ns_;
-    if (tally.events.size() < frame().event_budget) {
-      tally.events.push_back(
-          {step, start_ns_ + static_cast<int64_t>(last_ns_), start_ns_ + static_cast<int64_t>(now_ns)});
-    }
+    const auto now_ns = static_cast<double>(ticks_since(start_ticks_)) * ns_per_tick_;
+    times_[step].inner_ns += now_ns - last_ns_;
+    if (start_ns_ != 0) [[unlikely]]
+      add_event(step, now_ns);
     last_ns_ = now_ns;
     return finished;
   }
 
  private:
+  [[gnu::noinline]] void add_event(StepId step, double now_ns) {
+    std::vector<StepEvent>& events = frame().tally.events;
+    if (events.size() >= frame().event_budget) return;
+    events.push_back(
+        {step, start_ns_ + static_cast<int64_t>(last_ns_), start_ns_ + static_cast<int64_t>(now_ns)});
+  }
+
+  std::span<StepTime> times_ = frame().tally.times;
   double ns_per_tick_ = ns_per_tick();
+  /// 0 without a timeline.
   int64_t start_ns_ = frame().event_budget > 0 ? steady_ns() : 0;
   uint64_t start_ticks_ = ticks();
   double last_ns_ = 0;

@@ -163,7 +163,7 @@ class CudaExecutor final : public Executor {
     Tally& tally = frame.tally;
     const std::span<const uint64_t> stamps = staging_.host_stamps();
     for (size_t step = 0; step < plan_.program->steps.size(); ++step)
-      tally.inner_ns[step] += static_cast<double>(stamps[gpu::kStepWords + step]);
+      tally.times[step].inner_ns += static_cast<double>(stamps[gpu::kStepWords + step]);
 
     const size_t room = frame.event_budget - std::min(frame.event_budget, tally.events.size());
     std::vector<Event> events(std::min<size_t>(stamps[gpu::kEventCount], room));

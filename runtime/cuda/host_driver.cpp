@@ -28,7 +28,7 @@ class HostDriver {
     if (!task) return true;
     const int64_t start = frame_.timed ? steady_ns() : 0;
     launch_step(context_, program_, step, *task, placed_.launch);
-    if (frame_.timed) frame_.tally.dispatch_ns[step] += static_cast<double>(steady_ns() - start);
+    if (frame_.timed) frame_.tally.times[step].dispatch_ns += static_cast<double>(steady_ns() - start);
     // A loop with no condition reads nothing, and would count on past a failure.
     const auto* kernel = std::get_if<Kernel>(&work);
     const bool can_fail = drives(step) || (kernel != nullptr && kernel->can_fail());
@@ -125,8 +125,8 @@ class HostDriver {
   void record_times(StepId step, int64_t start, int64_t end, int64_t total_ns) {
     Tally& tally = frame_.tally;
     const auto copying_ns = static_cast<double>(total_ns - (end - start));
-    tally.inner_ns[step] += static_cast<double>(end - start);
-    tally.dispatch_ns[step] += copying_ns;
+    tally.times[step].inner_ns += static_cast<double>(end - start);
+    tally.times[step].dispatch_ns += copying_ns;
     tally.transfer_ns += copying_ns;
     if (tally.events.size() < frame_.event_budget) tally.events.push_back({step, start, end});
   }

@@ -27,7 +27,7 @@ void EventLog::collect(Frame& frame) {
     const auto at = [&](cl_profiling_info moment) { return time_of(entry.event, moment) + to_host; };
     const int64_t start = at(CL_PROFILING_COMMAND_START);
     const int64_t end = at(CL_PROFILING_COMMAND_END);
-    (entry.step == kNone ? tally.transfer_ns : tally.inner_ns[entry.step]) +=
+    (entry.step == kNone ? tally.transfer_ns : tally.times[entry.step].inner_ns) +=
         static_cast<double>(end - start);
     if (entry.continues) {
       if (on_timeline) tally.events.back().end_ns = end;

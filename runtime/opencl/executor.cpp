@@ -103,7 +103,7 @@ class PlanExecutor final : public Executor {
     }
     status_stale_ |= step.reports;
     device_loops_ |= std::holds_alternative<LoopStep>(work);
-    if (frame_->timed) frame_->tally.dispatch_ns[id] += static_cast<double>(steady_ns() - began);
+    if (frame_->timed) frame_->tally.times[id].dispatch_ns += static_cast<double>(steady_ns() - began);
     return true;
   }
 
@@ -311,7 +311,7 @@ class PlanExecutor final : public Executor {
     if (tally.failure) return false;
     if (frame_->timed) {
       const int64_t ended = steady_ns();
-      tally.inner_ns[id] += static_cast<double>(ended - began);
+      tally.times[id].inner_ns += static_cast<double>(ended - began);
       if (tally.events.size() < frame_->event_budget) tally.events.push_back({id, began, ended});
     }
     for (size_t i = 0; i < outputs.size(); ++i)

@@ -61,8 +61,9 @@ class Times {
       settle();
       waiting_plans_ = trace.plans;
     }
-    if (waiting_times_.size() + trace.times.size() > kMostWaiting) settle();
-    waiting_times_.reserve(kMostWaiting);
+    const size_t room = std::min(kMostWaitingRuns * trace.times.size(), kMostWaitingTimes);
+    if (waiting_times_.size() + trace.times.size() > room) settle();
+    waiting_times_.reserve(room);
     waiting_times_.insert(waiting_times_.end(), trace.times.begin(), trace.times.end());
     times_per_run_ = trace.times.size();
     totals_.wall.add(static_cast<double>(trace.wall_ns));
@@ -75,10 +76,9 @@ class Times {
   /// Adds the waiting runs to their nodes. It must come before any reading.
   void settle() {
     if (waiting_times_.empty()) return;
-    leader_of_time_.resize(times_per_run_);
     for (const TimedPlan& plan : waiting_plans_) add_sums(plan);
-    for (size_t first = 0; first < waiting_times_.size(); first += times_per_run_)
-      add_run(&waiting_times_[first]);
+    for (const uint32_t index : waiting_leaders_) add_inner_times(leaders_[index]);
+    waiting_leaders_.clear();
     waiting_times_.clear();
   }
 
@@ -111,31 +111,27 @@ class Times {
   /// A node that leads at least one step.
   struct Leader {
     OriginId id = kNone;
-    bool in_this_run = false;
-    double run_ns = 0;
+    /// While settling: the place in each waiting run where the times of all its steps are gathered.
+    std::optional<size_t> place;
     /// The latest plan in which it did.
     std::shared_ptr<const StepInfos> plan;
     NodeTimes times;
   };
   static constexpr uint32_t kNoLeader = UINT32_MAX;
-  static constexpr size_t kMostWaiting = 1024;
+  static constexpr size_t kMostWaitingRuns = 16;
+  static constexpr size_t kMostWaitingTimes = 4096;
 
   void add_sums(const TimedPlan& plan) {
-    for (size_t place = plan.first_time; const StepInfo& step : *plan.steps) {
+    for (size_t next = plan.first_time; const StepInfo& step : *plan.steps) {
+      const size_t place = next++;
       StepTime sum;
-      for (size_t at = place; at < waiting_times_.size(); at += times_per_run_) {
-        sum.calls += waiting_times_[at].calls;
-        sum.inner_ns += waiting_times_[at].inner_ns;
-        sum.dispatch_ns += waiting_times_[at].dispatch_ns;
-      }
-      const uint32_t index =
-          sum.calls == 0 || step.origins.empty() ? kNoLeader : index_of(step.origins.front());
-      leader_of_time_[place++] = index;
-      if (index == kNoLeader) {
+      for (size_t at = place; at < waiting_times_.size(); at += times_per_run_) sum += waiting_times_[at];
+      if (sum.calls == 0) continue;
+      if (step.origins.empty()) {
         totals_.unowned_ns += sum.inner_ns;
         continue;
       }
-      Leader& leader = leaders_[index];
+      Leader& leader = gather(step.origins.front(), place);
       if (leader.plan != plan.steps) leader.plan = plan.steps;
       leader.times.calls += sum.calls;
       leader.times.dispatch_ns += sum.dispatch_ns;
@@ -144,20 +140,22 @@ class Times {
     }
   }
 
-  void add_run(const StepTime* times) {
-    for (const uint32_t index : leader_of_time_) {
-      const StepTime& time = *times++;
-      if (time.calls == 0 || index == kNoLeader) continue;
-      Leader& leader = leaders_[index];
-      if (!std::exchange(leader.in_this_run, true)) in_this_run_.push_back(index);
-      leader.run_ns += time.inner_ns;
+  Leader& gather(OriginId id, size_t place) {
+    const uint32_t index = index_of(id);
+    Leader& leader = leaders_[index];
+    if (!leader.place) {
+      leader.place = place;
+      waiting_leaders_.push_back(index);
+      return leader;
     }
-    for (const uint32_t index : in_this_run_) {
-      Leader& leader = leaders_[index];
-      leader.times.inner.add(std::exchange(leader.run_ns, 0));
-      leader.in_this_run = false;
-    }
-    in_this_run_.clear();
+    for (size_t run = 0; run < waiting_times_.size(); run += times_per_run_)
+      waiting_times_[run + *leader.place] += waiting_times_[run + place];
+    return leader;
+  }
+
+  void add_inner_times(Leader& leader) {
+    for (size_t at = *std::exchange(leader.place, {}); at < waiting_times_.size(); at += times_per_run_)
+      if (waiting_times_[at].calls > 0) leader.times.inner.add(waiting_times_[at].inner_ns);
   }
 
   uint32_t index_of(OriginId id) {
@@ -182,10 +180,9 @@ class Times {
   std::vector<TimedPlan> waiting_plans_;
   std::vector<StepTime> waiting_times_;
   size_t times_per_run_ = 0;
-  std::vector<uint32_t> leader_of_time_;
+  std::vector<uint32_t> waiting_leaders_;
   std::vector<Leader> leaders_;
   std::vector<uint32_t> indices_;
-  std::vector<uint32_t> in_this_run_;
   std::vector<std::pair<uint64_t, RunTrace>> slowest_;
   int64_t slow_enough_ns_ = -1;
 };

@@ -20,16 +20,16 @@ struct ProfilingHook final : RunHook {
     if (observer) options.observer = &observer;
   }
   void after_run(Session& session, bool succeeded) override {
-    // A run whose inputs were refused leaves the trace of the one before.
-    if (timed && (succeeded || session.trace().start_ns != last_start_ns))
+    // A run that never reached the session leaves the trace of the one before.
+    if (timed && (succeeded || session.trace().start_ticks != last_start_ticks))
       profiler.add(session.trace(), succeeded);
-    if (timed) last_start_ns = session.trace().start_ns;
+    if (timed) last_start_ticks = session.trace().start_ticks;
   }
 
   Profiler profiler;
   NodeObserver observer;
   bool timed = false;
-  int64_t last_start_ns = 0;
+  uint64_t last_start_ticks = 0;
 };
 
 /// A new value that holds one string.
