@@ -29,6 +29,9 @@ struct PanelPacker {
       for (int64_t column = 0; column < columns; ++column)
         sums[column] += to[4 * column] = static_cast<int8_t>(from[column * column_stride] ^ flip);
     }
+  }
+  /// It reads the whole panel again, which pays only for one that serves many runs.
+  void mark_if_small(int8_t* panel) const {
     int largest = 0;
     for (int64_t at = 0; at < weight_bytes(); at += 2)
       largest = std::max(largest, std::abs(panel[at]) + std::abs(panel[at + 1]));
@@ -142,8 +145,10 @@ Weights pack_bytes(const Preparation& with, const View& b) {
   const int64_t columns = b.shape[1].hint();
   const auto pack = [packer, columns](const std::byte* from, std::byte* to) {
     for (int64_t column = 0; column < columns; column += packer.width, to += packer.bytes()) {
+      auto* panel = reinterpret_cast<int8_t*>(to);
       packer(reinterpret_cast<const uint8_t*>(from) + column * packer.column_stride,
-             std::min(packer.width, columns - column), reinterpret_cast<int8_t*>(to));
+             std::min(packer.width, columns - column), panel);
+      packer.mark_if_small(panel);
     }
   };
   return {with, b, "bytes", {}, static_cast<size_t>(divide_up(columns, packer.width) * packer.bytes()), pack};

@@ -127,7 +127,7 @@ class TileCompiler {
 
   template <class Wanted>
   void compile_checks(const Wanted& wanted) {
-    for (const ExprId id : unused_checks(kernel_))
+    for (const ExprId id : unused_checks_)
       if (wanted(id)) value(id);
   }
 
@@ -370,6 +370,7 @@ class TileCompiler {
 
   TileProgram& program_;
   const Kernel& kernel_;
+  const std::vector<ExprId> unused_checks_ = unused_checks(kernel_);
   const Plan& plan_;
   const Routines& routines_;
   TileAssembler assembler_;

@@ -78,11 +78,6 @@ int check_seed(uint32_t seed, const EngineOptions& options) {
   return successes;
 }
 
-uint32_t number_from(const char* variable, uint32_t otherwise) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? std::stoul(value) : otherwise;
-}
-
 // TICKGRAPH_TEST_SEEDS and TICKGRAPH_TEST_FIRST_SEED ask for a longer run, or for one graph, whose programs
 // are then printed.
 TEST_CASE("random graphs give what the reference kernels give", "[random]") {

@@ -20,6 +20,11 @@ std::string failure_mismatch(const std::function<void()>& body, const std::strin
   return "nothing was thrown";
 }
 
+uint32_t number_from(const char* variable, uint32_t otherwise) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? std::stoul(value) : otherwise;
+}
+
 std::filesystem::path shared_data(const std::string& folder) {
   const char* root = std::getenv("TICKGRAPH_TEST_DATA");
   std::filesystem::path path = std::filesystem::path(root != nullptr ? root : "../shared") / folder;

@@ -29,6 +29,9 @@ std::string tensor_mismatch(const Tensor& actual, const Tensor& expected, double
 /// Seeded values: floats from -1 to 1, integers from 0 to 9.
 Tensor random_tensor(DataType type, const Shape& shape, uint32_t seed);
 
+/// The number in an environment variable, if that is set.
+uint32_t number_from(const char* variable, uint32_t otherwise);
+
 /// A folder of third-party graphs under TICKGRAPH_TEST_DATA (default ../shared). Without it the test is
 /// skipped, or fails if CI is set.
 std::filesystem::path shared_data(const std::string& folder);

@@ -109,8 +109,7 @@ class Soaker {
 // TICKGRAPH_TEST_SOAK_RUNS asks for a longer run.
 TEST_CASE("mixed runs, stops and bad inputs on several threads leave memory flat and answers right",
           "[soak]") {
-  const char* asked = std::getenv("TICKGRAPH_TEST_SOAK_RUNS");
-  const int64_t runs = asked != nullptr ? std::stol(asked) : 8000;
+  const int64_t runs = number_from("TICKGRAPH_TEST_SOAK_RUNS", 8000);
   const Device device =
       std::getenv("TICKGRAPH_TEST_DEVICE") != nullptr ? devices_under_test().front() : Device{};
   std::list<Subject> subjects = soak_subjects();
