@@ -345,8 +345,10 @@ Buffer Allocator::allocate(const AllocationShape& shape, Stream stream, Holder h
 }
 
 Tensor Allocator::tensor(DataType type, const Shape& shape, Stream stream, Holder holder) {
-  if (type == DataType::String) return Tensor::allocate(type, shape);
-  return {type, shape, allocate(AllocationShape::of(type, shape.elements()), stream, holder)};
+  if (type == DataType::String && kind() == MemoryKind::Device) return Tensor::allocate(type, shape);
+  Buffer memory = allocate(AllocationShape::of(type, shape.elements()), stream, holder);
+  return type == DataType::String ? Tensor::strings_in(shape, memory)
+                                  : Tensor(type, shape, std::move(memory));
 }
 
 void Allocator::retire(Stream stream) noexcept { pool_->retire(stream); }

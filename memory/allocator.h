@@ -96,7 +96,7 @@ class Allocator {
   /// Throws OutOfMemory, naming the size and the largest holders, when the limit or the resource refuses
   /// even after the cache was dropped and the reclaim hook has done what it can.
   Buffer allocate(const AllocationShape& shape, Stream stream = nullptr, Holder holder = {});
-  /// An uninitialised tensor. Strings always live on the heap.
+  /// An uninitialised tensor. Strings start empty, and never lie on a device.
   Tensor tensor(DataType type, const Shape& shape, Stream stream = nullptr, Holder holder = {});
   /// Call this between waiting for a stream and destroying it. Its buffers pass to the null stream.
   void retire(Stream stream) noexcept;

@@ -16,10 +16,17 @@ Tensor::Tensor(DataType type, const Shape& shape, Buffer buffer)
 }
 
 Tensor Tensor::allocate(DataType type, const Shape& shape) {
-  const auto count = static_cast<size_t>(shape.elements());
-  if (type != DataType::String) return {type, shape, Buffer::on_heap(count * element_size(type))};
-  const auto strings = std::make_shared<std::vector<std::string>>(count);
-  return {type, shape, {.owner = strings, .base = strings->data(), .size = count * sizeof(std::string)}};
+  Buffer memory = Buffer::on_heap(shape.elements() * element_size(type));
+  return type == DataType::String ? strings_in(shape, memory) : Tensor(type, shape, std::move(memory));
+}
+
+Tensor Tensor::strings_in(const Shape& shape, const Buffer& memory) {
+  Tensor result(DataType::String, shape, memory);
+  const std::span<std::string> strings = result.span<std::string>();
+  std::ranges::uninitialized_default_construct(strings);
+  result.buffer_.owner = {strings.data(), [strings, memory](void*) { std::ranges::destroy(strings); }};
+  result.buffer_.size = strings.size_bytes();
+  return result;
 }
 
 Tensor Tensor::zeros(DataType type, const Shape& shape) {

@@ -21,6 +21,8 @@ class Tensor {
 
   /// Uninitialised (strings start empty) on the heap. Memory for a run comes from an Allocator instead.
   static Tensor allocate(DataType type, const Shape& shape);
+  /// Empty strings, which stand in host memory that holds nothing else.
+  static Tensor strings_in(const Shape& shape, const Buffer& memory);
   static Tensor zeros(DataType type, const Shape& shape);
   /// `values` has one entry per element.
   template <class T>

@@ -52,6 +52,12 @@ View Emitter::integers(const Dims& values, const Dims& shape) {
   return result;
 }
 
+bool Emitter::is_cheap_constant(const View& view) const {
+  return is_constant(view) &&
+         product(view.shape).hint() * element_size(type_of(view)) <=
+             std::max(kMaxExpandedConstantBytes, program_.buffers[view.buffer].constant.bytes());
+}
+
 Tensor Emitter::constant_value(const View& view) {
   const Tensor source = program_.buffers[view.buffer].constant;
   const Shape shape = pinned(view.shape);
@@ -84,11 +90,8 @@ void Emitter::copy(const View& from, const View& to) {
 View Emitter::dense(const View& view) {
   if (is_dense(view)) return view;
   const auto fixed = [](const Dims& dims) { return std::ranges::all_of(dims, &Dim::is_constant); };
-  if (is_constant(view) && view.offset.is_constant() && fixed(view.shape) && fixed(view.strides)) {
-    const size_t bytes = product(view.shape).hint() * element_size(type_of(view));
-    if (bytes <= std::max(kMaxExpandedConstantBytes, program_.buffers[view.buffer].constant.bytes()))
-      return constant(constant_value(view));
-  }
+  if (is_cheap_constant(view) && view.offset.is_constant() && fixed(view.shape) && fixed(view.strides))
+    return constant(constant_value(view));
   View result = temporary(type_of(view), view.shape);
   copy(view, result);
   return result;

@@ -40,6 +40,8 @@ class Emitter {
   View constant(const Tensor& tensor);
   /// Sizes as an Int64 tensor of that shape.
   View integers(const Dims& values, const Dims& shape);
+  /// Whether it shows a constant, and is not broadcast so far that `constant_value` would take much memory.
+  bool is_cheap_constant(const View& view) const;
   /// The elements of a view of a constant, dense. Pins the view.
   Tensor constant_value(const View& view);
   bool covers_buffer(const View& view) const;

@@ -36,6 +36,11 @@ View on_axes_of(const View& out, std::span<const CommonAxis> axes, BufferId buff
   return view;
 }
 
+bool can_replace(const Emitter& emit, BufferId buffer, const View& out) {
+  const ProgramBuffer& replacement = emit.program().buffers[buffer];
+  return replacement.type == emit.type_of(out) && replacement.length.same(product(out.shape));
+}
+
 /// A kernel that applies one function to all of a product's result and one other operand.
 struct Follower {
   ScalarOp function;
@@ -55,10 +60,8 @@ std::optional<Follower> as_follower(const Emitter& emit, const Kernel& kernel, c
   const bool is_first = kernel.exprs[apply.args[0]].buffer == out.buffer;
   const Expr& own = kernel.exprs[apply.args[is_first ? 0 : 1]];
   const Expr& other = kernel.exprs[apply.args[is_first ? 1 : 0]];
-  const ProgramBuffer& result = emit.program().buffers[store.buffer];
   if (own.buffer != out.buffer || own.args[0] != kNone || other.args[0] != kNone || !same(own.at, store.at) ||
-      result.type != emit.type_of(out) || !result.length.same(product(out.shape)) ||
-      (apply.function == ScalarOp::Sub && !is_first)) {
+      !can_replace(emit, store.buffer, out) || (apply.function == ScalarOp::Sub && !is_first)) {
     return std::nullopt;
   }
   const auto axes = align_accesses(out.shape, {out.offset, out.strides}, kernel.extents, own.at);
@@ -95,7 +98,7 @@ bool fold(Emitter& emit, const Product& product, const Follower& follower) {
 
   const View vector = per_channel(emit, follower, product.out);
   const auto is_fixed = [&](const View& view) {
-    return emit.is_constant(view) && view.offset.is_constant() && view.shape.front().is_constant();
+    return emit.is_cheap_constant(view) && view.offset.is_constant() && view.shape.front().is_constant();
   };
   const bool folds_constants =
       vector && is_fixed(vector) && (!epilogue.bias || is_fixed(epilogue.bias)) &&
@@ -134,10 +137,8 @@ View moved_result(const Emitter& emit, const Kernel& kernel, const Work& work, c
   if (matmul == nullptr || load == nullptr || matmul->epilogue.addend) return {};
   const View& out = matmul->out;
   const Store& store = kernel.stores.front();
-  const ProgramBuffer& result = emit.program().buffers[store.buffer];
   if (load->args[0] != kNone || load->args[1] != kNone || store.offset != kNone || !store.at.offset.same(0) ||
-      uses.writes[store.buffer] != 1 || result.type != emit.type_of(out) ||
-      !result.length.same(product(out.shape)))
+      uses.writes[store.buffer] != 1 || !can_replace(emit, store.buffer, out))
     return {};
   const auto axes = align_accesses(out.shape, {out.offset, out.strides}, kernel.extents, load->at);
   View moved = axes ? on_axes_of(out, *axes, store.buffer, store.at) : View{};

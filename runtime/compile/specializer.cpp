@@ -129,6 +129,8 @@ Operand Specializer::operand_of(ValueId value, bool shapes_result) {
   if (!traced->symbolic.empty()) return operand;
   const bool is_short = is_integer(traced->type) && hints(traced->shape).elements() <= kMaxSymbolicElements;
   if (traced->is_constant(emit_) && (shapes_result || is_short)) {
+    if (!emit_.is_cheap_constant(traced->view))
+      fail(ErrorCode::RunFailed, "expected a few sizes or axes, got ", operand);
     operand.constant = emit_.constant_value(traced->view);
   } else if (shapes_result) {
     emit_.program().symbols->pin_all();

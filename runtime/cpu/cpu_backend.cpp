@@ -52,9 +52,9 @@ class CpuBackend final : public Backend {
       return is_float(matmul->out) ||
              (is_byte(matmul->a) && is_byte(matmul->b) && program.type_of(matmul->out) == DataType::Int32);
     if (const auto* conv = std::get_if<ConvStep>(&work))
-      return is_float(conv->out) && conv->axes.size() < kSweepAxes;
+      return is_float(conv->out) && can_sweep(conv->axes, conv->transposed);
     if (const auto* pool = std::get_if<PoolStep>(&work))
-      return is_float(pool->out) && pool->axes.size() < kSweepAxes;
+      return is_float(pool->out) && can_sweep(pool->axes, false);
     if (const auto* layer = std::get_if<RecurrentStep>(&work)) return is_float(layer->y);
     return true;
   }

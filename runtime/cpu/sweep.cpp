@@ -8,6 +8,9 @@ namespace {
 
 /// A box is no wider than this if it has several lines, so that it overlaps its neighbours little.
 constexpr int64_t kLongestLine = 64;
+/// Each of these has an entry in a table that planning makes, outside any memory limit or timeout.
+constexpr double kMostPhases = 1 << 12;
+constexpr double kMostPlannedTaps = 1 << 21;
 
 void add_tap(SweepAxis& axis, int64_t index, int64_t offset) {
   if (offset < axis.input_extent && offset + (axis.positions - 1) * axis.stride >= 0)
@@ -38,6 +41,16 @@ std::vector<SweepAxis> phases_of(const Plan& plan, const op::WindowAxis& window,
 }
 
 }  // namespace
+
+bool can_sweep(std::span<const op::WindowAxis> axes, bool transposed) {
+  double taps = 1;
+  double phases = 1;
+  for (const op::WindowAxis& axis : axes) {
+    taps *= static_cast<double>(axis.kernel);
+    phases *= transposed ? static_cast<double>(axis.stride) : 1;
+  }
+  return axes.size() < kSweepAxes && phases <= kMostPhases && phases * taps <= kMostPlannedTaps;
+}
 
 std::vector<SweepAxes> sweeps_of(const Plan& plan, const View& x, std::span<const op::WindowAxis> axes,
                                  bool transposed) {

@@ -29,6 +29,8 @@ struct SweepAxis {
 };
 using SweepAxes = std::array<SweepAxis, kSweepAxes>;
 
+bool can_sweep(std::span<const op::WindowAxis> axes, bool transposed);
+
 /// A convolution or a pool is one sweep. A transposed convolution is one for each remainder of an output
 /// position by the strides, since the outputs that share a remainder use the same taps.
 std::vector<SweepAxes> sweeps_of(const Plan& plan, const View& x, std::span<const op::WindowAxis> axes,

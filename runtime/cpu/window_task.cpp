@@ -132,22 +132,27 @@ class ConvTask final : public SweepTask {
   int64_t parts_ = 1;
 };
 
-/// How many cells each window along an axis has that count towards an average.
-std::vector<float> counted_cells(const Plan& plan, const op::WindowAxis& axis, int64_t extent,
-                                 op::PoolKind kind) {
+/// Turns each of the first `count` divisors into one for each window along the axis, by how many of its cells
+/// count towards an average.
+void spread_divisors(float* divisors, int64_t count, const Plan& plan, const op::WindowAxis& axis,
+                     int64_t extent, op::PoolKind kind) {
   const int64_t pad = plan.sizes(axis.pad_before);
   const bool padded = kind == op::PoolKind::AverageWithPadding;
   const int64_t low = padded ? -pad : 0;
   const int64_t high = extent + (padded ? plan.sizes(axis.pad_after) : 0);
-  std::vector<float> counts(plan.sizes(axis.output));
-  for (int64_t position = 0; position < std::ssize(counts); ++position) {
-    const auto taps_before = [&](int64_t cell) {
-      return std::clamp<int64_t>(divide_up(cell - (position * axis.stride - pad), axis.dilation), 0,
-                                 axis.kernel);
-    };
-    counts[position] = static_cast<float>(taps_before(high) - taps_before(low));
+  const int64_t windows = plan.sizes(axis.output);
+  for (int64_t outer = count; outer-- > 0;) {
+    const float divisor = divisors[outer];
+    for (int64_t window = 0; window < windows; ++window) {
+      const int64_t first = window * axis.stride - pad;
+      const auto taps_before = [&](int64_t cell) {
+        if (cell <= first) return int64_t{0};
+        const bool is_past_all = cell > first + (axis.kernel - 1) * axis.dilation;
+        return is_past_all ? axis.kernel : divide_up(cell - first, axis.dilation);
+      };
+      divisors[outer * windows + window] = divisor * static_cast<float>(taps_before(high) - taps_before(low));
+    }
   }
-  return counts;
 }
 
 /// A depthwise convolution or a pool.
@@ -164,19 +169,19 @@ class ChannelWindowTask final : public SweepTask {
         kind_(step.kind == op::PoolKind::Max ? Kind::Max : Kind::Sum) {
     cut(sweeps_of(plan, step.x, step.axes, false), tap_count(step.axes));
     if (kind_ == Kind::Max) return;
-    divisors_.assign(plan.sizes(step.x.shape[0]), 1);
-    for (size_t i = 0; i < step.axes.size(); ++i) {
-      const std::vector<float> counts =
-          counted_cells(plan, step.axes[i], plan.sizes(step.x.shape[1 + i]), step.kind);
-      for (const float outer : std::exchange(divisors_, {}))
-        for (const float count : counts) divisors_.push_back(outer * count);
+    divisors_ = machine.allocator.tensor(DataType::Float32, {pixels_}, nullptr, {"a pool's divisors"});
+    int64_t count = plan.sizes(step.x.shape[0]);
+    std::fill_n(divisors_.data<float>(), count, 1);
+    for (size_t i = 0; i < step.axes.size(); count *= plan.sizes(step.axes[i++].output)) {
+      spread_divisors(divisors_.data<float>(), count, plan, step.axes[i], plan.sizes(step.x.shape[1 + i]),
+                      step.kind);
     }
   }
 
   void run(Context& context) const override {
     const float* weights = weights_ != nullptr ? weights_->get<float>(context, source_) : nullptr;
     for_each_box(context, 1, [&](const Sweep::Box& box, const Results& results, int64_t /*part*/) {
-      const float* divisors = kind_ == Kind::Sum ? &divisors_[box.out_first] : nullptr;
+      const float* divisors = kind_ == Kind::Sum ? divisors_.data<float>() + box.out_first : nullptr;
       machine_.routines.slide(
           {kind_, box.in, box.segments, weights, {divisors, box.out_stride, box.out_line_stride}, results});
     });
@@ -199,7 +204,8 @@ class ChannelWindowTask final : public SweepTask {
 
   Kind kind_ = Kind::Weighted;
   Address source_;
-  std::vector<float> divisors_;
+  /// One for each pixel of an average.
+  Tensor divisors_;
 };
 
 bool is_pointwise(const ConvStep& step) {

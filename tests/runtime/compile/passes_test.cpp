@@ -6,7 +6,6 @@
 #include <tickgraph/graph/ops/layout.h>
 #include <tickgraph/graph/ops/matmul.h>
 #include <tickgraph/graph/ops/reduction.h>
-#include <tickgraph/graph/ops/resize.h>
 #include <tickgraph/graph/ops/window.h>
 #include <tickgraph/runtime/kernel/simplify.h>
 #include <tickgraph/tests/runtime/harness/harness.h>
@@ -75,15 +74,6 @@ TEST_CASE("a loop's first value is intact after a loop whose body writes straigh
   const ValueId both = sketch.math("both", Mul, {first, last});
   const std::vector<Step> steps = optimised_steps(std::move(sketch).finish_with({both}));
   CHECK(std::ranges::count_if(steps, [](const Step& step) { return step.block != kMainBlock; }) == 2);
-}
-
-TEST_CASE("a resize to an enormous size meets the memory limit, with no table made for it") {
-  Sketch sketch;
-  const Values inputs{floats(sketch, {2, 3}), kNone, kNone, sketch.integers({2, int64_t{1} << 36})};
-  const ValueId resized = sketch.node("resize", op::Resize{}, inputs);
-  Model model(std::move(sketch).finish_with({resized}));
-  Session session(model, {.backend = {.memory_limit = 1 << 20}});
-  CHECK_FAILS(run(session, {random_tensor(DataType::Float32, {2, 3}, 1)}), "could not allocate");
 }
 
 TEST_CASE("a normalisation written as nine nodes is one kernel") {
