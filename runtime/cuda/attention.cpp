@@ -135,15 +135,17 @@ std::string call_source(const gpu::Function& function, const std::map<BufferId, 
 /// Its one argument holds both products, the stamps, the function's buffers, and then the numbers: the step,
 /// the pitch and the function's dims.
 const DeviceKernel& request_attention(KernelStore& store, const std::string& parts,
-                                      const gpu::Function& function, int threads, const std::string& body) {
+                                      const gpu::Function& function, const std::string& bounds,
+                                      const std::string& body) {
   const std::string entry = text("(const arguments all) {\ntg_begin(all.stamps);\ntg_context c;\n", body,
                                  "tg_end(all.stamps, all.numbers[0]);\n}\n");
   const std::string before = text(
       parts, function.source, "struct arguments { tg_product first, second; ulong* stamps; char* buffers[",
       function.buffers.size(), "]; long numbers[", function.dims.size() + 2, "]; };\n");
-  const std::string name = text("tg_attention_", gpu::content_hash(before + entry));
-  return store.request(name, text(before, "TG_KERNEL(", threads, ") void ", name, entry),
-                       store.device().shared_bytes);
+  const std::string name = text("tg_attention_", gpu::content_hash(before + bounds + entry));
+  return store.request(
+      name, text(before, "extern \"C\" __global__ __launch_bounds__(", bounds, ") void ", name, entry),
+      store.device().shared_bytes);
 }
 
 std::vector<int64_t> numbers_of(const Plan& plan, const gpu::Function& function, StepId step, int64_t pitch) {
@@ -219,7 +221,7 @@ TaskPointer FusedAttention::bind(KernelStore& store, const Plan& plan, const Con
   const auto request = [&](const gpu::Function& weigh) -> const DeviceKernel& {
     const std::string call = call_source(
         weigh, {{scoring.out.buffer, "scores"}, {mixing.a.buffer, "weights"}}, "first_row, end_row");
-    return request_attention(store, parts, weigh, kThreads, text(attend, call, "});\n"));
+    return request_attention(store, parts, weigh, text(kThreads), text(attend, call, "});\n"));
   };
   // Other lengths may need the form that serves any, so it is compiled with the first.
   if (!kernel.extents.back().is_constant()) request(weigh_);
@@ -242,10 +244,10 @@ TaskPointer FusedAttention::bind_softmax(KernelStore& store, const Plan& plan, c
       text(way->call, "(all.first, all.second, [&](int row, int key, float score) {\n",
            call_source(*logit_, {{scores, "(char*)&score"}}, "row, key"), "return score;\n});\n");
   const std::string parts = text(first.parts_source(), kSoftmaxSource);
+  const std::string bounds = text(way->grid.threads, ", ", way->groups_per_processor);
   return std::make_shared<AttentionTask>("fused attention, running softmax", first, second,
-                                         request_attention(store, parts, *logit_, way->grid.threads, body),
-                                         way->grid, logit_->buffers,
-                                         numbers_of(plan, *logit_, steps_.mixing, 0));
+                                         request_attention(store, parts, *logit_, bounds, body), way->grid,
+                                         logit_->buffers, numbers_of(plan, *logit_, steps_.mixing, 0));
 }
 
 }  // namespace tickgraph::cuda

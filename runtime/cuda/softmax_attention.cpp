@@ -61,6 +61,8 @@ std::optional<SoftmaxAttention> plan_softmax_attention(const TiledProblem& scori
   constexpr int kWarpQueries = 16;
   constexpr size_t kWidestHead = 128;
   constexpr size_t kPaddingBytes = 16;
+  // Narrow heads wait on memory most of the time, and need few enough registers for this many to take turns.
+  constexpr int kNarrowHeadGroups = 6;
   const size_t depth = std::bit_ceil(std::max<size_t>(scoring.depth(), 32));
   const size_t features = std::bit_ceil(std::max<size_t>(mixing.columns(), 32));
   const size_t bytes = element_size(scoring.type());
@@ -75,7 +77,8 @@ std::optional<SoftmaxAttention> plan_softmax_attention(const TiledProblem& scori
                                scoring.has_addend(), '>'),
                           {.groups = scoring.batch() * ((scoring.rows() - 1) / kQueries + 1),
                            .threads = 32 * kQueries / kWarpQueries,
-                           .shared_bytes = shared_bytes}};
+                           .shared_bytes = shared_bytes},
+                          !scoring.is_exact() && std::max(depth, features) == 32 ? kNarrowHeadGroups : 0};
 }
 
 }  // namespace tickgraph::cuda

@@ -13,6 +13,8 @@ struct SoftmaxAttention {
   /// The name of the device function, with its template arguments.
   std::string call;
   Grid grid;
+  /// How many groups the compiler must leave registers for, or 0 to let it choose.
+  int groups_per_processor = 0;
 };
 
 /// Nothing if the operands' sizes or layouts do not suit it.

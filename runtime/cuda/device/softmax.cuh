@@ -95,16 +95,27 @@ TG_FUNCTION void tg_attend_by_softmax(const tg_product& first, const tg_product&
     query[slot] = first_query + Scoring::first_row() + tg_query_of(slot);
     top[slot] = lowest;
   }
+  const auto logit_of = [&](int slot, int key, float score) {
+    const int row = min(query[slot], queries - 1);
+    if (HasBias) score += tg_widened(first.bias[key]);
+    if (HasAddend) score += tg_widened(addend[row * (int)first.addend.row + key]);
+    return logit(batch * queries + row, key, score);
+  };
+  // One logit for each lane, only to bring a tile's mask into the nearest cache while its keys arrive.
+  const auto rehearse = [&](int key) { return logit_of(0, min(key + TG_THREAD % 32 * 2, keys - 1), 0); };
 
   tg_await();
   tg_plain_source<Scoring, kQueries, tg_form::vectors>(first, first.a, batch, first_query, queries)
       .fetch((char*)shared, 0);
   fetch(0);
+  float rehearsed = rehearse(0);
 #pragma unroll 1
   for (int key = 0; key < keys; key += kKeys) {
     asm volatile("cp.async.wait_all;" ::: "memory");
+    // This adds zero, but the compiler cannot know that, and so keeps the rehearsal.
+    total[0] += TG_FLOAT(TG_BITS(rehearsed) & (uint)(first.depth >> 32));
     TG_SYNC();
-    if (key + kKeys < keys) fetch(key + kKeys);
+    if (key + kKeys < keys) fetch(key + kKeys), rehearsed = rehearse(key + kKeys);
     if (first_query + Scoring::first_row() >= queries) continue;
 
     tg_sums<kWarpQueries, kKeys> scores;
@@ -121,10 +132,8 @@ TG_FUNCTION void tg_attend_by_softmax(const tg_product& first, const tg_product&
 #pragma unroll
       for (int i = 0; i < kKeys / 2; ++i) {
         const bool inside = is_whole || key + tg_key_of(i) < keys;
-        const int slot = tg_slot_of(i), row = min(query[slot], queries - 1), column = inside ? key + tg_key_of(i) : key;
-        if (HasBias) shares[i] += tg_widened(first.bias[column]);
-        if (HasAddend) shares[i] += tg_widened(addend[row * (int)first.addend.row + column]);
-        const float value = logit(batch * queries + row, column, shares[i]);
+        const int slot = tg_slot_of(i);
+        const float value = logit_of(slot, inside ? key + tg_key_of(i) : key, shares[i]);
         shares[i] = inside ? value : lowest;
         peak[slot] = fmaxf(peak[slot], shares[i]);
       }
@@ -159,7 +168,7 @@ TG_FUNCTION void tg_attend_by_softmax(const tg_product& first, const tg_product&
 #pragma unroll
     for (int gap = 1; gap < kMates; gap *= 2) total[slot] += __shfl_xor_sync(~0u, total[slot], gap);
     if (query[slot] >= queries) continue;
-    const float scale = 1 / total[slot];
+    const float scale = kExact ? 1 / total[slot] : __fdividef(1, total[slot]);
     tg_element* const out = tg_matrix(second, second.out, batch) + query[slot] * (int)second.out.row;
 #pragma unroll
     for (int run = 0; run < Features / (kExact ? 32 : 8); ++run) {
