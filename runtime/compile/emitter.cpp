@@ -89,9 +89,7 @@ void Emitter::copy(const View& from, const View& to) {
 
 View Emitter::dense(const View& view) {
   if (is_dense(view)) return view;
-  const auto fixed = [](const Dims& dims) { return std::ranges::all_of(dims, &Dim::is_constant); };
-  if (is_cheap_constant(view) && view.offset.is_constant() && fixed(view.shape) && fixed(view.strides))
-    return constant(constant_value(view));
+  if (is_fixed(program_, view) && is_cheap_constant(view)) return constant(constant_value(view));
   View result = temporary(type_of(view), view.shape);
   copy(view, result);
   return result;

@@ -29,6 +29,7 @@ class Emitter {
 
   Program& program() { return program_; }
   const Program& program() const { return program_; }
+  const Backend& backend() const { return backend_; }
   ConstantCache& constants() { return constants_; }
   DataType type_of(const View& view) const { return program_.type_of(view); }
   bool is_constant(const View& view) const { return program_.is_constant(view); }

@@ -97,11 +97,11 @@ bool fold(Emitter& emit, const Product& product, const Follower& follower) {
   if (has_low) return false;
 
   const View vector = per_channel(emit, follower, product.out);
-  const auto is_fixed = [&](const View& view) {
-    return emit.is_cheap_constant(view) && view.offset.is_constant() && view.shape.front().is_constant();
+  const auto is_known = [&](const View& view) {
+    return is_fixed(emit.program(), view) && emit.is_cheap_constant(view);
   };
   const bool folds_constants =
-      vector && is_fixed(vector) && (!epilogue.bias || is_fixed(epilogue.bias)) &&
+      vector && is_known(vector) && (!epilogue.bias || is_known(epilogue.bias)) &&
       vector.shape.front().hint() <= emit.program().buffers[product.weights.buffer].length.hint();
   const View values = folds_constants ? emit.constant(emit.constant_value(vector)) : View{};
   if (folds_constants && (function == ScalarOp::Add || function == ScalarOp::Sub)) {

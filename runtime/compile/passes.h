@@ -14,6 +14,8 @@ void hoist_invariants(Emitter& emit);
 void fold_epilogues(Emitter& emit);
 /// Merges kernels with those that produce what they read.
 void fuse_kernels(Emitter& emit);
+/// Makes one product of those that multiply the same operand by constants.
+void join_products(Emitter& emit);
 /// Lets a scatter change a loop's carried value where it lies, so that a trip costs only what it writes.
 void update_in_place(Emitter& emit);
 /// Lets a step write straight to where its result would be copied.

@@ -39,6 +39,12 @@ bool is_uniform(const View& view) {
   return true;
 }
 
+bool is_fixed(const Program& program, const View& view) {
+  return program.is_constant(view) && view.offset.is_constant() &&
+         std::ranges::all_of(view.shape, &Dim::is_constant) &&
+         std::ranges::all_of(view.strides, &Dim::is_constant);
+}
+
 bool same(const View& a, const View& b) {
   return a.buffer == b.buffer && a.offset.same(b.offset) && same(a.shape, b.shape) &&
          same(broadcast(a, a.shape).strides, broadcast(b, b.shape).strides);

@@ -13,6 +13,8 @@ bool is_empty(const Dims& shape);
 bool is_dense(const View& view);
 /// Whether it shows one element everywhere.
 bool is_uniform(const View& view);
+/// Whether it shows the same constant elements at every size.
+bool is_fixed(const Program& program, const View& view);
 bool same(const View& a, const View& b);
 
 /// Axis i of the result is axis `order[i]` of the view.

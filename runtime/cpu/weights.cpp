@@ -3,12 +3,6 @@
 
 namespace tickgraph::cpu {
 
-bool is_fixed(const Program& program, const View& view) {
-  return program.is_constant(view) && view.offset.is_constant() &&
-         std::ranges::all_of(view.shape, &Dim::is_constant) &&
-         std::ranges::all_of(view.strides, &Dim::is_constant);
-}
-
 Weights::Weights(const Preparation& with, const View& view, std::string_view recipe, const Tensor& scale,
                  size_t bytes, Pack pack)
     : bytes_(round_up(bytes, kBufferAlignment)), pack_(std::move(pack)) {

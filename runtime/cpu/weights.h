@@ -1,12 +1,10 @@
 #pragma once
 
+#include <tickgraph/runtime/compile/view.h>
 #include <tickgraph/runtime/cpu/routines.h>
 #include <tickgraph/runtime/cpu/task.h>
 
 namespace tickgraph::cpu {
-
-/// Whether the view shows the same constant elements at every size.
-bool is_fixed(const Program& program, const View& view);
 
 /// Weights in the order in which a routine reads them. Fixed ones are packed once for all the programs of a
 /// model; any others are packed by each run, at the start of its scratch memory.

@@ -161,8 +161,7 @@ ContractionStep::ContractionStep(Context& context, const Program& program, StepI
   }
   type_ = program.type_of(a_);
   b_is_constant_ = program.is_constant(b_);
-  const bool is_fixed = b_.offset.is_constant() && std::ranges::all_of(b_.shape, &Dim::is_constant);
-  if (!window_.empty() || epilogue_.scale.defined() || (b_is_constant_ && is_fixed))
+  if (!window_.empty() || epilogue_.scale.defined() || is_fixed(program, b_))
     pack_weights(context, program, cache, constants);
   whole_epilogue_.kernel = finishing_kernel(out_, type_, {epilogue_.bias, epilogue_.addend}, epilogue_);
   clamp_.kernel = finishing_kernel(out_, type_, {}, epilogue_);

@@ -18,6 +18,9 @@ class CudaBackend final : public Backend {
     return std::holds_alternative<Kernel>(work) || is_large_contraction(program, work);
   }
 
+  /// Under a limit, all the weights of one step must fit together.
+  bool wants_joined_products() const override { return !context_->options.memory_limit; }
+
   void adapt(Program& program, ConstantCache& constants) const override {
     adapt_program(program, context_->options, constants);
   }

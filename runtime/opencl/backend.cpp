@@ -18,6 +18,8 @@ class OpenClBackend final : public Backend {
                                  std::ranges::count(kernel->exprs, DataType::Float64, &Expr::type) == 0);
   }
 
+  bool wants_joined_products() const override { return true; }
+
   std::unique_ptr<DeviceProgram> compile(const Program& program, ConstantCache& constants) override {
     return compile_program(program, device_, contractions_, constants);
   }
