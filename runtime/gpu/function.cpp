@@ -10,6 +10,9 @@ namespace tickgraph::gpu {
 namespace {
 
 constexpr int kWarp = 32;
+/// A lane holds at most this many loaded elements in registers while it reduces a row.
+constexpr int64_t kMostEarlyElements = 48;
+constexpr int64_t kUnrolledTrips = 8;
 
 std::string variable(ExprId id) { return text('v', id); }
 
@@ -96,12 +99,46 @@ class FunctionPrinter {
   std::string load(ExprId id) {
     const Expr& expr = kernel_.exprs[id];
     const auto [offset, guard, unused] = expr.args;
+    if (std::ranges::count(early_, id) > 0)
+      return text(early_load(id), options_.mapping.packed ? ".at[k]" : "");
     if (options_.mapping.packed && is_packed(expr.at, offset)) {
       before_pack_ += text("const auto loaded", id, " = ", pack(expr.buffer, expr.type, expr.at), ";\n");
       return text("loaded", id, ".at[k]");
     }
     const std::string loaded = element(expr.buffer, expr.type, expr.at, offset);
     return guard == kNone ? loaded : text(variable(guard), " ? ", loaded, " : 0");
+  }
+
+  int64_t points_per_trip() const { return int64_t{lanes_} * options_.mapping.points_at_once(); }
+  std::string early_load(ExprId id) const { return text("early", id, "[j0 / ", points_per_trip(), ']'); }
+
+  /// Loads what all rows share, such as a normalisation's scales. Asked for first, it arrives together with
+  /// the row, and not one wait after its reductions.
+  std::string load_early() {
+    if (options_.dialect != Dialect::Cuda || options_.space || kernel_.inner_rank != 1) return {};
+    const Dim& length = kernel_.extents.back();
+    const int64_t trips = length.hint() / points_per_trip();
+    if (!length.is_constant() || length.hint() % points_per_trip() != 0 || trips > kUnrolledTrips) return {};
+    std::string source;
+    for (ExprId id = 0; id < std::ssize(passes_); ++id) {
+      const Expr& expr = kernel_.exprs[id];
+      const bool is_shared = expr.kind == ExprKind::Load && is_packed(expr.at, expr.args[0]) &&
+                             expr.args[1] == kNone &&
+                             std::all_of(expr.at.strides.begin(), expr.at.strides.end() - 1,
+                                         [](const Dim& stride) { return stride.same(0); });
+      if (!is_shared || (std::ssize(early_) + 1) * length.hint() / lanes_ > kMostEarlyElements) continue;
+      early_.push_back(id);
+      const bool packed = options_.mapping.packed;
+      source += text(
+          packed ? pack_type(expr.type) : std::string(storage_type(expr.type)), " early", id, '[', trips,
+          "];\n#pragma unroll\nfor (int j0 = 0; j0 < ", length.hint(), "; j0 += ", points_per_trip(),
+          ") {\nconst int x", extents_.size() - 1, " = j0 + lane * ", options_.mapping.points_at_once(),
+          ";\n", early_load(id), " = ",
+          packed ? pack(expr.buffer, expr.type, expr.at) : element(expr.buffer, expr.type, expr.at, kNone),
+          ";\n}\n");
+    }
+    // The compiler would move them back to where they are used.
+    return source.empty() ? source : source + "asm volatile(\"\" ::: \"memory\");\n";
   }
 
   /// Runs `body`, which was printed last, at each point of the pack that the coordinates begin.
@@ -216,7 +253,7 @@ class FunctionPrinter {
       source +=
           text("for (", index_, " x", axis, " = 0; x", axis, " < ", extents_[axis], "; ++x", axis, ")\n");
     const std::string length = product(split, rank);
-    return text(source, "{\n#pragma unroll 8\nfor (", index_, " j0 = 0; j0 < ", length,
+    return text(source, "{\n#pragma unroll ", kUnrolledTrips, "\nfor (", index_, " j0 = 0; j0 < ", length,
                 "; j0 += ", lanes_ * at_once, ") {\n", index_, " j = j0 + lane * ", at_once, ";\n",
                 fills_lanes(split) ? "" : text("if (j < ", length, ") "), "{\n",
                 coordinates_source("j", std::span(extents_).subspan(split), split, index_), over_pack(body),
@@ -333,7 +370,7 @@ class FunctionPrinter {
 
   /// All the work of the row numbered `row`.
   std::string row() {
-    std::string source;
+    std::string source = load_early();
     const int last_pass = passes_.empty() ? 0 : std::ranges::max(passes_);
     for (int pass = 0; pass <= last_pass; ++pass) {
       source += reductions(pass);
@@ -379,6 +416,7 @@ class FunctionPrinter {
   /// For each expression, how many walks along the row must end before it is known.
   std::vector<int> passes_;
   std::vector<std::string> extents_;
+  std::vector<ExprId> early_;
   /// What the statements printed since the last `over_pack` need before and after its loop.
   std::string before_pack_;
   std::string after_pack_;
