@@ -123,7 +123,8 @@ TEST_CASE("mixed runs, stops and bad inputs on several threads leave memory flat
     for (std::future<std::string>& other : others) CHECK(other.get() == kMatches);
     for (Soaker* soaker : {&first, &second, &threaded}) soaker->trim();
   };
-  soak(runs / 6);
+  // A GPU compiles more kernels for a shape once it has seen that 64 times.
+  soak(std::max<int64_t>(runs / 6, device.kind == DeviceKind::Cpu ? 0 : 5000));
   const int64_t growth = measure_heap([&] { soak(runs / 6); }).growth;
   // One small allocation left by each run would be twice this in the usual run.
   CHECK(growth < 64 << 10);
