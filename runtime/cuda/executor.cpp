@@ -171,6 +171,7 @@ class CudaExecutor final : public Executor {
     const size_t bytes = events.size() * sizeof(Event);
     queue_.copy({.base = events_, .size = bytes, .kind = MemoryKind::Device},
                 {.base = events.data(), .size = bytes}, bytes);
+    std::ranges::stable_sort(events, {}, [](const Event& event) { return event[1]; });
     // The device's clock has its own origin. Its last step started a few microseconds before the wait ended.
     const int64_t shift = finished_ns - std::max(events.back()[2], static_cast<int64_t>(stamps[gpu::kStart]));
     for (const auto& [step, start, end] : events)

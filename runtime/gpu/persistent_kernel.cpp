@@ -22,6 +22,9 @@ constexpr int kPostingCycles = 450;
 constexpr StepId kLongestRunSteps = 96;
 /// Two barriers stand before a cluster's two boxes.
 constexpr size_t kBarriersBytes = 16;
+/// How many notes of steps' times the chip holds, and how many may be added between two looks at that room.
+constexpr int kLapNotes = 128;
+constexpr int kLapsPerCheck = 31;
 
 /// A store whose values are in the mail.
 struct Posted {
@@ -67,8 +70,6 @@ class PersistentPrinter {
     for (const StepId step : steps_) print_step(step);
     if (!posted_.empty()) exchange(false);
     copy_shared_buffers(true);
-    lap(kNone);
-    if (cuda()) body_ += "if (keeps_time) stamps[TG_LAST_END] = lap_start;\n";
     if (uses_device_mail()) body_ += "if (leader) mail[0] = c.epoch - 1;\n";
 
     std::string parameters;
@@ -109,12 +110,11 @@ class PersistentPrinter {
                      boxes_offset(), ");\nconst uint barriers = tg_on_chip(boxes) - ", kBarriersBytes,
                      ";\ntg_open_boxes(barriers);\nc.epoch = ~0u;\n");
     }
-    // The last thread keeps the time, since small steps leave its warp idle.
+    // The last warp keeps the time, since small steps leave it idle.
     if (cuda()) {
-      source += text("tg_await();\nconst bool keeps_time = stamps && TG_GROUP == 0 && TG_THREAD == ",
-                     layout_.threads - 1,
-                     ";\nconst bool with_events = keeps_time && stamps[TG_EVENT_BUDGET] != 0;\n",
-                     "int timed_step = -1;\nulong lap_start = 0;\n");
+      source += text("tg_await();\n__shared__ uint2 notes[", kLapNotes,
+                     "];\ntg_laps laps{TG_GROUP == 0 && TG_THREAD >= ", layout_.threads - 32,
+                     " ? stamps : nullptr, notes};\n");
     }
     if (uses_device_mail()) source += "c.epoch = (uint)mail[0];\n";
     if (layout_.groups > 1) source += next_exchange();
@@ -153,9 +153,15 @@ class PersistentPrinter {
   }
 
   void lap(StepId next) {
-    if (cuda())
-      body_ += text("if (keeps_time) lap_start = tg_lap(stamps, with_events, timed_step, lap_start);\n",
-                    "timed_step = ", next, ";\n");
+    if (unchecked_laps_ == kLapsPerCheck) make_room_for_laps();
+    ++unchecked_laps_;
+    if (cuda()) body_ += text("laps.start(", next, ");\n");
+  }
+
+  /// It also stands wherever paths part or meet, so that no path is without.
+  void make_room_for_laps() {
+    unchecked_laps_ = 0;
+    if (cuda()) body_ += text("laps.settle_above(", kLapNotes - kLapsPerCheck - 1, ");\n");
   }
 
   void sync() {
@@ -340,6 +346,7 @@ class PersistentPrinter {
 
   void print_block(BlockId block) {
     body_ += text("if (leader) TG_ADD(status + ", entries_word(block), ", 1);\n");
+    make_room_for_laps();
     for (const StepId step : program_.blocks[block].steps) print_step(step);
   }
 
@@ -359,6 +366,7 @@ class PersistentPrinter {
       merge(after, pending_);
     }
     pending_ = std::move(after);
+    make_room_for_laps();
   }
 
   void print_stop_check(StepId id) {
@@ -402,6 +410,7 @@ class PersistentPrinter {
     settle(all);
     body_ += "}\n";
     merge(pending_, at_exit);
+    make_room_for_laps();
   }
 
   void print_step(StepId id) {
@@ -430,6 +439,7 @@ class PersistentPrinter {
   std::set<std::string> printed_;
   std::string functions_;
   std::string body_;
+  int unchecked_laps_ = 0;
 
   Pending pending_;
   std::vector<Posted> posted_;

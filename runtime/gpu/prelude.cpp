@@ -145,20 +145,42 @@ static __device__ __noinline__ void tg_end_group(ulong* stamps, int step) {
 TG_FUNCTION void tg_end(ulong* stamps, int step) {
   if (stamps) tg_end_group(stamps, step);
 }
-// In a persistent kernel, a step's time runs until the next step starts.
-static __device__ __noinline__ void tg_lap_with_event(ulong* stamps, int step, ulong start, ulong end) {
-  tg_record(stamps, step, start, end);
-}
-TG_FUNCTION ulong tg_lap(ulong* stamps, bool with_event, int step, ulong start) {
+// Adds up all notes but the last, which becomes the first. A note is a step and the clock's low half.
+static __device__ __noinline__ void tg_settle_laps(ulong* stamps, bool with_events, uint2* notes, int count) {
+  __syncwarp();
   const ulong now = tg_now();
-  if (step < 0) return now;
-  if (with_event) {
-    tg_lap_with_event(stamps, step, start, now);
-  } else {
-    TG_ADD(stamps + TG_STEP_WORDS + step, now - start);
+  for (int i = TG_THREAD % 32; i + 1 < count; i += 32) {
+    const ulong start = now - ((uint)now - notes[i].y), ns = notes[i + 1].y - notes[i].y;
+    if (with_events) tg_record(stamps, notes[i].x, start, start + ns);
+    else TG_ADD(stamps + TG_STEP_WORDS + notes[i].x, ns);
   }
-  return now;
+  __syncwarp();
+  if (TG_THREAD % 32 == 0) notes[0] = notes[count - 1];
 }
+// In a persistent kernel, a step's time runs until the next step starts. Most of such a kernel's code runs
+// once, and is slow to fetch, so a step only leaves a note on the chip. `stamps` is null but in one warp.
+struct tg_laps {
+  ulong* stamps;
+  uint2* notes;
+  bool writes = stamps && TG_THREAD % 32 == 0, with_events = stamps && stamps[TG_EVENT_BUDGET] != 0;
+  int count = 0;
+
+  __device__ __forceinline__ void start(int step) {
+    asm volatile("{ .reg .pred p; .reg .u32 now; setp.ne.u32 p, %0, 0; @p mov.u32 now, %%globaltimer_lo;"
+                 "@p st.shared.v2.u32 [%1], {%2, now}; }"
+                 ::"r"((uint)writes), "r"((uint)__cvta_generic_to_shared(notes + count++)), "r"(step));
+  }
+  __device__ __forceinline__ void settle_above(int most) {
+    if (count <= most) return;
+    if (stamps) tg_settle_laps(stamps, with_events, notes, count);
+    count = 1;
+  }
+  __device__ __forceinline__ ~tg_laps() {
+    start(0);
+    settle_above(0);
+    if (writes) stamps[TG_LAST_END] = tg_now();
+  }
+};
 )";
 
 constexpr std::string_view kOpenCl = R"(

@@ -90,6 +90,23 @@ TEST_CASE("the inside of a persistent kernel is timed", "[gpu][control]") {
   CHECK(session.trace().events.size() >= 2 * state_of(session, "loop").trips.value());
 }
 
+TEST_CASE("a long loop in a persistent kernel times each of its steps once", "[gpu][control]") {
+  Sample sample = endless_loop(24);
+  Model model(std::move(sample.graph));
+  Session session(model, on_cuda(PersistentKernel));
+  const auto events_of = [&](int64_t trips) {
+    run(session, {sample.inputs[0], Tensor::scalar(trips)}, {.timed = true, .event_budget = 10'000});
+    return std::ssize(session.trace().events);
+  };
+  const int64_t of_one_trip = events_of(1);
+  const int64_t per_trip = events_of(2) - of_one_trip;
+  CHECK(per_trip > 0);
+  CHECK(events_of(1001) == of_one_trip + 1000 * per_trip);
+  const std::vector<StepEvent>& events = session.trace().events;
+  CHECK(events.back().end_ns - events.front().start_ns < session.trace().wall_ns);
+  CHECK(state_of(session, "loop").outer_ns < session.trace().wall_ns);
+}
+
 TEST_CASE("a bad index inside a loop on the device names its node", "[gpu][control]") {
   const int64_t width = kWidths.at(GENERATE(0, 1, 2));
   cuda_device();
