@@ -117,6 +117,7 @@ std::shared_ptr<const Variant> Engine::compile(Route& route, const Entry& entry,
     std::istringstream listing(to_string(program));
     for (std::string line; std::getline(listing, line);) log(LogLevel::Debug, line);
   }
+  check_step_terms(program, &Dim::hint);
   variant->device = backend_->compile(program, constants_);
   log(LogLevel::Info, "compiled ", variant->segment.end - entry.index, " nodes into ", program.steps.size(),
       " steps for ", options_.backend.device, " in ", (steady_ns() - start_ns) / 1000, " us");

@@ -1,9 +1,44 @@
 #include <algorithm>
 
 #include <tickgraph/base/checked.h>
+#include <tickgraph/base/limits.h>
 #include <tickgraph/runtime/compile/plan.h>
 
 namespace tickgraph {
+namespace {
+
+/// The axes of a step's results, then those of the terms of each.
+Dims term_axes(const Work& work) {
+  const auto joined = [](Dims results, std::span<const Dim> terms) {
+    results.insert(results.end(), terms.begin(), terms.end());
+    return results;
+  };
+  if (const auto* kernel = std::get_if<Kernel>(&work)) return kernel->extents;
+  if (const auto* matmul = std::get_if<MatMulStep>(&work))
+    return joined(matmul->out.shape, std::span(matmul->a.shape).last(1));
+  if (const auto* conv = std::get_if<ConvStep>(&work))
+    return joined((conv->transposed ? conv->x : conv->out).shape, std::span(conv->weights.shape).subspan(1));
+  if (const auto* cell = std::get_if<RecurrentStep>(&work))
+    return joined(cell->gates.shape, std::span(cell->y.shape).last(1));
+  if (const auto* pool = std::get_if<PoolStep>(&work)) {
+    Dims axes = pool->out.shape;
+    for (const op::WindowAxis& axis : pool->axes) axes.emplace_back(axis.kernel);
+    return axes;
+  }
+  return {};
+}
+
+}  // namespace
+
+void check_step_terms(const Program& program, const std::function<int64_t(const Dim&)>& size_of) {
+  for (const Step& step : program.steps) {
+    double terms = 1;
+    for (const Dim& axis : term_axes(step.work)) terms *= std::max(static_cast<double>(size_of(axis)), 1.0);
+    if (terms <= static_cast<double>(kMaxStepTerms)) continue;
+    fail(ErrorCode::Unsupported, step.nodes.empty() ? "a step" : describe_node(*program.graph, step.nodes[0]),
+         " would compute ", terms, " terms, and the limit for one step is ", kMaxStepTerms);
+  }
+}
 
 std::vector<Lifetime> live_ranges(const Program& program) {
   const auto step_count = static_cast<StepId>(program.steps.size());
@@ -54,6 +89,7 @@ Placement Plan::place(const View& view) const {
 Plan bind_program(std::shared_ptr<const Program> shared_program, Sizes sizes, size_t alignment) {
   const Program& program = *shared_program;
   Plan plan{.program = std::move(shared_program), .sizes = std::move(sizes)};
+  check_step_terms(program, std::cref(plan.sizes));
   plan.placements.resize(program.buffers.size());
 
   std::vector<BufferId> temporaries;

@@ -38,6 +38,9 @@ struct Plan {
 /// The steps over which each buffer must keep its content; `first` is kNone if it is never used.
 std::vector<Lifetime> live_ranges(const Program& program);
 
+/// Refuses a step of more than kMaxStepTerms at these sizes, so that back ends may multiply a step's sizes.
+void check_step_terms(const Program& program, const std::function<int64_t(const Dim&)>& size_of);
+
 Plan bind_program(std::shared_ptr<const Program> program, Sizes sizes, size_t alignment);
 
 }  // namespace tickgraph

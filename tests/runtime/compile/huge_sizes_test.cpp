@@ -40,13 +40,28 @@ TEST_CASE("huge windows, paddings and strides meet the memory limit") {
   CHECK_FAILS(run_under_limit({32, 1, 3}, padded), kAtTheLimit);
   const auto wide = [](Sketch& g, ValueId x) {
     const op::Pool pool{op::PoolKind::Max, {1 << 18, 1 << 18}};
-    return g.node("pool", pool, {expanded(g, x, {1, 1, 1 << 19, 1 << 19})});
+    return g.node("pool", pool, {expanded(g, x, {1, 1, (1 << 18) + 767, (1 << 18) + 767})});
   };
   CHECK_FAILS(run_under_limit({1}, wide), kAtTheLimit);
   const auto spread = [](Sketch& g, ValueId x) {
     return g.node("spread", op::ConvTranspose{{.strides = {1 << 18, 1 << 18}}}, {x, x});
   };
   CHECK_FAILS(run_under_limit({1, 1, 2, 2}, spread), kAtTheLimit);
+}
+
+TEST_CASE("a step of too many terms is refused by name") {
+  const auto pooled = [](Sketch& g, ValueId x) {
+    const op::Pool pool{op::PoolKind::Max, {1 << 18, 1 << 18}};
+    return g.node("vast", pool, {expanded(g, x, {1, 1, 1 << 19, 1 << 19})});
+  };
+  const auto multiplied = [](Sketch& g, ValueId x) {
+    const ValueId matrix = expanded(g, x, {1 << 20, 1 << 20});
+    return g.node("vast", op::MatMul{}, {matrix, matrix});
+  };
+  for (const char* part : {"node 'vast'", "the limit for one step"}) {
+    CHECK_FAILS(run_under_limit({1}, pooled), part);
+    CHECK_FAILS(run_under_limit({1}, multiplied), part);
+  }
 }
 
 TEST_CASE("a number added to a huge product does not become a huge bias") {
