@@ -2,7 +2,7 @@
 #include <charconv>
 
 #include <tickgraph/base/module.h>
-#include <tickgraph/runtime/cpu/cpu_backend.h>
+#include <tickgraph/backends/cpu/cpu_backend.h>
 
 namespace tickgraph {
 namespace {

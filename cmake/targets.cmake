@@ -23,7 +23,7 @@ set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
 # Includes are spelled <tickgraph/...> in the tree too, through links to the source folders.
 set(TICKGRAPH_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${TICKGRAPH_INCLUDE_DIR}/tickgraph/schemas)
-foreach(folder base memory graph runtime tests)
+foreach(folder base memory graph program compiler backends runtime tests)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${TICKGRAPH_INCLUDE_DIR}/tickgraph/${folder} SYMBOLIC)
 endforeach()
 include_directories(${TICKGRAPH_INCLUDE_DIR})

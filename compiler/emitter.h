@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include <tickgraph/runtime/backend.h>
-#include <tickgraph/runtime/compile/view.h>
+#include <tickgraph/program/backend.h>
+#include <tickgraph/program/view.h>
 
 namespace tickgraph {
 

@@ -1,8 +1,8 @@
-#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/compile/kernel_builder.h>
-#include <tickgraph/runtime/kernel/simplify.h>
+#include <tickgraph/compiler/kernel_builder.h>
+#include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <tickgraph/graph/builder.h>
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/passes/raise_switches.h>
 
 namespace tickgraph {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <tickgraph/graph/graph.h>
-#include <tickgraph/graph/ops/scalar.h>
+#include <tickgraph/graph/ops/math/scalar.h>
 
 namespace tickgraph {
 

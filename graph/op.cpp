@@ -1,5 +1,5 @@
 #include <tickgraph/graph/op.h>
-#include <tickgraph/memory/allocator.h>
+#include <tickgraph/memory/allocator/allocator.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph {

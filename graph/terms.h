@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <tickgraph/graph/builder.h>
-#include <tickgraph/graph/ops/reduction.h>
+#include <tickgraph/graph/ops/math/reduction.h>
 
 /// Notation for lowerings: each function adds core nodes. None needs to know a rank or a type, because
 /// sizes are computed in the graph, where they cost nothing at run time. A size is an Int64 vector.

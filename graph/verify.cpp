@@ -2,7 +2,7 @@
 
 #include <tickgraph/graph/graph.h>
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
 
 namespace tickgraph {
 namespace {

@@ -1,1 +1,1 @@
-tickgraph_library(memory FOLDERS . LINK tickgraph_base)
+tickgraph_library(memory FOLDERS . allocator planning LINK tickgraph_base)

@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include <tickgraph/memory/allocator.h>
-#include <tickgraph/runtime/compile/constant_cache.h>
-#include <tickgraph/runtime/device.h>
-#include <tickgraph/runtime/frame.h>
+#include <tickgraph/memory/allocator/allocator.h>
+#include <tickgraph/program/constant_cache.h>
+#include <tickgraph/program/device.h>
+#include <tickgraph/program/frame.h>
 
 /// What a device implements. Each object outlives those made from it:
 ///

@@ -1,6 +1,6 @@
 #include <tickgraph/base/text.h>
 #include <tickgraph/graph/file.h>
-#include <tickgraph/runtime/compile/constant_cache.h>
+#include <tickgraph/program/constant_cache.h>
 
 namespace tickgraph {
 namespace {

@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/scheduler.h>
+#include <tickgraph/program/scheduler.h>
 
 namespace tickgraph {
 

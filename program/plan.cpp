@@ -2,7 +2,7 @@
 
 #include <tickgraph/base/checked.h>
 #include <tickgraph/base/limits.h>
-#include <tickgraph/runtime/compile/plan.h>
+#include <tickgraph/program/plan.h>
 
 namespace tickgraph {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include <tickgraph/memory/arena.h>
-#include <tickgraph/runtime/compile/program.h>
+#include <tickgraph/memory/planning/arena.h>
+#include <tickgraph/program/program.h>
 
 namespace tickgraph {
 

@@ -1,6 +1,6 @@
 #include <array>
 
-#include <tickgraph/runtime/compile/step_views.h>
+#include <tickgraph/program/step_views.h>
 
 namespace tickgraph {
 namespace {

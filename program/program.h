@@ -6,9 +6,9 @@
 #include <optional>
 #include <variant>
 
-#include <tickgraph/graph/ops/recurrent.h>
-#include <tickgraph/graph/ops/window.h>
-#include <tickgraph/runtime/kernel/kernel.h>
+#include <tickgraph/graph/ops/layers/recurrent.h>
+#include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/program/kernel/kernel.h>
 
 namespace tickgraph {
 

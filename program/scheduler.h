@@ -2,7 +2,7 @@
 
 #include <concepts>
 
-#include <tickgraph/runtime/frame.h>
+#include <tickgraph/program/frame.h>
 
 namespace tickgraph {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/compile/program.h>
+#include <tickgraph/program/program.h>
 
 namespace tickgraph {
 

@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include <tickgraph/runtime/compile/view.h>
+#include <tickgraph/program/view.h>
 
 namespace tickgraph {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <tickgraph/runtime/compile/program.h>
+#include <tickgraph/program/program.h>
 
 /// Views made from views. None of these moves data.
 namespace tickgraph {

@@ -4,6 +4,7 @@ find_package(Catch2 3 CONFIG REQUIRED)
 add_compile_options(-O0)
 
 tickgraph_library(test_support FOLDERS support LINK tickgraph_memory Catch2::Catch2)
+tickgraph_library(test_harness FOLDERS support/harness LINK tickgraph_runtime tickgraph_test_support)
 
 # tickgraph_test(NAME FOLDERS ... LINK ...) makes the Catch2 program test_NAME. It lies in lib/, because
 # the core code inside it looks for modules beside itself.

@@ -25,7 +25,7 @@ cd "$(dirname "$0")" || exit
 export TICKGRAPH_TEST_DATA="$PWD/shared" TICKGRAPH_TEST_DEVICE="${TICKGRAPH_TEST_DEVICE:-cuda}"
 export TICKGRAPH_ONNX_CASES="$PWD/onnx-cases"
 status=0
-for suite in cuda runtime samediff onnx; do
+for suite in cuda compiler runtime samediff onnx; do
   "$@" "lib/test_$suite" || status=1
 done
 [ ! -d onnx-cases ] || "$@" lib/test_onnx_conformance '[optimized]' || status=1

@@ -1,10 +1,10 @@
 #include <unistd.h>
 
-#include <tickgraph/runtime/cpu/cpu_backend.h>
-#include <tickgraph/runtime/cpu/executor.h>
-#include <tickgraph/runtime/cpu/routines.h>
-#include <tickgraph/runtime/cpu/sweep.h>
-#include <tickgraph/runtime/cpu/thread_pool.h>
+#include <tickgraph/backends/cpu/cpu_backend.h>
+#include <tickgraph/backends/cpu/executor.h>
+#include <tickgraph/backends/cpu/routines.h>
+#include <tickgraph/backends/cpu/contractions/sweep.h>
+#include <tickgraph/backends/cpu/thread_pool.h>
 
 namespace tickgraph::cpu {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/backend.h>
+#include <tickgraph/program/backend.h>
 
 namespace tickgraph::cpu {
 

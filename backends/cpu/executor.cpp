@@ -1,8 +1,8 @@
 #include <cstring>
 #include <utility>
 
-#include <tickgraph/runtime/cpu/executor.h>
-#include <tickgraph/runtime/scheduler.h>
+#include <tickgraph/backends/cpu/executor.h>
+#include <tickgraph/program/scheduler.h>
 
 namespace tickgraph::cpu {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/cpu/forks.h>
+#include <tickgraph/backends/cpu/forks.h>
 
 namespace tickgraph::cpu {
 

@@ -2,9 +2,9 @@
 #include <unordered_map>
 
 #include <tickgraph/base/checked.h>
-#include <tickgraph/runtime/cpu/forks.h>
-#include <tickgraph/runtime/cpu/routines.h>
-#include <tickgraph/runtime/cpu/thread_pool.h>
+#include <tickgraph/backends/cpu/forks.h>
+#include <tickgraph/backends/cpu/routines.h>
+#include <tickgraph/backends/cpu/thread_pool.h>
 
 namespace tickgraph::cpu {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/cpu/task.h>
+#include <tickgraph/backends/cpu/task.h>
 
 /// Runs independent stretches of a block side by side, where the steps are too small to be split themselves.
 namespace tickgraph::cpu {

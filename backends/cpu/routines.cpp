@@ -1,6 +1,6 @@
 #include <atomic>
 
-#include <tickgraph/runtime/cpu/routines.h>
+#include <tickgraph/backends/cpu/routines.h>
 
 namespace tickgraph::cpu {
 namespace {

@@ -3,8 +3,8 @@
 #include <string_view>
 #include <vector>
 
-#include <tickgraph/runtime/cpu/instruction.h>
-#include <tickgraph/runtime/cpu/product.h>
+#include <tickgraph/backends/cpu/kernels/instruction.h>
+#include <tickgraph/backends/cpu/contractions/gemm.h>
 
 namespace tickgraph::cpu {
 

@@ -1,5 +1,5 @@
-#include <tickgraph/runtime/cpu/routines.h>
-#include <tickgraph/runtime/cpu/task.h>
+#include <tickgraph/backends/cpu/routines.h>
+#include <tickgraph/backends/cpu/task.h>
 
 namespace tickgraph::cpu {
 

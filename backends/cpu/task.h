@@ -4,9 +4,9 @@
 #include <memory>
 #include <string>
 
-#include <tickgraph/runtime/backend.h>
-#include <tickgraph/runtime/cpu/address.h>
-#include <tickgraph/runtime/cpu/product.h>
+#include <tickgraph/program/backend.h>
+#include <tickgraph/backends/cpu/address.h>
+#include <tickgraph/backends/cpu/contractions/gemm.h>
 
 namespace tickgraph::cpu {
 

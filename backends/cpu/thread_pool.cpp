@@ -2,7 +2,7 @@
 
 #include <tickgraph/base/clock.h>
 #include <tickgraph/base/log.h>
-#include <tickgraph/runtime/cpu/thread_pool.h>
+#include <tickgraph/backends/cpu/thread_pool.h>
 
 namespace tickgraph::cpu {
 namespace {

@@ -9,18 +9,18 @@ endif()
 
 # Each file of device/ becomes one of the strings of device_sources.h.
 set(definitions "")
-foreach(name Attention Builtins Product Softmax Tile)
+foreach(name Attention Builtins Matmul Softmax Tile)
   string(TOLOWER device/${name}.cuh file)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(READ ${file} content)
   string(APPEND definitions "const std::string_view tickgraph::cuda::k${name}Source = R\"cuh(${content})cuh\";\n")
 endforeach()
 file(CONFIGURE OUTPUT device_sources.cpp @ONLY
-     CONTENT "#include <tickgraph/runtime/cuda/device_sources.h>\n@definitions@")
+     CONTENT "#include <tickgraph/backends/cuda/device_sources.h>\n@definitions@")
 
 # The static runtime finds the driver by itself, and the other libraries are opened on first use, so the
 # module loads on any machine.
-tickgraph_sources(sources .)
+tickgraph_sources(sources . contractions driver execution)
 list(FILTER sources EXCLUDE REGEX "/module\\.cpp$")
 add_library(tickgraph_cuda STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/device_sources.cpp)
 target_link_libraries(tickgraph_cuda PUBLIC tickgraph_gpu CUDA::cudart_static ${CMAKE_DL_LIBS})

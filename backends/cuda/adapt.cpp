@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include <tickgraph/runtime/cuda/adapt.h>
-#include <tickgraph/runtime/cuda/attention.h>
+#include <tickgraph/backends/cuda/adapt.h>
+#include <tickgraph/backends/cuda/contractions/attention.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/backend.h>
+#include <tickgraph/program/backend.h>
 
 /// How the CUDA back end rewrites a finished program.
 namespace tickgraph::cuda {

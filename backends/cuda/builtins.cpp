@@ -1,8 +1,8 @@
 #include <array>
 
-#include <tickgraph/runtime/cuda/builtins.h>
-#include <tickgraph/runtime/cuda/device_sources.h>
-#include <tickgraph/runtime/gpu/status.h>
+#include <tickgraph/backends/cuda/builtins.h>
+#include <tickgraph/backends/cuda/device_sources.h>
+#include <tickgraph/backends/gpu/status.h>
 
 namespace tickgraph::cuda {
 

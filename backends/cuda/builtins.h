@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/cuda/kernel_store.h>
+#include <tickgraph/backends/cuda/driver/kernel_store.h>
 
 namespace tickgraph::cuda {
 

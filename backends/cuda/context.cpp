@@ -1,6 +1,6 @@
-#include <tickgraph/runtime/cuda/compiler.h>
-#include <tickgraph/runtime/cuda/context.h>
-#include <tickgraph/runtime/cuda/resources.h>
+#include <tickgraph/backends/cuda/driver/compiler.h>
+#include <tickgraph/backends/cuda/context.h>
+#include <tickgraph/backends/cuda/driver/resources.h>
 
 namespace tickgraph::cuda {
 namespace {

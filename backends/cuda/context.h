@@ -4,10 +4,10 @@
 #include <mutex>
 #include <string>
 
-#include <tickgraph/memory/residency.h>
-#include <tickgraph/runtime/backend.h>
-#include <tickgraph/runtime/cuda/builtins.h>
-#include <tickgraph/runtime/gpu/dialect.h>
+#include <tickgraph/memory/planning/residency.h>
+#include <tickgraph/program/backend.h>
+#include <tickgraph/backends/cuda/builtins.h>
+#include <tickgraph/backends/gpu/dialect.h>
 
 namespace tickgraph::cuda {
 

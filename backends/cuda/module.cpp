@@ -1,7 +1,7 @@
 #include <tickgraph/base/module.h>
-#include <tickgraph/runtime/cuda/adapt.h>
-#include <tickgraph/runtime/cuda/program.h>
-#include <tickgraph/runtime/cuda/queue.h>
+#include <tickgraph/backends/cuda/adapt.h>
+#include <tickgraph/backends/cuda/program.h>
+#include <tickgraph/backends/cuda/execution/queue.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -1,10 +1,10 @@
 #include <map>
 
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/compile/step_views.h>
-#include <tickgraph/runtime/cuda/adapt.h>
-#include <tickgraph/runtime/cuda/contraction.h>
-#include <tickgraph/runtime/kernel/simplify.h>
+#include <tickgraph/program/step_views.h>
+#include <tickgraph/backends/cuda/adapt.h>
+#include <tickgraph/backends/cuda/contractions/contraction.h>
+#include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include <tickgraph/base/log.h>
-#include <tickgraph/runtime/cuda/executor.h>
-#include <tickgraph/runtime/cuda/tuner.h>
-#include <tickgraph/runtime/gpu/status.h>
+#include <tickgraph/backends/cuda/execution/executor.h>
+#include <tickgraph/backends/cuda/contractions/tuner.h>
+#include <tickgraph/backends/gpu/status.h>
 
 namespace tickgraph::cuda {
 namespace {

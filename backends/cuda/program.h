@@ -3,7 +3,7 @@
 #include <list>
 #include <map>
 
-#include <tickgraph/runtime/cuda/attention.h>
+#include <tickgraph/backends/cuda/contractions/attention.h>
 
 namespace tickgraph::cuda {
 

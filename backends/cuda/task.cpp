@@ -4,7 +4,7 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <tickgraph/graph/ops/custom.h>
-#include <tickgraph/runtime/cuda/task.h>
+#include <tickgraph/backends/cuda/task.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include <tickgraph/runtime/cuda/context.h>
-#include <tickgraph/runtime/gpu/ordinary_kernel.h>
-#include <tickgraph/runtime/gpu/persistent_kernel.h>
+#include <tickgraph/backends/cuda/context.h>
+#include <tickgraph/backends/gpu/ordinary_kernel.h>
+#include <tickgraph/backends/gpu/persistent_kernel.h>
 
 namespace tickgraph::cuda {
 

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include <tickgraph/base/error.h>
-#include <tickgraph/runtime/gpu/dialect.h>
+#include <tickgraph/backends/gpu/dialect.h>
 
 namespace tickgraph::gpu {
 namespace {

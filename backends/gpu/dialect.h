@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include <tickgraph/runtime/kernel/kernel.h>
+#include <tickgraph/program/kernel/kernel.h>
 
 /// How scalars are spelled. Generated text is the same for CUDA C++ and OpenCL C 1.2 wherever a macro of
 /// the prelude can make up the difference.

@@ -2,9 +2,9 @@
 #include <cmath>
 #include <utility>
 
-#include <tickgraph/runtime/gpu/function.h>
-#include <tickgraph/runtime/gpu/kernel_cache.h>
-#include <tickgraph/runtime/kernel/simplify.h>
+#include <tickgraph/backends/gpu/function.h>
+#include <tickgraph/backends/gpu/kernel_cache.h>
+#include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph::gpu {
 namespace {

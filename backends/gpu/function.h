@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include <tickgraph/runtime/gpu/dialect.h>
-#include <tickgraph/runtime/gpu/mapping.h>
+#include <tickgraph/backends/gpu/dialect.h>
+#include <tickgraph/backends/gpu/mapping.h>
 
 namespace tickgraph::gpu {
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <tickgraph/runtime/gpu/hazards.h>
+#include <tickgraph/backends/gpu/hazards.h>
 
 namespace tickgraph::gpu {
 

@@ -8,7 +8,7 @@
 
 #include <tickgraph/base/clock.h>
 #include <tickgraph/base/log.h>
-#include <tickgraph/runtime/gpu/kernel_cache.h>
+#include <tickgraph/backends/gpu/kernel_cache.h>
 
 namespace tickgraph::gpu {
 namespace {

@@ -2,7 +2,7 @@
 #include <bit>
 #include <cmath>
 
-#include <tickgraph/runtime/gpu/mapping.h>
+#include <tickgraph/backends/gpu/mapping.h>
 
 namespace tickgraph::gpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <tickgraph/runtime/compile/program.h>
+#include <tickgraph/program/program.h>
 
 namespace tickgraph::gpu {
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <tickgraph/runtime/gpu/ordinary_kernel.h>
+#include <tickgraph/backends/gpu/ordinary_kernel.h>
 
 namespace tickgraph::gpu {
 namespace {

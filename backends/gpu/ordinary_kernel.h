@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <tickgraph/runtime/gpu/function.h>
+#include <tickgraph/backends/gpu/function.h>
 
 namespace tickgraph::gpu {
 

@@ -2,11 +2,11 @@
 #include <set>
 
 #include <tickgraph/base/checked.h>
-#include <tickgraph/runtime/gpu/hazards.h>
-#include <tickgraph/runtime/gpu/kernel_cache.h>
-#include <tickgraph/runtime/gpu/ordinary_kernel.h>
-#include <tickgraph/runtime/gpu/persistent_kernel.h>
-#include <tickgraph/runtime/gpu/status.h>
+#include <tickgraph/backends/gpu/hazards.h>
+#include <tickgraph/backends/gpu/kernel_cache.h>
+#include <tickgraph/backends/gpu/ordinary_kernel.h>
+#include <tickgraph/backends/gpu/persistent_kernel.h>
+#include <tickgraph/backends/gpu/status.h>
 
 namespace tickgraph::gpu {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include <tickgraph/runtime/compile/plan.h>
-#include <tickgraph/runtime/gpu/region_layout.h>
+#include <tickgraph/program/plan.h>
+#include <tickgraph/backends/gpu/persistent_layout.h>
 
 namespace tickgraph::gpu {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <set>
 
-#include <tickgraph/runtime/gpu/region_layout.h>
+#include <tickgraph/backends/gpu/persistent_layout.h>
 
 namespace tickgraph::gpu {
 namespace {

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include <tickgraph/memory/arena.h>
-#include <tickgraph/runtime/gpu/dialect.h>
-#include <tickgraph/runtime/gpu/mapping.h>
+#include <tickgraph/memory/planning/arena.h>
+#include <tickgraph/backends/gpu/dialect.h>
+#include <tickgraph/backends/gpu/mapping.h>
 
 /// How a run of steps is laid out in one persistent kernel.
 ///

@@ -1,7 +1,7 @@
 #include <tickgraph/base/text.h>
-#include <tickgraph/runtime/gpu/dialect.h>
-#include <tickgraph/runtime/gpu/mapping.h>
-#include <tickgraph/runtime/gpu/status.h>
+#include <tickgraph/backends/gpu/dialect.h>
+#include <tickgraph/backends/gpu/mapping.h>
+#include <tickgraph/backends/gpu/status.h>
 
 namespace tickgraph::gpu {
 namespace {

@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/gpu/status.h>
+#include <tickgraph/backends/gpu/status.h>
 
 namespace tickgraph::gpu {
 

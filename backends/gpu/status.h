@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include <tickgraph/runtime/frame.h>
+#include <tickgraph/program/frame.h>
 
 /// The arrays of 64-bit words in which kernels report to the host. Both start a run as zeros.
 namespace tickgraph::gpu {

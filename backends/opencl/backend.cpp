@@ -1,5 +1,5 @@
-#include <tickgraph/runtime/opencl/backend.h>
-#include <tickgraph/runtime/opencl/program.h>
+#include <tickgraph/backends/opencl/backend.h>
+#include <tickgraph/backends/opencl/program.h>
 
 namespace tickgraph::opencl {
 namespace {

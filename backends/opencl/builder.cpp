@@ -1,5 +1,5 @@
 #include <tickgraph/base/log.h>
-#include <tickgraph/runtime/opencl/builder.h>
+#include <tickgraph/backends/opencl/builder.h>
 
 namespace tickgraph::opencl {
 namespace {

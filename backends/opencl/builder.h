@@ -4,8 +4,8 @@
 #include <mutex>
 #include <span>
 
-#include <tickgraph/runtime/gpu/kernel_cache.h>
-#include <tickgraph/runtime/opencl/driver.h>
+#include <tickgraph/backends/gpu/kernel_cache.h>
+#include <tickgraph/backends/opencl/driver.h>
 
 namespace tickgraph::opencl {
 

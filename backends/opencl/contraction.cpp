@@ -1,7 +1,7 @@
 #include <numeric>
 
 #include <tickgraph/base/checked.h>
-#include <tickgraph/runtime/opencl/contraction.h>
+#include <tickgraph/backends/opencl/contraction.h>
 
 namespace tickgraph::opencl {
 

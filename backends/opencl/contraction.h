@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include <tickgraph/runtime/opencl/launch.h>
+#include <tickgraph/backends/opencl/launch.h>
 
 namespace tickgraph::opencl {
 

@@ -2,7 +2,7 @@
 #include <map>
 #include <mutex>
 
-#include <tickgraph/runtime/opencl/driver.h>
+#include <tickgraph/backends/opencl/driver.h>
 
 namespace tickgraph::opencl {
 namespace {

@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/opencl/event_log.h>
+#include <tickgraph/backends/opencl/event_log.h>
 
 namespace tickgraph::opencl {
 namespace {

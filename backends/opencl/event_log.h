@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/runtime/frame.h>
-#include <tickgraph/runtime/opencl/driver.h>
+#include <tickgraph/program/frame.h>
+#include <tickgraph/backends/opencl/driver.h>
 
 namespace tickgraph::opencl {
 

@@ -1,10 +1,10 @@
 #include <thread>
 
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/gpu/status.h>
-#include <tickgraph/runtime/opencl/event_log.h>
-#include <tickgraph/runtime/opencl/executor.h>
-#include <tickgraph/runtime/scheduler.h>
+#include <tickgraph/backends/gpu/status.h>
+#include <tickgraph/backends/opencl/event_log.h>
+#include <tickgraph/backends/opencl/executor.h>
+#include <tickgraph/program/scheduler.h>
 
 namespace tickgraph::opencl {
 namespace {

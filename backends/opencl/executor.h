@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/opencl/launch.h>
+#include <tickgraph/backends/opencl/launch.h>
 
 namespace tickgraph::opencl {
 

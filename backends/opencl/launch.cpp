@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/opencl/launch.h>
+#include <tickgraph/backends/opencl/launch.h>
 
 namespace tickgraph::opencl {
 

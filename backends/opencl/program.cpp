@@ -1,10 +1,10 @@
 #include <bit>
 #include <cmath>
 
-#include <tickgraph/runtime/gpu/ordinary_kernel.h>
-#include <tickgraph/runtime/gpu/persistent_kernel.h>
-#include <tickgraph/runtime/opencl/executor.h>
-#include <tickgraph/runtime/opencl/program.h>
+#include <tickgraph/backends/gpu/ordinary_kernel.h>
+#include <tickgraph/backends/gpu/persistent_kernel.h>
+#include <tickgraph/backends/opencl/executor.h>
+#include <tickgraph/backends/opencl/program.h>
 
 namespace tickgraph::opencl {
 namespace {

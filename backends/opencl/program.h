@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/opencl/contraction.h>
+#include <tickgraph/backends/opencl/contraction.h>
 
 namespace tickgraph::opencl {
 

@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include <tickgraph/runtime/opencl/queue.h>
+#include <tickgraph/backends/opencl/queue.h>
 
 namespace tickgraph::opencl {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/runtime/backend.h>
-#include <tickgraph/runtime/opencl/driver.h>
+#include <tickgraph/program/backend.h>
+#include <tickgraph/backends/opencl/driver.h>
 
 namespace tickgraph::opencl {
 

@@ -15,7 +15,7 @@
 #include <tickgraph/graph/file.h>
 #include <tickgraph/graph/load.h>
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/session.h>
+#include <tickgraph/runtime/session/session.h>
 
 namespace tickgraph {
 namespace {

@@ -6,8 +6,8 @@
 #include <thread>
 
 #include <tickgraph/base/clock.h>
-#include <tickgraph/memory/allocator.h>
-#include <tickgraph/memory/arena.h>
+#include <tickgraph/memory/allocator/allocator.h>
+#include <tickgraph/memory/planning/arena.h>
 
 namespace {
 

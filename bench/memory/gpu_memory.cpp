@@ -13,8 +13,8 @@
 
 #include <tickgraph/graph/builder.h>
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/graph/ops/matmul.h>
-#include <tickgraph/runtime/session.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/runtime/session/session.h>
 
 namespace tickgraph {
 namespace {

@@ -2,10 +2,10 @@
 #include <utility>
 
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/elementwise.h>
-#include <tickgraph/graph/ops/reduction.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/math/reduction.h>
 #include <tickgraph/graph/ops/shape_rules.h>
-#include <tickgraph/runtime/compile/lowering.h>
+#include <tickgraph/compiler/lower/lowering.h>
 
 namespace tickgraph {
 namespace {

@@ -1,6 +1,6 @@
-#include <tickgraph/graph/ops/matmul.h>
+#include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/shape_rules.h>
-#include <tickgraph/runtime/compile/lowering.h>
+#include <tickgraph/compiler/lower/lowering.h>
 
 namespace tickgraph {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include <tickgraph/runtime/compile/lowering.h>
+#include <tickgraph/compiler/lower/lowering.h>
 
 namespace tickgraph {
 namespace {

@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/compile/expand_recurrent.h>
+#include <tickgraph/compiler/lower/expand_recurrent.h>
 
 namespace tickgraph {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/compile/lowering.h>
+#include <tickgraph/compiler/lower/lowering.h>
 
 namespace tickgraph {
 

@@ -1,5 +1,5 @@
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/compile/index_maps.h>
+#include <tickgraph/compiler/lower/index_maps.h>
 
 namespace tickgraph {
 

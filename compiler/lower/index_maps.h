@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/compile/lowering.h>
+#include <tickgraph/compiler/lower/lowering.h>
 
 /// What the rules for gathers and scatters share. The indices are a node's second input.
 namespace tickgraph {

@@ -1,7 +1,7 @@
-#include <tickgraph/graph/ops/indexing.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/shape_rules.h>
-#include <tickgraph/runtime/compile/guesses/slice_at.h>
-#include <tickgraph/runtime/compile/index_maps.h>
+#include <tickgraph/graph/passes/speculation/slice_at.h>
+#include <tickgraph/compiler/lower/index_maps.h>
 
 namespace tickgraph {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/runtime/compile/lowering.h>
-#include <tickgraph/runtime/compile/lowering_table.h>
+#include <tickgraph/compiler/lower/lowering.h>
+#include <tickgraph/compiler/lower/lowering_table.h>
 
 namespace tickgraph {
 

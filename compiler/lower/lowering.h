@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/compile/kernel_builder.h>
+#include <tickgraph/compiler/kernel_builder.h>
 
 /// Turns core ops into views and steps. A rule sees operands that passed the shape rule and, Concat's
 /// aside, hold at least one element. If it gives no views, or the back end refuses one of its kernels,

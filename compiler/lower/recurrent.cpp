@@ -1,5 +1,5 @@
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/compile/expand_recurrent.h>
+#include <tickgraph/compiler/lower/expand_recurrent.h>
 
 namespace tickgraph {
 namespace {

@@ -2,9 +2,9 @@
 #include <unordered_map>
 
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/compile/kernel_builder.h>
-#include <tickgraph/runtime/compile/passes.h>
-#include <tickgraph/runtime/kernel/merge.h>
+#include <tickgraph/compiler/kernel_builder.h>
+#include <tickgraph/compiler/passes/passes.h>
+#include <tickgraph/program/kernel/merge.h>
 
 namespace tickgraph {
 namespace {

@@ -1,5 +1,5 @@
-#include <tickgraph/runtime/compile/passes.h>
-#include <tickgraph/runtime/kernel/merge.h>
+#include <tickgraph/compiler/passes/passes.h>
+#include <tickgraph/program/kernel/merge.h>
 
 namespace tickgraph {
 namespace {

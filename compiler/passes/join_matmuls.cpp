@@ -5,7 +5,7 @@
 
 #include <tickgraph/graph/ops/strided.h>
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/compile/passes.h>
+#include <tickgraph/compiler/passes/passes.h>
 
 namespace tickgraph {
 namespace {

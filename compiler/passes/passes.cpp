@@ -1,8 +1,8 @@
 #include <unordered_set>
 
-#include <tickgraph/runtime/compile/passes.h>
-#include <tickgraph/runtime/compile/step_views.h>
-#include <tickgraph/runtime/kernel/simplify.h>
+#include <tickgraph/compiler/passes/passes.h>
+#include <tickgraph/program/step_views.h>
+#include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/compile/emitter.h>
+#include <tickgraph/compiler/emitter.h>
 
 /// Rewrites of a program's draft blocks. None changes a result, a failure or a block's entry count.
 namespace tickgraph {

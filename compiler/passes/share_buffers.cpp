@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include <tickgraph/runtime/compile/passes.h>
-#include <tickgraph/runtime/kernel/simplify.h>
+#include <tickgraph/compiler/passes/passes.h>
+#include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph {
 namespace {

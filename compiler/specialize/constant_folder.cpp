@@ -1,12 +1,12 @@
 #include <numeric>
 
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/elementwise.h>
-#include <tickgraph/graph/ops/indexing.h>
-#include <tickgraph/graph/ops/layout.h>
-#include <tickgraph/graph/ops/reduction.h>
-#include <tickgraph/runtime/compile/folder.h>
-#include <tickgraph/runtime/compile/schedule.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
+#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/compiler/specialize/constant_folder.h>
+#include <tickgraph/graph/passes/liveness.h>
 
 namespace tickgraph {
 namespace {

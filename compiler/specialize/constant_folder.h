@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/compile/traced.h>
+#include <tickgraph/compiler/specialize/traced.h>
 
 namespace tickgraph {
 

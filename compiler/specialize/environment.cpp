@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/compile/environment.h>
+#include <tickgraph/compiler/specialize/environment.h>
 
 namespace tickgraph {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/runtime/backend.h>
-#include <tickgraph/runtime/compile/schedule.h>
+#include <tickgraph/program/backend.h>
+#include <tickgraph/graph/passes/liveness.h>
 
 namespace tickgraph {
 

@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/compile/segment.h>
+#include <tickgraph/compiler/specialize/segment.h>
 
 namespace tickgraph {
 namespace {

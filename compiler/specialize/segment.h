@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include <tickgraph/runtime/compile/environment.h>
+#include <tickgraph/compiler/specialize/environment.h>
 
 namespace tickgraph {
 

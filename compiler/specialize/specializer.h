@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/runtime/compile/folder.h>
-#include <tickgraph/runtime/compile/segment.h>
+#include <tickgraph/compiler/specialize/constant_folder.h>
+#include <tickgraph/compiler/specialize/segment.h>
 
 namespace tickgraph {
 

@@ -1,8 +1,8 @@
 #include <utility>
 
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/compile/passes.h>
-#include <tickgraph/runtime/compile/specializer.h>
+#include <tickgraph/compiler/passes/passes.h>
+#include <tickgraph/compiler/specialize/specializer.h>
 
 namespace tickgraph {
 namespace {

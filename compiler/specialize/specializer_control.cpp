@@ -1,6 +1,6 @@
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/runtime/compile/kernel_builder.h>
-#include <tickgraph/runtime/compile/specializer.h>
+#include <tickgraph/compiler/kernel_builder.h>
+#include <tickgraph/compiler/specialize/specializer.h>
 
 namespace tickgraph {
 namespace {

@@ -1,6 +1,6 @@
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/compile/kernel_builder.h>
-#include <tickgraph/runtime/compile/traced.h>
+#include <tickgraph/compiler/kernel_builder.h>
+#include <tickgraph/compiler/specialize/traced.h>
 
 namespace tickgraph {
 

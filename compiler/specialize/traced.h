@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/compile/emitter.h>
+#include <tickgraph/compiler/emitter.h>
 
 namespace tickgraph {
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include <tickgraph/graph/onnx/lowerings/attention_parts.h>
+#include <tickgraph/graph/compositions/attention.h>
 
 namespace tickgraph::onnx_import {
 

@@ -1,7 +1,8 @@
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 
-tickgraph_library(onnx FOLDERS . lowerings LINK tickgraph_graph)
+tickgraph_library(onnx FOLDERS . lowerings lowerings/contrib lowerings/ml lowerings/standard
+                  LINK tickgraph_graph)
 tickgraph_sources(proto_sources proto)
 tickgraph_module(onnx SOURCES ${proto_sources} LINK tickgraph_onnx ONNX::onnx ONNX::onnx_proto)
 

@@ -1,9 +1,9 @@
 #include <tickgraph/graph/onnx/facts.h>
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/bit_cast.h>
+#include <tickgraph/graph/ops/math/bit_cast.h>
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/graph/ops/elementwise.h>
-#include <tickgraph/graph/ops/random.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/math/random.h>
 
 namespace tickgraph::onnx_import {
 namespace {

@@ -1,7 +1,7 @@
 #include <tickgraph/graph/onnx/importer.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/sequence.h>
+#include <tickgraph/graph/ops/movement/sequence.h>
 
 namespace tickgraph::onnx_import {
 namespace {

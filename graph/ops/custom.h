@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tickgraph/graph/load.h>
-#include <tickgraph/memory/resource.h>
+#include <tickgraph/memory/allocator/resource.h>
 
 namespace tickgraph::op {
 

@@ -3,8 +3,8 @@
 
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/graph/ops/elementwise.h>
-#include <tickgraph/graph/ops/sequence.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/movement/sequence.h>
 #include <tickgraph/graph/passes/editing.h>
 #include <tickgraph/graph/passes/expose.h>
 

@@ -2,8 +2,8 @@
 
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/graph/ops/elementwise.h>
-#include <tickgraph/runtime/compile/schedule.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/passes/liveness.h>
 
 namespace tickgraph {
 

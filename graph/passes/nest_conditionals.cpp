@@ -6,7 +6,7 @@
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/dataflow.h>
-#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/passes/editing.h>
 #include <tickgraph/graph/passes/flow.h>
 #include <tickgraph/graph/passes/topological_order.h>

@@ -3,9 +3,9 @@
 #include <thread>
 
 #include <tickgraph/base/checked.h>
-#include <tickgraph/memory/allocator.h>
-#include <tickgraph/memory/block_cache.h>
-#include <tickgraph/memory/layers.h>
+#include <tickgraph/memory/allocator/allocator.h>
+#include <tickgraph/memory/allocator/block_cache.h>
+#include <tickgraph/memory/allocator/layers.h>
 
 namespace tickgraph {
 

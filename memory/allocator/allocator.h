@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <tickgraph/memory/resource.h>
+#include <tickgraph/memory/allocator/resource.h>
 #include <tickgraph/memory/tensor.h>
 
 namespace tickgraph {

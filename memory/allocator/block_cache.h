@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-#include <tickgraph/memory/allocator.h>
+#include <tickgraph/memory/allocator/allocator.h>
 
 /// The allocator's bookkeeping. Nothing here allocates or locks.
 namespace tickgraph::detail {

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include <tickgraph/base/checked.h>
-#include <tickgraph/memory/allocator.h>
+#include <tickgraph/memory/allocator/allocator.h>
 
 namespace tickgraph {
 namespace {

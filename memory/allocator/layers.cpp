@@ -1,5 +1,5 @@
 #include <tickgraph/base/error.h>
-#include <tickgraph/memory/layers.h>
+#include <tickgraph/memory/allocator/layers.h>
 
 namespace tickgraph {
 

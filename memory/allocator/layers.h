@@ -3,7 +3,7 @@
 #include <atomic>
 #include <memory>
 
-#include <tickgraph/memory/resource.h>
+#include <tickgraph/memory/allocator/resource.h>
 
 namespace tickgraph {
 

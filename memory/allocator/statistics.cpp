@@ -2,7 +2,7 @@
 #include <tuple>
 
 #include <tickgraph/base/text.h>
-#include <tickgraph/memory/allocator.h>
+#include <tickgraph/memory/allocator/allocator.h>
 
 namespace tickgraph {
 namespace {

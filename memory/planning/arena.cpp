@@ -5,7 +5,7 @@
 #include <set>
 
 #include <tickgraph/base/checked.h>
-#include <tickgraph/memory/arena.h>
+#include <tickgraph/memory/planning/arena.h>
 
 namespace tickgraph {
 namespace {

@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include <tickgraph/base/error.h>
-#include <tickgraph/memory/arena.h>
+#include <tickgraph/memory/planning/arena.h>
 
 namespace tickgraph {
 

@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include <tickgraph/base/error.h>
-#include <tickgraph/memory/residency.h>
+#include <tickgraph/memory/planning/residency.h>
 
 namespace tickgraph {
 

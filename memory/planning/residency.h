@@ -10,7 +10,7 @@
 #include <vector>
 
 #include <tickgraph/base/clock.h>
-#include <tickgraph/memory/allocator.h>
+#include <tickgraph/memory/allocator/allocator.h>
 
 namespace tickgraph {
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <tickgraph/runtime/kernel/simplify.h>
+#include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph {
 namespace {

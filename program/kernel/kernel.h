@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <tickgraph/graph/graph.h>
-#include <tickgraph/graph/ops/scalar.h>
+#include <tickgraph/graph/ops/math/scalar.h>
 
 /// The kernel IR: scalar expressions over a box of points, with index maps and reductions. Element-wise
 /// chains, data movement, softmax, normalisation and small contractions are all this one form. Loops and

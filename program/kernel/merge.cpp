@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include <tickgraph/runtime/kernel/merge.h>
+#include <tickgraph/program/kernel/merge.h>
 
 namespace tickgraph {
 namespace {

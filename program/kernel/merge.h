@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include <tickgraph/runtime/kernel/simplify.h>
+#include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph {
 

@@ -2,7 +2,7 @@
 #include <bit>
 #include <cstdlib>
 
-#include <tickgraph/runtime/kernel/simplify.h>
+#include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/kernel/kernel.h>
+#include <tickgraph/program/kernel/kernel.h>
 
 namespace tickgraph {
 

@@ -1,8 +1,8 @@
 #include <tickgraph/memory/convert.h>
 #include <tickgraph/runtime/api/inspect.h>
 #include <tickgraph/runtime/api/internal/profiling_hook.h>
-#include <tickgraph/runtime/profile/debugger.h>
-#include <tickgraph/runtime/profile/inspection.h>
+#include <tickgraph/runtime/profile/recording/debugger.h>
+#include <tickgraph/runtime/profile/recording/inspection.h>
 
 namespace tickgraph::api {
 namespace {

@@ -1,6 +1,6 @@
 #include <tickgraph/runtime/api/internal/profiling_hook.h>
-#include <tickgraph/runtime/profile/diff.h>
-#include <tickgraph/runtime/profile/report.h>
+#include <tickgraph/runtime/profile/reports/diff.h>
+#include <tickgraph/runtime/profile/reports/report.h>
 
 namespace tickgraph::api {
 namespace {

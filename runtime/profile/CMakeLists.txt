@@ -1,24 +1,25 @@
 find_package(nlohmann_json 3 CONFIG REQUIRED)
 find_program(TICKGRAPH_DOT dot)
 
-tickgraph_library(profile FOLDERS . LINK tickgraph_runtime)
+tickgraph_library(profile FOLDERS recording reports LINK tickgraph_runtime)
 target_link_libraries(tickgraph_profile PRIVATE tickgraph_schemas nlohmann_json::nlohmann_json)
 target_compile_definitions(tickgraph_profile PRIVATE TICKGRAPH_DOT="${TICKGRAPH_DOT}")
 
 # Only the profiler itself takes part in runs.
 target_compile_options(tickgraph_profile PRIVATE -Os)
-set_source_files_properties(profiler.cpp histogram.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(recording/profiler.cpp recording/histogram.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 # page.html names the style and the scripts as @style@ and @script@. Together they become one C++ string.
-set(scripts page/common.js page/drawing.js page/graph.js page/table.js page/timeline.js page/main.js)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.html page/page.css ${scripts})
-file(READ page/page.css style)
+set(scripts common.js drawing.js graph.js table.js timeline.js main.js)
+list(TRANSFORM scripts PREPEND reports/page/)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS reports/page/page.html reports/page/page.css ${scripts})
+file(READ reports/page/page.css style)
 set(script "")
 foreach(file ${scripts})
   file(READ ${file} part)
   string(APPEND script "${part}")
 endforeach()
-file(READ page/page.html page)
+file(READ reports/page/page.html page)
 string(CONFIGURE "${page}" page @ONLY)
 file(CONFIGURE OUTPUT profile_page.inc CONTENT [[R"page(@page@)page"]] @ONLY)
 target_include_directories(tickgraph_profile PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -2,9 +2,9 @@
 
 #include <tickgraph/base/log.h>
 #include <tickgraph/graph/passes/expose.h>
-#include <tickgraph/runtime/compile/guesses/guesses.h>
-#include <tickgraph/runtime/compile/traced.h>
-#include <tickgraph/runtime/engine.h>
+#include <tickgraph/graph/passes/speculation/speculation.h>
+#include <tickgraph/compiler/specialize/traced.h>
+#include <tickgraph/runtime/session/engine.h>
 
 namespace tickgraph {
 namespace {

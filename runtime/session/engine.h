@@ -5,9 +5,9 @@
 #include <map>
 #include <mutex>
 
-#include <tickgraph/runtime/compile/segment.h>
-#include <tickgraph/runtime/model.h>
-#include <tickgraph/runtime/run_trace.h>
+#include <tickgraph/compiler/specialize/segment.h>
+#include <tickgraph/runtime/session/model.h>
+#include <tickgraph/runtime/session/run_trace.h>
 
 namespace tickgraph {
 

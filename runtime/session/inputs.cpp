@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/inputs.h>
+#include <tickgraph/runtime/session/inputs.h>
 
 namespace tickgraph {
 namespace {

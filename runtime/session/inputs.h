@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/compile/environment.h>
+#include <tickgraph/compiler/specialize/environment.h>
 
 namespace tickgraph {
 

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <vector>
 
-#include <tickgraph/runtime/backend.h>
+#include <tickgraph/program/backend.h>
 
 namespace tickgraph {
 

@@ -1,9 +1,9 @@
 #include <cmath>
 
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/runtime/compile/schedule.h>
-#include <tickgraph/runtime/node_state.h>
-#include <tickgraph/runtime/step_info.h>
+#include <tickgraph/graph/passes/liveness.h>
+#include <tickgraph/runtime/session/node_state.h>
+#include <tickgraph/runtime/session/step_info.h>
 
 namespace tickgraph {
 namespace {

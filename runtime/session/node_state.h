@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include <tickgraph/runtime/run_trace.h>
+#include <tickgraph/runtime/session/run_trace.h>
 
 namespace tickgraph {
 

@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/plan_runner.h>
+#include <tickgraph/runtime/session/plan_runner.h>
 
 namespace tickgraph {
 namespace {

@@ -3,7 +3,7 @@
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/region_runner.h>
+#include <tickgraph/runtime/session/region_runner.h>
 
 namespace tickgraph {
 namespace {

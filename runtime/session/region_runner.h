@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/runtime/plan_runner.h>
-#include <tickgraph/runtime/row_stack.h>
+#include <tickgraph/runtime/session/plan_runner.h>
+#include <tickgraph/runtime/session/row_stack.h>
 
 namespace tickgraph {
 

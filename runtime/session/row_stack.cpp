@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/row_stack.h>
+#include <tickgraph/runtime/session/row_stack.h>
 
 namespace tickgraph {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/run_context.h>
+#include <tickgraph/runtime/session/run_context.h>
 
 namespace tickgraph {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/runtime/session.h>
-#include <tickgraph/runtime/trace_recorder.h>
+#include <tickgraph/runtime/session/session.h>
+#include <tickgraph/runtime/session/trace_recorder.h>
 
 namespace tickgraph {
 

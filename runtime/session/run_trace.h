@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <tickgraph/runtime/frame.h>
+#include <tickgraph/program/frame.h>
 
 namespace tickgraph {
 

@@ -1,9 +1,9 @@
 #include <list>
 
 #include <tickgraph/base/log.h>
-#include <tickgraph/runtime/inputs.h>
-#include <tickgraph/runtime/region_runner.h>
-#include <tickgraph/runtime/step_info.h>
+#include <tickgraph/runtime/session/inputs.h>
+#include <tickgraph/runtime/session/region_runner.h>
+#include <tickgraph/runtime/session/step_info.h>
 
 namespace tickgraph {
 namespace {

@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
-#include <tickgraph/runtime/model.h>
-#include <tickgraph/runtime/node_state.h>
+#include <tickgraph/runtime/session/model.h>
+#include <tickgraph/runtime/session/node_state.h>
 
 namespace tickgraph {
 

@@ -1,8 +1,8 @@
 #include <numeric>
 #include <utility>
 
-#include <tickgraph/runtime/compile/step_views.h>
-#include <tickgraph/runtime/step_info.h>
+#include <tickgraph/program/step_views.h>
+#include <tickgraph/runtime/session/step_info.h>
 
 namespace tickgraph {
 namespace {

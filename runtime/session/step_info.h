@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/engine.h>
+#include <tickgraph/runtime/session/engine.h>
 
 namespace tickgraph {
 

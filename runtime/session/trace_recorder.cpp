@@ -1,7 +1,7 @@
 #include <utility>
 
-#include <tickgraph/runtime/step_info.h>
-#include <tickgraph/runtime/trace_recorder.h>
+#include <tickgraph/runtime/session/step_info.h>
+#include <tickgraph/runtime/session/trace_recorder.h>
 
 namespace tickgraph {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include <tickgraph/runtime/engine.h>
+#include <tickgraph/runtime/session/engine.h>
 
 namespace tickgraph {
 

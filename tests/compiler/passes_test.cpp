@@ -1,14 +1,14 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include <tickgraph/graph/ops/elementwise.h>
-#include <tickgraph/graph/ops/indexing.h>
-#include <tickgraph/graph/ops/layout.h>
-#include <tickgraph/graph/ops/matmul.h>
-#include <tickgraph/graph/ops/reduction.h>
-#include <tickgraph/graph/ops/window.h>
-#include <tickgraph/runtime/kernel/simplify.h>
-#include <tickgraph/tests/runtime/harness/harness.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
+#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/program/kernel/simplify.h>
+#include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {
 namespace {

@@ -3,12 +3,12 @@
 #include <catch2/generators/catch_generators_range.hpp>
 
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/elementwise.h>
-#include <tickgraph/graph/ops/layout.h>
-#include <tickgraph/graph/ops/matmul.h>
-#include <tickgraph/graph/ops/ordering.h>
-#include <tickgraph/graph/ops/reduction.h>
-#include <tickgraph/tests/runtime/harness/harness.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/graph/ops/math/ordering.h>
+#include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {
 namespace {

@@ -1,8 +1,8 @@
 #include <catch2/generators/catch_generators_range.hpp>
 
-#include <tickgraph/graph/ops/layout.h>
-#include <tickgraph/graph/ops/sequence.h>
-#include <tickgraph/tests/runtime/harness/harness.h>
+#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/movement/sequence.h>
+#include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {
 namespace {

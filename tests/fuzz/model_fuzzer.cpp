@@ -5,7 +5,7 @@
 #include <tickgraph/base/module.h>
 #include <tickgraph/graph/format/container.h>
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/session.h>
+#include <tickgraph/runtime/session/session.h>
 
 namespace tickgraph {
 namespace {

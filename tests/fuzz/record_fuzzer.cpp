@@ -1,7 +1,7 @@
 // Reads a `.tgrun` file, and makes every report of what loads. Any Error is a right answer.
 
-#include <tickgraph/runtime/profile/diff.h>
-#include <tickgraph/runtime/profile/report.h>
+#include <tickgraph/runtime/profile/reports/diff.h>
+#include <tickgraph/runtime/profile/reports/report.h>
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace tickgraph;

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/matmul.h>
+#include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/tests/graph/support/graph_support.h>
-#include <tickgraph/tests/runtime/harness/harness.h>
+#include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {
 namespace {

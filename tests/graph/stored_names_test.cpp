@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include <tickgraph/graph/ops/registry.h>
-#include <tickgraph/graph/ops/scalar.h>
+#include <tickgraph/graph/ops/math/scalar.h>
 #include <tickgraph/tests/graph/support/graph_support.h>
 
 namespace tickgraph::test {

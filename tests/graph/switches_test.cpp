@@ -7,7 +7,7 @@
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/dataflow.h>
 #include <tickgraph/tests/graph/support/graph_support.h>
-#include <tickgraph/tests/runtime/harness/harness.h>
+#include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {
 namespace {

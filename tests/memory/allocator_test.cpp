@@ -4,9 +4,9 @@
 
 #include <sys/mman.h>
 
-#include <tickgraph/memory/allocator.h>
-#include <tickgraph/memory/layers.h>
-#include <tickgraph/tests/memory/heap_counter.h>
+#include <tickgraph/memory/allocator/allocator.h>
+#include <tickgraph/memory/allocator/layers.h>
+#include <tickgraph/tests/support/heap/heap_counter.h>
 #include <tickgraph/tests/support/support.h>
 
 namespace tickgraph {

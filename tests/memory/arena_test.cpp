@@ -1,6 +1,6 @@
 #include <random>
 
-#include <tickgraph/memory/arena.h>
+#include <tickgraph/memory/planning/arena.h>
 #include <tickgraph/tests/support/support.h>
 
 namespace tickgraph {

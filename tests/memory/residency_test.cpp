@@ -1,8 +1,8 @@
 #include <cstring>
 #include <utility>
 
-#include <tickgraph/memory/layers.h>
-#include <tickgraph/memory/residency.h>
+#include <tickgraph/memory/allocator/layers.h>
+#include <tickgraph/memory/planning/residency.h>
 #include <tickgraph/tests/support/support.h>
 
 namespace tickgraph {

@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/cpu/batch.h>
+#include <tickgraph/backends/cpu/contractions/batch.h>
 
 namespace tickgraph::cpu {
 

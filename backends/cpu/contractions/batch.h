@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/cpu/task.h>
+#include <tickgraph/backends/cpu/task.h>
 
 namespace tickgraph::cpu {
 

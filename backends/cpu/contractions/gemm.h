@@ -5,7 +5,7 @@
 #include <limits>
 #include <span>
 
-#include <tickgraph/graph/ops/recurrent.h>
+#include <tickgraph/graph/ops/layers/recurrent.h>
 
 /// What the vector routines for products, windows and recurrent cells are given. Strides count elements.
 namespace tickgraph::cpu {

@@ -2,9 +2,9 @@
 // has its top bit flipped and its zero point moved by 128.
 
 #include <tickgraph/base/checked.h>
-#include <tickgraph/runtime/cpu/batch.h>
-#include <tickgraph/runtime/cpu/thread_pool.h>
-#include <tickgraph/runtime/cpu/weights.h>
+#include <tickgraph/backends/cpu/contractions/batch.h>
+#include <tickgraph/backends/cpu/thread_pool.h>
+#include <tickgraph/backends/cpu/contractions/weights.h>
 
 namespace tickgraph::cpu {
 namespace {

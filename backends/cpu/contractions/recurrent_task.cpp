@@ -1,6 +1,6 @@
 #include <tickgraph/base/checked.h>
-#include <tickgraph/runtime/cpu/thread_pool.h>
-#include <tickgraph/runtime/cpu/weights.h>
+#include <tickgraph/backends/cpu/thread_pool.h>
+#include <tickgraph/backends/cpu/contractions/weights.h>
 
 namespace tickgraph::cpu {
 namespace {

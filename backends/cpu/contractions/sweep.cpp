@@ -1,7 +1,7 @@
 #include <numeric>
 
 #include <tickgraph/base/checked.h>
-#include <tickgraph/runtime/cpu/sweep.h>
+#include <tickgraph/backends/cpu/contractions/sweep.h>
 
 namespace tickgraph::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/runtime/cpu/routines.h>
-#include <tickgraph/runtime/cpu/task.h>
+#include <tickgraph/backends/cpu/routines.h>
+#include <tickgraph/backends/cpu/task.h>
 
 namespace tickgraph::cpu {
 

@@ -1,5 +1,5 @@
 #include <tickgraph/base/checked.h>
-#include <tickgraph/runtime/cpu/weights.h>
+#include <tickgraph/backends/cpu/contractions/weights.h>
 
 namespace tickgraph::cpu {
 

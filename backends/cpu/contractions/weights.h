@@ -1,8 +1,8 @@
 #pragma once
 
-#include <tickgraph/runtime/compile/view.h>
-#include <tickgraph/runtime/cpu/routines.h>
-#include <tickgraph/runtime/cpu/task.h>
+#include <tickgraph/program/view.h>
+#include <tickgraph/backends/cpu/routines.h>
+#include <tickgraph/backends/cpu/task.h>
 
 namespace tickgraph::cpu {
 

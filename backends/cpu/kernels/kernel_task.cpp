@@ -1,7 +1,7 @@
 #include <tickgraph/base/checked.h>
-#include <tickgraph/runtime/cpu/task.h>
-#include <tickgraph/runtime/cpu/thread_pool.h>
-#include <tickgraph/runtime/cpu/tile_program.h>
+#include <tickgraph/backends/cpu/task.h>
+#include <tickgraph/backends/cpu/thread_pool.h>
+#include <tickgraph/backends/cpu/kernels/tile_program.h>
 
 namespace tickgraph::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include <tickgraph/runtime/cpu/pass_schedule.h>
-#include <tickgraph/runtime/kernel/simplify.h>
+#include <tickgraph/backends/cpu/kernels/pass_schedule.h>
+#include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph::cpu {
 namespace {

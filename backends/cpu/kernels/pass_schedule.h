@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include <tickgraph/runtime/kernel/kernel.h>
+#include <tickgraph/program/kernel/kernel.h>
 
 namespace tickgraph::cpu {
 

@@ -4,7 +4,7 @@
 #include <hwy/base.h>
 
 #include <tickgraph/base/error.h>
-#include <tickgraph/runtime/cpu/instruction.h>
+#include <tickgraph/backends/cpu/kernels/instruction.h>
 
 namespace tickgraph::cpu::scalar {
 namespace {

@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include <tickgraph/runtime/cpu/instruction.h>
+#include <tickgraph/backends/cpu/kernels/instruction.h>
 
 namespace tickgraph::cpu::scalar {
 namespace {

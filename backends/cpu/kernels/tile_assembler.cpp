@@ -2,7 +2,7 @@
 #include <utility>
 
 #include <tickgraph/base/checked.h>
-#include <tickgraph/runtime/cpu/tile_assembler.h>
+#include <tickgraph/backends/cpu/kernels/tile_assembler.h>
 
 namespace tickgraph::cpu {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/cpu/tile_program.h>
+#include <tickgraph/backends/cpu/kernels/tile_program.h>
 
 namespace tickgraph::cpu {
 

@@ -1,7 +1,7 @@
-#include <tickgraph/runtime/cpu/pass_schedule.h>
-#include <tickgraph/runtime/cpu/task.h>
-#include <tickgraph/runtime/cpu/tile_assembler.h>
-#include <tickgraph/runtime/kernel/simplify.h>
+#include <tickgraph/backends/cpu/kernels/pass_schedule.h>
+#include <tickgraph/backends/cpu/task.h>
+#include <tickgraph/backends/cpu/kernels/tile_assembler.h>
+#include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph::cpu {
 namespace {

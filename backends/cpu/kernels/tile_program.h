@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/runtime/cpu/routines.h>
-#include <tickgraph/runtime/cpu/tiling.h>
+#include <tickgraph/backends/cpu/routines.h>
+#include <tickgraph/backends/cpu/kernels/tiling.h>
 
 namespace tickgraph::cpu {
 

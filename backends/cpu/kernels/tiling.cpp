@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/cpu/tiling.h>
+#include <tickgraph/backends/cpu/kernels/tiling.h>
 
 namespace tickgraph::cpu {
 namespace {

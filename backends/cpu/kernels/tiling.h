@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/runtime/compile/plan.h>
-#include <tickgraph/runtime/cpu/instruction.h>
+#include <tickgraph/program/plan.h>
+#include <tickgraph/backends/cpu/kernels/instruction.h>
 
 namespace tickgraph::cpu {
 

@@ -6,8 +6,8 @@
 #define TICKGRAPH_SIMD_ACCUMULATE_INL_H
 #endif
 
-#include <tickgraph/runtime/cpu/product.h>
-#include <tickgraph/runtime/cpu/simd/vector-inl.h>
+#include <tickgraph/backends/cpu/contractions/gemm.h>
+#include <tickgraph/backends/cpu/simd/vector-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace tickgraph::cpu::simd::HWY_NAMESPACE {

@@ -1,11 +1,11 @@
 #include <cstring>
 
 // clang-format off
-#include <tickgraph/runtime/cpu/simd/targets.h>
+#include <tickgraph/backends/cpu/simd/targets.h>
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "tickgraph/runtime/cpu/simd/moves.cpp"
+#define HWY_TARGET_INCLUDE "tickgraph/backends/cpu/simd/moves.cpp"
 #include <hwy/foreach_target.h>
-#include <tickgraph/runtime/cpu/simd/vector-inl.h>
+#include <tickgraph/backends/cpu/simd/vector-inl.h>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();

@@ -6,7 +6,7 @@
 #define TICKGRAPH_SIMD_MULTIPLY_INL_H
 #endif
 
-#include <tickgraph/runtime/cpu/simd/accumulate-inl.h>
+#include <tickgraph/backends/cpu/simd/accumulate-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace tickgraph::cpu::simd::HWY_NAMESPACE {

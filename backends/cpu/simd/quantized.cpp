@@ -2,11 +2,11 @@
 #define TICKGRAPH_SIMD_EXTRA_TARGETS HWY_AVX3_DL
 
 // clang-format off
-#include <tickgraph/runtime/cpu/simd/targets.h>
+#include <tickgraph/backends/cpu/simd/targets.h>
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "tickgraph/runtime/cpu/simd/quantized.cpp"
+#define HWY_TARGET_INCLUDE "tickgraph/backends/cpu/simd/quantized.cpp"
 #include <hwy/foreach_target.h>
-#include <tickgraph/runtime/cpu/simd/accumulate-inl.h>
+#include <tickgraph/backends/cpu/simd/accumulate-inl.h>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-#include <tickgraph/runtime/cpu/routines.h>
+#include <tickgraph/backends/cpu/routines.h>
 
 #ifndef TICKGRAPH_SIMD_EXTRA_TARGETS
 #define TICKGRAPH_SIMD_EXTRA_TARGETS 0

@@ -1,9 +1,9 @@
 // clang-format off
-#include <tickgraph/runtime/cpu/simd/targets.h>
+#include <tickgraph/backends/cpu/simd/targets.h>
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "tickgraph/runtime/cpu/simd/winograd.cpp"
+#define HWY_TARGET_INCLUDE "tickgraph/backends/cpu/simd/winograd.cpp"
 #include <hwy/foreach_target.h>
-#include <tickgraph/runtime/cpu/simd/accumulate-inl.h>
+#include <tickgraph/backends/cpu/simd/accumulate-inl.h>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();

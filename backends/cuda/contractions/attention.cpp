@@ -2,10 +2,10 @@
 #include <cmath>
 #include <map>
 
-#include <tickgraph/runtime/compile/view.h>
-#include <tickgraph/runtime/cuda/attention.h>
-#include <tickgraph/runtime/cuda/device_sources.h>
-#include <tickgraph/runtime/cuda/softmax_attention.h>
+#include <tickgraph/program/view.h>
+#include <tickgraph/backends/cuda/contractions/attention.h>
+#include <tickgraph/backends/cuda/device_sources.h>
+#include <tickgraph/backends/cuda/contractions/softmax_attention.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cublasLt.h>
 
-#include <tickgraph/runtime/cuda/contraction.h>
+#include <tickgraph/backends/cuda/contractions/contraction.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/compile/view.h>
-#include <tickgraph/runtime/cuda/contraction.h>
+#include <tickgraph/program/view.h>
+#include <tickgraph/backends/cuda/contractions/contraction.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include <tickgraph/runtime/cuda/task.h>
+#include <tickgraph/backends/cuda/task.h>
 
 /// Large matrix products and convolutions, for which several implementations compete.
 namespace tickgraph::cuda {

@@ -3,7 +3,7 @@
 
 #include <cudnn.h>
 
-#include <tickgraph/runtime/cuda/contraction.h>
+#include <tickgraph/backends/cuda/contractions/contraction.h>
 
 // The descriptor interface is deprecated, but its successor needs a second library to be usable.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"

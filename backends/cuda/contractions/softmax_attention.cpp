@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <bit>
 
-#include <tickgraph/runtime/cuda/softmax_attention.h>
+#include <tickgraph/backends/cuda/contractions/softmax_attention.h>
 
 namespace tickgraph::cuda {
 namespace {

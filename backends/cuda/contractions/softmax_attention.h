@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/cuda/tiles.h>
+#include <tickgraph/backends/cuda/contractions/tiles.h>
 
 /// The host's side of device/softmax.cuh.
 namespace tickgraph::cuda {

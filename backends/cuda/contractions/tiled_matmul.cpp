@@ -2,8 +2,8 @@
 #include <array>
 #include <cmath>
 
-#include <tickgraph/runtime/cuda/device_sources.h>
-#include <tickgraph/runtime/cuda/tiles.h>
+#include <tickgraph/backends/cuda/device_sources.h>
+#include <tickgraph/backends/cuda/contractions/tiles.h>
 
 namespace tickgraph::cuda {
 namespace {
@@ -71,7 +71,7 @@ const DeviceKernel& request_kernel(KernelStore& store, const TiledProblem& probl
   const std::string name = text("tg_product_", gpu::content_hash(parts + call));
   // A second group on each processor hides the first's waits, so registers must be left for it.
   return store.request(name,
-                       text(parts, "constexpr int kMostParts = ", kMostParts, ";\n", kProductSource,
+                       text(parts, "constexpr int kMostParts = ", kMostParts, ";\n", kMatmulSource,
                             "struct arguments { tg_product product; long parts, step; ulong* stamps; };\n",
                             "extern \"C\" __global__ __launch_bounds__(", tile.threads(), ", 2) void ", name,
                             "(const arguments all) {\ntg_begin(all.stamps);\n", call,

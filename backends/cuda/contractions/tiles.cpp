@@ -1,8 +1,8 @@
 #include <array>
 #include <bit>
 
-#include <tickgraph/runtime/cuda/device_sources.h>
-#include <tickgraph/runtime/cuda/tiles.h>
+#include <tickgraph/backends/cuda/device_sources.h>
+#include <tickgraph/backends/cuda/contractions/tiles.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include <tickgraph/base/log.h>
-#include <tickgraph/runtime/cuda/capture.h>
-#include <tickgraph/runtime/cuda/tuner.h>
+#include <tickgraph/backends/cuda/driver/capture.h>
+#include <tickgraph/backends/cuda/contractions/tuner.h>
 
 namespace tickgraph::cuda {
 namespace {

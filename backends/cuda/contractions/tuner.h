@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/cuda/contraction.h>
+#include <tickgraph/backends/cuda/contractions/contraction.h>
 
 namespace tickgraph::cuda {
 

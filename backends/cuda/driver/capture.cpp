@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/cuda/capture.h>
+#include <tickgraph/backends/cuda/driver/capture.h>
 
 namespace tickgraph::cuda {
 

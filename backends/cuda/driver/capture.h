@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include <tickgraph/runtime/cuda/driver.h>
+#include <tickgraph/backends/cuda/driver/driver.h>
 
 namespace tickgraph::cuda {
 

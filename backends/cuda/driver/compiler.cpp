@@ -2,8 +2,8 @@
 
 #include <nvrtc.h>
 
-#include <tickgraph/runtime/cuda/compiler.h>
-#include <tickgraph/runtime/cuda/driver.h>
+#include <tickgraph/backends/cuda/driver/compiler.h>
+#include <tickgraph/backends/cuda/driver/driver.h>
 
 namespace tickgraph::cuda {
 namespace {

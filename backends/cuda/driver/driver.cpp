@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 
 #include <tickgraph/base/log.h>
-#include <tickgraph/runtime/cuda/driver.h>
+#include <tickgraph/backends/cuda/driver/driver.h>
 
 namespace tickgraph::cuda {
 namespace {

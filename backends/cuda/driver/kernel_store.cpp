@@ -6,9 +6,9 @@
 
 #include <tickgraph/base/clock.h>
 #include <tickgraph/base/log.h>
-#include <tickgraph/runtime/cuda/compiler.h>
-#include <tickgraph/runtime/cuda/kernel_store.h>
-#include <tickgraph/runtime/gpu/dialect.h>
+#include <tickgraph/backends/cuda/driver/compiler.h>
+#include <tickgraph/backends/cuda/driver/kernel_store.h>
+#include <tickgraph/backends/gpu/dialect.h>
 
 namespace tickgraph::cuda {
 namespace {

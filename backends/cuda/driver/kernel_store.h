@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include <tickgraph/runtime/cuda/driver.h>
-#include <tickgraph/runtime/gpu/kernel_cache.h>
+#include <tickgraph/backends/cuda/driver/driver.h>
+#include <tickgraph/backends/gpu/kernel_cache.h>
 
 namespace tickgraph::cuda {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include <tickgraph/runtime/cuda/driver.h>
-#include <tickgraph/runtime/cuda/resources.h>
+#include <tickgraph/backends/cuda/driver/driver.h>
+#include <tickgraph/backends/cuda/driver/resources.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include <tickgraph/memory/resource.h>
+#include <tickgraph/memory/allocator/resource.h>
 
 namespace tickgraph::cuda {
 

@@ -2,9 +2,9 @@
 #include <array>
 #include <atomic>
 
-#include <tickgraph/runtime/cuda/executor.h>
-#include <tickgraph/runtime/cuda/run.h>
-#include <tickgraph/runtime/gpu/status.h>
+#include <tickgraph/backends/cuda/execution/executor.h>
+#include <tickgraph/backends/cuda/execution/run.h>
+#include <tickgraph/backends/gpu/status.h>
 
 namespace tickgraph::cuda {
 namespace {

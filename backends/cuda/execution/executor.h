@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/cuda/program.h>
+#include <tickgraph/backends/cuda/program.h>
 
 namespace tickgraph::cuda {
 

@@ -3,9 +3,9 @@
 #include <deque>
 
 #include <tickgraph/base/checked.h>
-#include <tickgraph/runtime/cuda/capture.h>
-#include <tickgraph/runtime/cuda/run.h>
-#include <tickgraph/runtime/gpu/status.h>
+#include <tickgraph/backends/cuda/driver/capture.h>
+#include <tickgraph/backends/cuda/execution/run.h>
+#include <tickgraph/backends/gpu/status.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -1,8 +1,8 @@
 #include <array>
 
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/cuda/run.h>
-#include <tickgraph/runtime/scheduler.h>
+#include <tickgraph/backends/cuda/execution/run.h>
+#include <tickgraph/program/scheduler.h>
 
 namespace tickgraph::cuda {
 namespace {

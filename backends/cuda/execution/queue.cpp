@@ -1,7 +1,7 @@
 #include <atomic>
 #include <thread>
 
-#include <tickgraph/runtime/cuda/queue.h>
+#include <tickgraph/backends/cuda/execution/queue.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/cuda/task.h>
+#include <tickgraph/backends/cuda/task.h>
 
 namespace tickgraph::cuda {
 

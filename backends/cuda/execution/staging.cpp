@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include <tickgraph/base/checked.h>
-#include <tickgraph/runtime/cuda/staging.h>
-#include <tickgraph/runtime/gpu/status.h>
+#include <tickgraph/backends/cuda/execution/staging.h>
+#include <tickgraph/backends/gpu/status.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include <tickgraph/runtime/cuda/queue.h>
+#include <tickgraph/backends/cuda/execution/queue.h>
 
 namespace tickgraph::cuda {
 

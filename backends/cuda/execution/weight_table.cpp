@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/cuda/weight_table.h>
+#include <tickgraph/backends/cuda/execution/weight_table.h>
 
 namespace tickgraph::cuda {
 

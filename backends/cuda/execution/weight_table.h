@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/runtime/cuda/program.h>
-#include <tickgraph/runtime/cuda/queue.h>
+#include <tickgraph/backends/cuda/program.h>
+#include <tickgraph/backends/cuda/execution/queue.h>
 
 namespace tickgraph::cuda {
 

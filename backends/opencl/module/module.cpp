@@ -1,5 +1,5 @@
 #include <tickgraph/base/module.h>
-#include <tickgraph/runtime/opencl/backend.h>
+#include <tickgraph/backends/opencl/backend.h>
 
 namespace tickgraph::opencl {
 namespace {

@@ -1,5 +1,5 @@
 #include <tickgraph/graph/onnx/lowerings/quantized_parts.h>
-#include <tickgraph/graph/ops/matmul.h>
+#include <tickgraph/graph/ops/math/matmul.h>
 
 namespace tickgraph::onnx_import {
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include <tickgraph/graph/ops/detection.h>
+#include <tickgraph/graph/ops/layers/detection.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph::op {

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <numeric>
 
-#include <tickgraph/graph/ops/recurrent.h>
-#include <tickgraph/graph/ops/scalar.h>
+#include <tickgraph/graph/ops/layers/recurrent.h>
+#include <tickgraph/graph/ops/math/scalar.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/memory/convert.h>
 

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numeric>
 
-#include <tickgraph/graph/ops/resize.h>
+#include <tickgraph/graph/ops/layers/resize.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
 #include <tickgraph/memory/convert.h>

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include <tickgraph/graph/ops/sampling.h>
+#include <tickgraph/graph/ops/layers/sampling.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph::op {

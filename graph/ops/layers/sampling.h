@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tickgraph/graph/op.h>
-#include <tickgraph/graph/ops/resize.h>
+#include <tickgraph/graph/ops/layers/resize.h>
 
 namespace tickgraph::op {
 

@@ -1,4 +1,4 @@
-#include <tickgraph/graph/ops/bit_cast.h>
+#include <tickgraph/graph/ops/math/bit_cast.h>
 
 namespace tickgraph::op {
 namespace {

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include <tickgraph/graph/ops/determinant.h>
+#include <tickgraph/graph/ops/math/determinant.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph::op {

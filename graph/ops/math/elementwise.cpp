@@ -1,6 +1,6 @@
 #include <array>
 
-#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
 #include <tickgraph/memory/convert.h>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tickgraph/graph/op.h>
-#include <tickgraph/graph/ops/scalar.h>
+#include <tickgraph/graph/ops/math/scalar.h>
 
 namespace tickgraph::op {
 

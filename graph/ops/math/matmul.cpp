@@ -1,4 +1,4 @@
-#include <tickgraph/graph/ops/matmul.h>
+#include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
 #include <tickgraph/memory/convert.h>

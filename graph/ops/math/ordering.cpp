@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include <tickgraph/graph/ops/lanes.h>
-#include <tickgraph/graph/ops/ordering.h>
+#include <tickgraph/graph/ops/math/ordering.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/memory/convert.h>
 

@@ -2,7 +2,7 @@
 #include <numbers>
 #include <random>
 
-#include <tickgraph/graph/ops/random.h>
+#include <tickgraph/graph/ops/math/random.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph::op {

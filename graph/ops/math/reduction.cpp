@@ -2,8 +2,8 @@
 #include <limits>
 #include <numeric>
 
-#include <tickgraph/graph/ops/reduction.h>
-#include <tickgraph/graph/ops/scalar.h>
+#include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/math/scalar.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
 #include <tickgraph/memory/convert.h>

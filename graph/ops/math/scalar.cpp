@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include <tickgraph/base/error.h>
-#include <tickgraph/graph/ops/scalar.h>
+#include <tickgraph/graph/ops/math/scalar.h>
 
 namespace tickgraph {
 namespace {

@@ -3,7 +3,7 @@
 #include <cwchar>
 #include <cwctype>
 
-#include <tickgraph/graph/ops/strings.h>
+#include <tickgraph/graph/ops/ml/strings.h>
 
 namespace tickgraph::op {
 namespace {

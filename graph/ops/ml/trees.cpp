@@ -1,7 +1,7 @@
 #include <cmath>
 #include <optional>
 
-#include <tickgraph/graph/ops/trees.h>
+#include <tickgraph/graph/ops/ml/trees.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph::op {

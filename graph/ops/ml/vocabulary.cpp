@@ -3,7 +3,7 @@
 #include <map>
 #include <unordered_map>
 
-#include <tickgraph/graph/ops/vocabulary.h>
+#include <tickgraph/graph/ops/ml/vocabulary.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph::op {

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
 

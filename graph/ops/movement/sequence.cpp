@@ -1,5 +1,5 @@
-#include <tickgraph/graph/ops/layout.h>
-#include <tickgraph/graph/ops/sequence.h>
+#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/movement/sequence.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/memory/convert.h>
 

@@ -1,7 +1,7 @@
 #include <numeric>
 #include <utility>
 
-#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
 

@@ -3,14 +3,14 @@
 
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/graph/ops/elementwise.h>
-#include <tickgraph/graph/ops/indexing.h>
-#include <tickgraph/graph/ops/layout.h>
-#include <tickgraph/graph/ops/reduction.h>
-#include <tickgraph/graph/ops/sequence.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
+#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/movement/sequence.h>
 #include <tickgraph/graph/passes/editing.h>
-#include <tickgraph/runtime/compile/guesses/guesses.h>
-#include <tickgraph/runtime/compile/schedule.h>
+#include <tickgraph/graph/passes/speculation/speculation.h>
+#include <tickgraph/graph/passes/liveness.h>
 
 namespace tickgraph {
 namespace {

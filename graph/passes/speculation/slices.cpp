@@ -3,11 +3,11 @@
 #include <unordered_set>
 
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/elementwise.h>
-#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/compile/guesses/guesses.h>
-#include <tickgraph/runtime/compile/guesses/slice_at.h>
+#include <tickgraph/graph/passes/speculation/speculation.h>
+#include <tickgraph/graph/passes/speculation/slice_at.h>
 
 namespace tickgraph {
 namespace {

@@ -1,6 +1,6 @@
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/passes/editing.h>
-#include <tickgraph/runtime/compile/guesses/guesses.h>
+#include <tickgraph/graph/passes/speculation/speculation.h>
 
 namespace tickgraph {
 

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include <tickgraph/graph/ops/window.h>
+#include <tickgraph/graph/ops/layers/window.h>
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
 
 // Linear algebra, convolution, pooling, normalisation and losses.

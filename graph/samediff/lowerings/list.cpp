@@ -1,5 +1,5 @@
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/graph/ops/sequence.h>
+#include <tickgraph/graph/ops/movement/sequence.h>
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
 
 // TensorArrays. Each change gives a new token, which later ops take last. Here the token is the list itself,

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include <tickgraph/graph/ops/cumulative.h>
-#include <tickgraph/graph/ops/random.h>
+#include <tickgraph/graph/ops/math/cumulative.h>
+#include <tickgraph/graph/ops/math/random.h>
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
 
 // SameDiff's RANDOM family. A distribution takes its shape as an input, and its parameters as reals.

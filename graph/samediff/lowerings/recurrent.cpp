@@ -1,4 +1,4 @@
-#include <tickgraph/graph/ops/recurrent.h>
+#include <tickgraph/graph/ops/layers/recurrent.h>
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
 
 namespace tickgraph::samediff {

@@ -1,5 +1,5 @@
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
 
 // Ops that pass values on, make them, or rearrange them. Many take an argument as an input or as integers.

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include <tickgraph/runtime/api/internal/objects.h>
-#include <tickgraph/runtime/session.h>
+#include <tickgraph/runtime/session/session.h>
 
 namespace tickgraph::api {
 

@@ -1,7 +1,7 @@
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/custom.h>
 #include <tickgraph/graph/ops/dataflow.h>
-#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/registry.h>
 #include <tickgraph/runtime/api/internal/make_op.h>
 

@@ -3,7 +3,7 @@
 #include <tickgraph/graph/load.h>
 #include <tickgraph/runtime/api/internal/boundary.h>
 #include <tickgraph/runtime/api/internal/handles.h>
-#include <tickgraph/runtime/model.h>
+#include <tickgraph/runtime/session/model.h>
 
 /// Tags 1 to 7 are those of the objects here, of sessions and of builders.
 namespace tickgraph::api {

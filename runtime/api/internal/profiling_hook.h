@@ -2,7 +2,7 @@
 
 #include <tickgraph/runtime/api/internal/session_object.h>
 #include <tickgraph/runtime/api/profile.h>
-#include <tickgraph/runtime/profile/profiler.h>
+#include <tickgraph/runtime/profile/recording/profiler.h>
 
 namespace tickgraph::api {
 

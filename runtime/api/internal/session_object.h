@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tickgraph/runtime/api/internal/objects.h>
-#include <tickgraph/runtime/session.h>
+#include <tickgraph/runtime/session/session.h>
 
 namespace tickgraph::api {
 

@@ -4,7 +4,7 @@
 
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/profile/debugger.h>
+#include <tickgraph/runtime/profile/recording/debugger.h>
 
 namespace tickgraph {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <tickgraph/runtime/session.h>
+#include <tickgraph/runtime/session/session.h>
 
 /// Runs that look at each node's values. They run every node alone and unfused, which is slow.
 namespace tickgraph {

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include <tickgraph/runtime/profile/histogram.h>
+#include <tickgraph/runtime/profile/recording/histogram.h>
 
 namespace tickgraph {
 

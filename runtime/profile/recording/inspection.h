@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include <tickgraph/runtime/session.h>
+#include <tickgraph/runtime/session/session.h>
 
 namespace tickgraph {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include <tickgraph/runtime/api/printable.hpp>
-#include <tickgraph/runtime/profile/outline.h>
+#include <tickgraph/runtime/profile/recording/outline.h>
 
 namespace tickgraph {
 namespace {

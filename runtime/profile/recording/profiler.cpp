@@ -1,6 +1,6 @@
 #include <utility>
 
-#include <tickgraph/runtime/profile/profiler.h>
+#include <tickgraph/runtime/profile/recording/profiler.h>
 
 namespace tickgraph {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include <tickgraph/runtime/profile/record.h>
+#include <tickgraph/runtime/profile/recording/record.h>
 
 namespace tickgraph {
 

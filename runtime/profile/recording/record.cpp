@@ -1,4 +1,4 @@
-#include <tickgraph/runtime/profile/record.h>
+#include <tickgraph/runtime/profile/recording/record.h>
 
 namespace tickgraph {
 namespace {

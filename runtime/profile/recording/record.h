@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <span>
 
-#include <tickgraph/runtime/node_state.h>
-#include <tickgraph/runtime/profile/histogram.h>
-#include <tickgraph/runtime/profile/outline.h>
+#include <tickgraph/runtime/session/node_state.h>
+#include <tickgraph/runtime/profile/recording/histogram.h>
+#include <tickgraph/runtime/profile/recording/outline.h>
 
 namespace tickgraph {
 

@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include <tickgraph/graph/file.h>
-#include <tickgraph/runtime/profile/record.h>
+#include <tickgraph/runtime/profile/recording/record.h>
 #include <tickgraph/schemas/run_record_generated.h>
 
 namespace tickgraph {

@@ -1,9 +1,9 @@
 #include <cmath>
 #include <map>
 
-#include <tickgraph/runtime/profile/diff.h>
-#include <tickgraph/runtime/profile/format.h>
-#include <tickgraph/runtime/profile/summary.h>
+#include <tickgraph/runtime/profile/reports/diff.h>
+#include <tickgraph/runtime/profile/reports/format.h>
+#include <tickgraph/runtime/profile/reports/summary.h>
 
 namespace tickgraph {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <tickgraph/base/text.h>
 #include <tickgraph/runtime/api/printable.hpp>
-#include <tickgraph/runtime/profile/format.h>
+#include <tickgraph/runtime/profile/reports/format.h>
 
 namespace tickgraph {
 namespace {

@@ -1,5 +1,5 @@
-#include <tickgraph/runtime/profile/layout.h>
-#include <tickgraph/runtime/profile/report.h>
+#include <tickgraph/runtime/profile/reports/layout.h>
+#include <tickgraph/runtime/profile/reports/report.h>
 
 namespace tickgraph {
 

@@ -4,10 +4,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include <tickgraph/runtime/profile/diff.h>
-#include <tickgraph/runtime/profile/inspection.h>
-#include <tickgraph/runtime/profile/report.h>
-#include <tickgraph/runtime/profile/summary.h>
+#include <tickgraph/runtime/profile/reports/diff.h>
+#include <tickgraph/runtime/profile/recording/inspection.h>
+#include <tickgraph/runtime/profile/reports/report.h>
+#include <tickgraph/runtime/profile/reports/summary.h>
 
 namespace tickgraph {
 namespace {

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <tickgraph/runtime/profile/layout.h>
+#include <tickgraph/runtime/profile/reports/layout.h>
 
 namespace tickgraph {
 namespace {

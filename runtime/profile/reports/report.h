@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/profile/record.h>
+#include <tickgraph/runtime/profile/recording/record.h>
 
 /// A RunRecord's reports. In each of them a name from the model stays text, whatever bytes it holds.
 namespace tickgraph {

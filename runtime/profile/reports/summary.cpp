@@ -1,7 +1,7 @@
 #include <map>
 
-#include <tickgraph/runtime/profile/format.h>
-#include <tickgraph/runtime/profile/summary.h>
+#include <tickgraph/runtime/profile/reports/format.h>
+#include <tickgraph/runtime/profile/reports/summary.h>
 
 namespace tickgraph {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/runtime/profile/record.h>
+#include <tickgraph/runtime/profile/recording/record.h>
 
 namespace tickgraph {
 

@@ -1,9 +1,9 @@
 #include <numeric>
 
 #include <tickgraph/runtime/api/printable.hpp>
-#include <tickgraph/runtime/profile/format.h>
-#include <tickgraph/runtime/profile/report.h>
-#include <tickgraph/runtime/profile/summary.h>
+#include <tickgraph/runtime/profile/reports/format.h>
+#include <tickgraph/runtime/profile/reports/report.h>
+#include <tickgraph/runtime/profile/reports/summary.h>
 
 namespace tickgraph {
 namespace {

@@ -1,6 +1,6 @@
-#include <tickgraph/graph/ops/matmul.h>
-#include <tickgraph/graph/ops/recurrent.h>
-#include <tickgraph/tests/runtime/cpu/trial.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/graph/ops/layers/recurrent.h>
+#include <tickgraph/tests/backends/cpu/trial.h>
 
 namespace tickgraph::test {
 namespace {

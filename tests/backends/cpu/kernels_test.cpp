@@ -1,10 +1,10 @@
 #include <atomic>
 #include <cmath>
 
-#include <tickgraph/graph/ops/layout.h>
-#include <tickgraph/graph/ops/reduction.h>
-#include <tickgraph/runtime/cpu/thread_pool.h>
-#include <tickgraph/tests/runtime/cpu/trial.h>
+#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/backends/cpu/thread_pool.h>
+#include <tickgraph/tests/backends/cpu/trial.h>
 
 namespace tickgraph::test {
 namespace {

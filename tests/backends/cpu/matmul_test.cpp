@@ -1,11 +1,11 @@
 #include <cmath>
 #include <random>
 
-#include <tickgraph/graph/ops/layout.h>
-#include <tickgraph/graph/ops/matmul.h>
-#include <tickgraph/graph/ops/recurrent.h>
-#include <tickgraph/runtime/cpu/routines.h>
-#include <tickgraph/tests/runtime/cpu/trial.h>
+#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/graph/ops/layers/recurrent.h>
+#include <tickgraph/backends/cpu/routines.h>
+#include <tickgraph/tests/backends/cpu/trial.h>
 
 namespace tickgraph::test {
 namespace {

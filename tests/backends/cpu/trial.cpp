@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include <tickgraph/runtime/cpu/routines.h>
-#include <tickgraph/tests/runtime/cpu/trial.h>
+#include <tickgraph/backends/cpu/routines.h>
+#include <tickgraph/tests/backends/cpu/trial.h>
 
 namespace tickgraph::test {
 

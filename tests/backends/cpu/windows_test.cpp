@@ -1,7 +1,7 @@
 #include <random>
 
-#include <tickgraph/graph/ops/window.h>
-#include <tickgraph/tests/runtime/cpu/trial.h>
+#include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/tests/backends/cpu/trial.h>
 
 namespace tickgraph::test {
 namespace {

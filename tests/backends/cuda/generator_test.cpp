@@ -7,14 +7,14 @@
 #include <tickgraph/base/module.h>
 #include <tickgraph/graph/file.h>
 #include <tickgraph/graph/load.h>
-#include <tickgraph/runtime/compile/segment.h>
-#include <tickgraph/runtime/cuda/adapt.h>
-#include <tickgraph/runtime/cuda/attention.h>
-#include <tickgraph/runtime/cuda/compiler.h>
-#include <tickgraph/runtime/engine.h>
-#include <tickgraph/runtime/inputs.h>
-#include <tickgraph/tests/runtime/cuda/samples.h>
-#include <tickgraph/tests/runtime/harness/random_graph.h>
+#include <tickgraph/compiler/specialize/segment.h>
+#include <tickgraph/backends/cuda/adapt.h>
+#include <tickgraph/backends/cuda/contractions/attention.h>
+#include <tickgraph/backends/cuda/driver/compiler.h>
+#include <tickgraph/runtime/session/engine.h>
+#include <tickgraph/runtime/session/inputs.h>
+#include <tickgraph/tests/backends/cuda/samples.h>
+#include <tickgraph/tests/support/harness/random_graph.h>
 
 namespace tickgraph::test {
 namespace {

@@ -1,6 +1,6 @@
 #include <catch2/generators/catch_generators.hpp>
 
-#include <tickgraph/tests/runtime/cuda/samples.h>
+#include <tickgraph/tests/backends/cuda/samples.h>
 
 namespace tickgraph::test {
 namespace {

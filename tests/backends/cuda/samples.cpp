@@ -1,11 +1,11 @@
 #include <cmath>
 
-#include <tickgraph/graph/ops/indexing.h>
-#include <tickgraph/graph/ops/layout.h>
-#include <tickgraph/graph/ops/matmul.h>
-#include <tickgraph/graph/ops/reduction.h>
-#include <tickgraph/graph/ops/window.h>
-#include <tickgraph/tests/runtime/cuda/samples.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
+#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/tests/backends/cuda/samples.h>
 
 namespace tickgraph::test {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/tests/runtime/harness/harness.h>
+#include <tickgraph/tests/support/harness/harness.h>
 
 /// Graphs that reach each way in which the CUDA back end runs things.
 namespace tickgraph::test {

@@ -6,7 +6,7 @@
 #include <cuda_runtime_api.h>
 
 #include <tickgraph/graph/ops/custom.h>
-#include <tickgraph/tests/runtime/cuda/samples.h>
+#include <tickgraph/tests/backends/cuda/samples.h>
 
 namespace tickgraph::test {
 namespace {

@@ -3,8 +3,8 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/runtime/cuda/contraction.h>
-#include <tickgraph/tests/runtime/cuda/samples.h>
+#include <tickgraph/backends/cuda/contractions/contraction.h>
+#include <tickgraph/tests/backends/cuda/samples.h>
 
 namespace tickgraph::test {
 namespace {

@@ -1,8 +1,8 @@
-#include <tickgraph/graph/ops/layout.h>
-#include <tickgraph/graph/ops/matmul.h>
-#include <tickgraph/graph/ops/window.h>
-#include <tickgraph/tests/runtime/harness/harness.h>
-#include <tickgraph/tests/runtime/opencl/driver_shim.h>
+#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/tests/support/harness/harness.h>
+#include <tickgraph/tests/backends/opencl/driver_shim.h>
 
 namespace tickgraph::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include <tickgraph/runtime/model.h>
+#include <tickgraph/runtime/session/model.h>
 
 namespace tickgraph::test {
 

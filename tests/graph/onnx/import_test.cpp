@@ -1,4 +1,4 @@
-#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/memory/convert.h>
 #include <tickgraph/tests/graph/onnx/support/onnx_support.h>
 

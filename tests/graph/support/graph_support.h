@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <tickgraph/graph/load.h>
-#include <tickgraph/runtime/session.h>
+#include <tickgraph/runtime/session/session.h>
 #include <tickgraph/tests/support/support.h>
 
 namespace tickgraph::test {

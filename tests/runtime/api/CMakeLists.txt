@@ -1,2 +1,2 @@
 tickgraph_test(api FOLDERS . LINK tickgraph Threads::Threads)
-target_sources(test_api PRIVATE ${PROJECT_SOURCE_DIR}/tests/memory/heap_counter.cpp)
+target_sources(test_api PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/heap/heap_counter.cpp)

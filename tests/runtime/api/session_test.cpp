@@ -1,6 +1,6 @@
 #include <fstream>
 
-#include <tickgraph/tests/memory/heap_counter.h>
+#include <tickgraph/tests/support/heap/heap_counter.h>
 
 #include "models.h"
 

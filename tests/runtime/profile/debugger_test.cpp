@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include <tickgraph/runtime/profile/debugger.h>
+#include <tickgraph/runtime/profile/recording/debugger.h>
 #include <tickgraph/tests/support/support.h>
 
 #include "example.h"

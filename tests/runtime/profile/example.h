@@ -2,8 +2,8 @@
 
 #include <tickgraph/graph/builder.h>
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/runtime/profile/profiler.h>
-#include <tickgraph/runtime/session.h>
+#include <tickgraph/runtime/profile/recording/profiler.h>
+#include <tickgraph/runtime/session/session.h>
 
 namespace tickgraph::test {
 

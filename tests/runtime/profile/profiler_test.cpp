@@ -3,9 +3,9 @@
 
 #include <malloc.h>
 
-#include <tickgraph/runtime/profile/diff.h>
-#include <tickgraph/runtime/profile/report.h>
-#include <tickgraph/runtime/profile/summary.h>
+#include <tickgraph/runtime/profile/reports/diff.h>
+#include <tickgraph/runtime/profile/reports/report.h>
+#include <tickgraph/runtime/profile/reports/summary.h>
 #include <tickgraph/tests/support/support.h>
 
 #include "example.h"

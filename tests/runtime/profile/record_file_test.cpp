@@ -1,6 +1,6 @@
 #include <tickgraph/runtime/api/printable.hpp>
-#include <tickgraph/runtime/profile/diff.h>
-#include <tickgraph/runtime/profile/report.h>
+#include <tickgraph/runtime/profile/reports/diff.h>
+#include <tickgraph/runtime/profile/reports/report.h>
 #include <tickgraph/schemas/run_record_generated.h>
 #include <tickgraph/tests/support/support.h>
 

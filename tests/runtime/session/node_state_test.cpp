@@ -1,8 +1,8 @@
 #include <catch2/generators/catch_generators_range.hpp>
 
-#include <tickgraph/graph/ops/indexing.h>
-#include <tickgraph/graph/ops/reduction.h>
-#include <tickgraph/tests/runtime/harness/harness.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
+#include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {
 namespace {

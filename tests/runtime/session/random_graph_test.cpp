@@ -2,8 +2,8 @@
 #include <cstdlib>
 
 #include <tickgraph/base/log.h>
-#include <tickgraph/tests/runtime/harness/harness.h>
-#include <tickgraph/tests/runtime/harness/random_graph.h>
+#include <tickgraph/tests/support/harness/harness.h>
+#include <tickgraph/tests/support/harness/random_graph.h>
 
 namespace tickgraph::test {
 namespace {

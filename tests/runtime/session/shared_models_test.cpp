@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include <tickgraph/graph/load.h>
-#include <tickgraph/tests/runtime/harness/harness.h>
-#include <tickgraph/tests/runtime/harness/test_data.h>
+#include <tickgraph/tests/support/harness/harness.h>
+#include <tickgraph/tests/support/harness/test_data.h>
 
 namespace tickgraph::test {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/graph/ops/elementwise.h>
-#include <tickgraph/tests/runtime/harness/harness.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {
 

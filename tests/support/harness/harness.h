@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tickgraph/graph/builder.h>
-#include <tickgraph/runtime/session.h>
+#include <tickgraph/runtime/session/session.h>
 #include <tickgraph/tests/support/support.h>
 
 namespace tickgraph::test {

@@ -2,18 +2,18 @@
 #include <random>
 
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/cumulative.h>
-#include <tickgraph/graph/ops/elementwise.h>
-#include <tickgraph/graph/ops/indexing.h>
-#include <tickgraph/graph/ops/layout.h>
-#include <tickgraph/graph/ops/matmul.h>
-#include <tickgraph/graph/ops/ordering.h>
-#include <tickgraph/graph/ops/recurrent.h>
-#include <tickgraph/graph/ops/reduction.h>
-#include <tickgraph/graph/ops/sequence.h>
-#include <tickgraph/graph/ops/window.h>
-#include <tickgraph/tests/runtime/harness/harness.h>
-#include <tickgraph/tests/runtime/harness/random_graph.h>
+#include <tickgraph/graph/ops/math/cumulative.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
+#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/graph/ops/math/ordering.h>
+#include <tickgraph/graph/ops/layers/recurrent.h>
+#include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/movement/sequence.h>
+#include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/tests/support/harness/harness.h>
+#include <tickgraph/tests/support/harness/random_graph.h>
 
 namespace tickgraph::test {
 namespace {

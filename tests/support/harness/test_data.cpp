@@ -1,7 +1,7 @@
 #include <tickgraph/base/module.h>
 #include <tickgraph/graph/file.h>
 #include <tickgraph/graph/load.h>
-#include <tickgraph/tests/runtime/harness/test_data.h>
+#include <tickgraph/tests/support/harness/test_data.h>
 
 namespace tickgraph::test {
 

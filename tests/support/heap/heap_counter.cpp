@@ -4,7 +4,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <malloc.h>
 
-#include <tickgraph/tests/memory/heap_counter.h>
+#include <tickgraph/tests/support/heap/heap_counter.h>
 
 namespace {
 

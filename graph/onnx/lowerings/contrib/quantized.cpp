@@ -1,6 +1,6 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/onnx/lowerings/quantized_parts.h>
-#include <tickgraph/graph/ops/matmul.h>
+#include <tickgraph/graph/ops/math/matmul.h>
 
 namespace tickgraph::onnx_import {
 namespace {

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include <tickgraph/graph/onnx/lowerings/ml_parts.h>
+#include <tickgraph/graph/onnx/lowerings/ml/parts.h>
 
 namespace tickgraph::onnx_import {
 

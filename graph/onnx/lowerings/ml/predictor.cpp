@@ -1,7 +1,7 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/onnx/lowerings/ml_parts.h>
-#include <tickgraph/graph/ops/indexing.h>
-#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/graph/onnx/lowerings/ml/parts.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 
 namespace tickgraph::onnx_import {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <tickgraph/base/checked.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/onnx/lowerings/ml_parts.h>
-#include <tickgraph/graph/ops/trees.h>
+#include <tickgraph/graph/onnx/lowerings/ml/parts.h>
+#include <tickgraph/graph/ops/ml/trees.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph::onnx_import {

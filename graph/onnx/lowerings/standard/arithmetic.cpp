@@ -2,8 +2,8 @@
 #include <numbers>
 
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/ops/bit_cast.h>
-#include <tickgraph/graph/ops/elementwise.h>
+#include <tickgraph/graph/ops/math/bit_cast.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
 
 namespace tickgraph::onnx_import {
 namespace {

@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include <tickgraph/graph/onnx/lowerings/attention_parts.h>
+#include <tickgraph/graph/compositions/attention.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 
 namespace tickgraph::onnx_import {
 namespace {

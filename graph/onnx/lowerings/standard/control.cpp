@@ -1,6 +1,6 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/graph/ops/sequence.h>
+#include <tickgraph/graph/ops/movement/sequence.h>
 
 namespace tickgraph::onnx_import {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/cumulative.h>
-#include <tickgraph/graph/ops/random.h>
+#include <tickgraph/graph/ops/math/cumulative.h>
+#include <tickgraph/graph/ops/math/random.h>
 
 namespace tickgraph::onnx_import {
 namespace {

@@ -1,6 +1,6 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/layout.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 
 namespace tickgraph::onnx_import {
 namespace {

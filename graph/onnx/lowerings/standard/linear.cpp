@@ -1,6 +1,6 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/ops/determinant.h>
-#include <tickgraph/graph/ops/matmul.h>
+#include <tickgraph/graph/ops/math/determinant.h>
+#include <tickgraph/graph/ops/math/matmul.h>
 
 namespace tickgraph::onnx_import {
 namespace {

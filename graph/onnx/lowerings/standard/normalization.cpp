@@ -1,5 +1,5 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/ops/window.h>
+#include <tickgraph/graph/ops/layers/window.h>
 
 namespace tickgraph::onnx_import {
 namespace {

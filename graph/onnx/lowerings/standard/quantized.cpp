@@ -1,7 +1,7 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/onnx/lowerings/quantized_parts.h>
-#include <tickgraph/graph/ops/elementwise.h>
-#include <tickgraph/graph/ops/matmul.h>
+#include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/math/matmul.h>
 
 namespace tickgraph::onnx_import {
 namespace {

@@ -1,7 +1,7 @@
 #include <strings.h>
 
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/ops/recurrent.h>
+#include <tickgraph/graph/ops/layers/recurrent.h>
 
 namespace tickgraph::onnx_import {
 namespace {

@@ -1,5 +1,5 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/ops/cumulative.h>
+#include <tickgraph/graph/ops/math/cumulative.h>
 
 namespace tickgraph::onnx_import {
 namespace {

@@ -1,6 +1,6 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/ops/resize.h>
-#include <tickgraph/graph/ops/sampling.h>
+#include <tickgraph/graph/ops/layers/resize.h>
+#include <tickgraph/graph/ops/layers/sampling.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph::onnx_import {

@@ -1,5 +1,5 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/ops/fourier.h>
+#include <tickgraph/graph/ops/math/fourier.h>
 
 namespace tickgraph::onnx_import {
 namespace {

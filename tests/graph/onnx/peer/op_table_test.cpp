@@ -4,7 +4,7 @@
 #include <set>
 
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/runtime/compile/lowering_table.h>
+#include <tickgraph/compiler/lower/lowering_table.h>
 #include <tickgraph/tests/graph/onnx/peer/samples.h>
 #include <tickgraph/tests/graph/onnx/support/onnx_support.h>
 

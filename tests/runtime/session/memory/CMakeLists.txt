@@ -1,3 +1,3 @@
 tickgraph_test(session_memory FOLDERS . LINK tickgraph_test_harness)
-target_sources(test_session_memory PRIVATE ../heap_counter.cpp)
+target_sources(test_session_memory PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/heap/heap_counter.cpp)
 add_dependencies(test_session_memory tickgraph_modules)

@@ -1,7 +1,7 @@
-#include <tickgraph/graph/ops/matmul.h>
-#include <tickgraph/graph/ops/reduction.h>
-#include <tickgraph/graph/ops/sequence.h>
-#include <tickgraph/tests/memory/sessions/graphs.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/movement/sequence.h>
+#include <tickgraph/tests/runtime/session/memory/graphs.h>
 
 namespace tickgraph::test {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/tests/runtime/harness/harness.h>
+#include <tickgraph/tests/support/harness/harness.h>
 
 /// Small graphs that between them use memory in every way that a run can.
 namespace tickgraph::test {

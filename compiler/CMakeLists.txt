@@ -1,0 +1,1 @@
+tickgraph_library(compiler FOLDERS . specialize lower passes LINK tickgraph_program)

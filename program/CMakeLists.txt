@@ -1,0 +1,1 @@
+tickgraph_library(program FOLDERS . kernel LINK tickgraph_graph)
