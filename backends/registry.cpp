@@ -1,8 +1,8 @@
 #include <array>
 #include <charconv>
 
-#include <tickgraph/base/module.h>
 #include <tickgraph/backends/cpu/cpu_backend.h>
+#include <tickgraph/base/module.h>
 
 namespace tickgraph {
 namespace {

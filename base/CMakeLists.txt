@@ -1,1 +1,1 @@
-tickgraph_library(base FOLDERS . LINK Threads::Threads ${CMAKE_DL_LIBS})
+tickgraph_library(base FOLDERS . os LINK Threads::Threads ${CMAKE_DL_LIBS})

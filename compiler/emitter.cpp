@@ -1,5 +1,5 @@
-#include <tickgraph/graph/ops/strided.h>
 #include <tickgraph/compiler/kernel_builder.h>
+#include <tickgraph/graph/ops/strided.h>
 
 namespace tickgraph {
 namespace {

@@ -1,7 +1,7 @@
+#include <tickgraph/compiler/kernel_builder.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/compiler/kernel_builder.h>
 #include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
 
 #include <tickgraph/memory/buffer.h>
 
@@ -15,10 +14,5 @@ Buffer map_file(const std::filesystem::path& path);
 void release_pages(const Buffer& bytes);
 /// How much a reader of a whole file takes between calls of `release_pages`.
 inline constexpr size_t kReadingStride = size_t{4} << 20;
-
-/// Writes the parts beside `path`, flushes them and renames the result over it, so that a failure or a
-/// kill leaves the old file whole. Throws Io.
-void write_file_atomically(const std::filesystem::path& path,
-                           std::span<const std::span<const std::byte>> parts);
 
 }  // namespace tickgraph

@@ -54,11 +54,14 @@ int64_t FieldVisitor::bounded(std::string_view name, int64_t value, int64_t last
 }
 
 TensorTypes Op::infer(Operands inputs, size_t outputs) const {
-  TensorTypes types = model_->infer(inputs, outputs);
+  TensorTypes types = instance_->infer(inputs, outputs);
   if (types.size() < outputs)
     fail(ErrorCode::RunFailed, "it gives ", types.size(), " outputs, not ", outputs);
   types.resize(outputs);
   for (const TensorType& type : types) {
+    const DataType promised = output_type(inputs, &type - types.data());
+    if (promised != DataType::Undefined && promised != type.type)
+      fail(ErrorCode::Internal, name(), " gives ", type.type, ", but its traits say ", promised);
     for (const Dim& size : type.shape) {
       if (size < 0) fail(ErrorCode::RunFailed, "the result would have the shape ", type.shape);
     }

@@ -17,6 +17,7 @@
 ///     void fields(FieldVisitor&)                              if it has attributes
 ///     void validate() const                                   if some attribute values are invalid
 ///     TensorTypes infer(Operands inputs, size_t outputs) const    its shape rule, unless it is `dynamic`
+///     DataType output_type(Operands inputs, size_t output) const  unless kTraits says what its types are
 ///     void evaluate(Evaluation&) const                        its plain reference kernel
 ///
 /// They report bad operands with `fail(ErrorCode::RunFailed, ...)`; the caller names the node.
@@ -25,6 +26,9 @@ namespace tickgraph {
 class Allocator;
 
 inline constexpr uint32_t kAnyCount = UINT32_MAX;
+
+/// Whether an op's first output is a tensor or a sequence.
+enum class OutputKind : uint8_t { Tensor, Sequence, LikeFirstInput };
 
 struct OpTraits {
   /// Stored in files, so it never changes.
@@ -42,6 +46,10 @@ struct OpTraits {
   bool moves_handles = false;
   /// Equal inputs may give different outputs, so it is never folded.
   bool random = false;
+  OutputKind output_kind = OutputKind::Tensor;
+  /// The element type of the first output, and that of any others. Undefined stands for the first input's.
+  DataType first_output_type = DataType::Undefined;
+  DataType other_outputs_type = DataType::Undefined;
 };
 
 struct TensorType {
@@ -68,9 +76,13 @@ struct Operand {
 };
 using Operands = std::span<const Operand>;
 
-inline bool has(Operands inputs, size_t index) {
-  return index < inputs.size() && inputs[index].type != DataType::Undefined;
+/// Undefined if it is left out.
+inline DataType type_of_input(Operands inputs, size_t index) {
+  return index < inputs.size() ? inputs[index].type : DataType::Undefined;
 }
+
+inline bool has(Operands inputs, size_t index) { return type_of_input(inputs, index) != DataType::Undefined; }
+
 std::string to_string(const Operand& operand);
 
 /// One call of a reference kernel, on host tensors. Outputs arrive allocated as the shape rule said, and
@@ -121,14 +133,14 @@ class Op {
  public:
   template <class T>
     requires requires { T::kTraits; }
-  Op(T op) : model_(std::make_shared<const Model<T>>(std::move(op))) {}
+  Op(T op) : instance_(std::make_shared<const Instance<T>>(std::move(op))) {}
 
-  const OpTraits& traits() const { return *model_->traits; }
+  const OpTraits& traits() const { return *instance_->traits; }
   std::string_view name() const { return traits().name; }
   /// Null if it is another op. Compares names, since each module has its own copy of a type's statics.
   template <class T>
   const T* as() const {
-    return name() == T::kTraits.name ? &static_cast<const Model<T>&>(*model_).op : nullptr;
+    return name() == T::kTraits.name ? &static_cast<const Instance<T>&>(*instance_).op : nullptr;
   }
   template <class T>
   bool is() const {
@@ -136,15 +148,20 @@ class Op {
   }
 
   /// Shows the visitor a copy of the attributes, and returns the op with whatever it wrote to them.
-  Op visit_fields(FieldVisitor& visitor) const { return model_->visit_fields(visitor); }
+  Op visit_fields(FieldVisitor& visitor) const { return instance_->visit_fields(visitor); }
   /// Throws InvalidModel for attributes that no input could make valid.
-  void validate() const { model_->validate(); }
-  /// Also checks that each shape is within the limits.
+  void validate() const { instance_->validate(); }
+  /// An output's element type, from nothing but the inputs' types, so that importers can ask before any shape
+  /// is known. Undefined if those do not tell.
+  DataType output_type(Operands inputs, size_t output) const {
+    return instance_->output_type(inputs, output);
+  }
+  /// Also checks that each shape is within the limits, and each type the one that `output_type` gives.
   TensorTypes infer(Operands inputs, size_t outputs) const;
   /// Applies the shape rule, allocates the outputs and runs the reference kernel.
   void run(Evaluation& call) const;
   /// The reference kernel alone, for outputs that are allocated already.
-  void evaluate(Evaluation& call) const { model_->evaluate(call); }
+  void evaluate(Evaluation& call) const { instance_->evaluate(call); }
 
  private:
   struct Concept {
@@ -153,13 +170,14 @@ class Op {
     virtual Op visit_fields(FieldVisitor& visitor) const = 0;
     virtual void validate() const = 0;
     virtual TensorTypes infer(Operands inputs, size_t outputs) const = 0;
+    virtual DataType output_type(Operands inputs, size_t output) const = 0;
     virtual void evaluate(Evaluation& call) const = 0;
     const OpTraits* traits;
   };
 
   template <class T>
-  struct Model final : Concept {
-    explicit Model(T value) : Concept(T::kTraits), op(std::move(value)) {}
+  struct Instance final : Concept {
+    explicit Instance(T value) : Concept(T::kTraits), op(std::move(value)) {}
     Op visit_fields([[maybe_unused]] FieldVisitor& visitor) const override {
       T copy = op;
       if constexpr (requires { copy.fields(visitor); }) copy.fields(visitor);
@@ -175,11 +193,19 @@ class Op {
         return op.infer(inputs, outputs);
       }
     }
+    DataType output_type(Operands inputs, size_t output) const override {
+      if constexpr (requires { op.output_type(inputs, output); }) {
+        return op.output_type(inputs, output);
+      } else {
+        const DataType fixed = output == 0 ? T::kTraits.first_output_type : T::kTraits.other_outputs_type;
+        return fixed != DataType::Undefined ? fixed : type_of_input(inputs, 0);
+      }
+    }
     void evaluate(Evaluation& call) const override { op.evaluate(call); }
     T op;
   };
 
-  std::shared_ptr<const Concept> model_;
+  std::shared_ptr<const Concept> instance_;
 };
 
 }  // namespace tickgraph

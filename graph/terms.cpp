@@ -1,9 +1,9 @@
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/movement/layout.h>
-#include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/terms.h>
 
 namespace tickgraph::terms {

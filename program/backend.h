@@ -75,9 +75,9 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// Whether it wants this work in this form. A refused MatMulStep, ConvStep, PoolStep or RecurrentStep is
+  /// Whether it wants this work in this form. A refused coarse step, such as a MatMulStep, is
   /// expanded into kernels, which then fuse with their neighbours; a refused Kernel sends its node to the
-  /// host. The other steps, and kernels that only copy, are never offered. Sizes should be judged by
+  /// host. Host steps, control flow and kernels that only copy are never offered. Sizes should be judged by
   /// their hints, since work that was taken must then run at any size.
   virtual bool takes(const Program& program, const Work& work) const = 0;
   /// Whether one wide product is quicker than several of the same operand. It must then take the wide one.

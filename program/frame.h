@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include <tickgraph/program/plan.h>
 #include <tickgraph/base/stop_signal.h>
+#include <tickgraph/program/plan.h>
 
 namespace tickgraph {
 

@@ -5,30 +5,6 @@
 #include <tickgraph/program/plan.h>
 
 namespace tickgraph {
-namespace {
-
-/// The axes of a step's results, then those of the terms of each.
-Dims term_axes(const Work& work) {
-  const auto joined = [](Dims results, std::span<const Dim> terms) {
-    results.insert(results.end(), terms.begin(), terms.end());
-    return results;
-  };
-  if (const auto* kernel = std::get_if<Kernel>(&work)) return kernel->extents;
-  if (const auto* matmul = std::get_if<MatMulStep>(&work))
-    return joined(matmul->out.shape, std::span(matmul->a.shape).last(1));
-  if (const auto* conv = std::get_if<ConvStep>(&work))
-    return joined((conv->transposed ? conv->x : conv->out).shape, std::span(conv->weights.shape).subspan(1));
-  if (const auto* cell = std::get_if<RecurrentStep>(&work))
-    return joined(cell->gates.shape, std::span(cell->y.shape).last(1));
-  if (const auto* pool = std::get_if<PoolStep>(&work)) {
-    Dims axes = pool->out.shape;
-    for (const op::WindowAxis& axis : pool->axes) axes.emplace_back(axis.kernel);
-    return axes;
-  }
-  return {};
-}
-
-}  // namespace
 
 void check_step_terms(const Program& program, const std::function<int64_t(const Dim&)>& size_of) {
   for (const Step& step : program.steps) {

@@ -1,26 +1,58 @@
-"""Checks that each folder includes only the folders that docs/architecture.md allows it."""
+"""Checks that each folder includes only what docs/architecture.md allows it."""
 
 import re
 from pathlib import Path
 
-INCLUDE = re.compile(r"^\s*#\s*include\s*<tickgraph/([^>]+)>", re.MULTILINE)
+INCLUDE = re.compile(r"^\s*#\s*include\s*[<\"]([^>\"]+)[>\"]", re.MULTILINE)
 
-LAYERS = ["schemas/", "base/", "memory/", "graph/", "runtime/"]
-PUBLIC_HEADER = re.compile(r"runtime/api/[^/]+$")
+# A folder may include itself and the layers before its own. Folders that share a layer never include each other.
+LAYERS = [
+    ("schemas",),
+    ("base",),
+    ("memory",),
+    ("graph",),
+    ("program",),
+    ("compiler", "backends"),
+    ("runtime",),
+]
+DEPTHS = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
+PUBLIC_HEADER = re.compile(r"runtime/api/[^/]+\.(h|hpp)$")
 FRONT_ENDS = ("cli/", "python/", "examples/")
-BACK_ENDS = ["runtime/cpu/", "runtime/cuda/", "runtime/opencl/"]
+BACK_END = re.compile(r"backends/([^/]+)/")
+BACK_END_REGISTRY = "backends/registry.cpp"
+SHARED_BACK_END = "gpu"
+IMPORTER = re.compile(r"graph/(onnx|samediff)/")
+OS_LAYER = "base/os/"
+OS_HEADER = re.compile(r"(sys/.*|(dlfcn|fcntl|link|malloc|poll|pthread|sched|spawn|unistd)\.h)$")
+
+
+def may_include_back_end(source: str, name: str) -> bool:
+    own = BACK_END.match(source)
+    return source == BACK_END_REGISTRY if own is None else name in (own[1], SHARED_BACK_END)
+
+
+def may_include_own(source: str, header: str) -> bool:
+    """Both are paths from the project's root."""
+    if PUBLIC_HEADER.match(source) or source.startswith(FRONT_ENDS):
+        return PUBLIC_HEADER.match(header) is not None
+    folder, other = source.split("/")[0], header.split("/")[0]
+    if folder not in DEPTHS:
+        return True
+    if back_end := BACK_END.match(header):
+        return may_include_back_end(source, back_end[1])
+    if source.startswith("graph/compositions/") and IMPORTER.match(header):
+        return False
+    return other == folder or DEPTHS.get(other, len(LAYERS)) < DEPTHS[folder]
 
 
 def may_include(source: str, header: str) -> bool:
-    is_public = PUBLIC_HEADER.match(source) is not None and source.endswith((".h", ".hpp"))
-    if is_public or source.startswith(FRONT_ENDS):
-        return PUBLIC_HEADER.match(header) is not None
-    for depth, layer in enumerate(LAYERS):
-        if source.startswith(layer):
-            others = tuple(folder for folder in BACK_ENDS if not source.startswith(folder))
-            crosses = source.startswith(tuple(BACK_ENDS)) and header.startswith(others)
-            return header.startswith(tuple(LAYERS[: depth + 1])) and not crosses
-    return True
+    """`header` is spelled as in the #include."""
+    if header.startswith("tickgraph/"):
+        return may_include_own(source, header.removeprefix("tickgraph/"))
+    if source.split("/")[0] not in DEPTHS:
+        return True
+    # A relative path would get around the rules.
+    return ".." not in header and (source.startswith(OS_LAYER) or OS_HEADER.match(header) is None)
 
 
 def check(root: Path, files: list[Path]) -> bool:

@@ -1,10 +1,11 @@
-#include <unistd.h>
 
+#include <tickgraph/backends/cpu/contractions/sweep.h>
 #include <tickgraph/backends/cpu/cpu_backend.h>
 #include <tickgraph/backends/cpu/executor.h>
 #include <tickgraph/backends/cpu/routines.h>
-#include <tickgraph/backends/cpu/contractions/sweep.h>
 #include <tickgraph/backends/cpu/thread_pool.h>
+#include <tickgraph/base/os/memory.h>
+#include <tickgraph/base/overloaded.h>
 
 namespace tickgraph::cpu {
 namespace {
@@ -14,11 +15,11 @@ class CpuProgram final : public DeviceProgram {
   explicit CpuProgram(const Preparation& with)
       : machine_(with.machine), forks_(find_forks(with.program, machine_)) {
     for (StepId step = 0; step < std::ssize(with.program.steps); ++step) {
-      const auto prepare_work = [&]<class Kind>(const Kind& work) -> TaskMaker {
-        if constexpr (std::is_same_v<Kind, HostStep>) return prepare_host_step(step);
-        if constexpr (requires { prepare(with, work); }) return prepare(with, work);
-        return nullptr;
-      };
+      const Overloaded prepare_work{
+          [&](const HostStep&) { return prepare_host_step(step); },
+          // The scheduler runs these itself.
+          [](const BranchStep&) { return TaskMaker(); }, [](const LoopStep&) { return TaskMaker(); },
+          [](const FailStep&) { return TaskMaker(); }, [&](const auto& work) { return prepare(with, work); }};
       makers_.push_back(std::visit(prepare_work, with.program.steps[step].work));
     }
   }
@@ -56,7 +57,7 @@ class CpuBackend final : public Backend {
     if (const auto* pool = std::get_if<PoolStep>(&work))
       return is_float(pool->out) && can_sweep(pool->axes, false);
     if (const auto* layer = std::get_if<RecurrentStep>(&work)) return is_float(layer->y);
-    return true;
+    return std::holds_alternative<Kernel>(work);
   }
 
   void adapt(Program& program, ConstantCache& /*constants*/) const override {
@@ -78,7 +79,7 @@ class CpuBackend final : public Backend {
 
 DeviceInfo describe_device() {
   return {.description = text(std::thread::hardware_concurrency(), " hardware threads, ", routines().name),
-          .memory_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE))};
+          .memory_bytes = os::physical_memory_bytes()};
 }
 
 std::unique_ptr<Backend> create_backend(const BackendOptions& options) {

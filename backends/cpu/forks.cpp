@@ -1,23 +1,22 @@
-#include <bit>
-#include <unordered_map>
 
-#include <tickgraph/base/checked.h>
 #include <tickgraph/backends/cpu/forks.h>
 #include <tickgraph/backends/cpu/routines.h>
 #include <tickgraph/backends/cpu/thread_pool.h>
+#include <tickgraph/base/checked.h>
+#include <tickgraph/program/dependence.h>
 
 namespace tickgraph::cpu {
 namespace {
 
-/// A bit for each step of a stretch, which so has this many at most.
+/// A bit for each step of a stretch, from the last one backwards.
 using StepSet = uint64_t;
-constexpr StepId kLongestFork = 64;
+constexpr StepId kLongestFork = DependenceWindow::kLongest;
 
 /// The cycles that one core takes over a step. Nothing if it can fail, steers, or is split among the threads.
-class Estimator {
+class CycleEstimator {
  public:
   /// With no sizes, it goes by the hints.
-  Estimator(const Machine& machine, const Sizes* sizes) : machine_(machine), sizes_(sizes) {}
+  CycleEstimator(const Machine& machine, const Sizes* sizes) : machine_(machine), sizes_(sizes) {}
 
   std::optional<double> operator()(const Kernel& kernel) const {
     if (kernel.can_fail()) return std::nullopt;
@@ -61,10 +60,13 @@ class Estimator {
   const Sizes* sizes_;
 };
 
-/// The two directions of a layer write different parts of its outputs.
-bool are_directions(const Step& a, const Step& b) {
-  return std::holds_alternative<RecurrentStep>(a.work) && std::holds_alternative<RecurrentStep>(b.work) &&
-         !a.nodes.empty() && !b.nodes.empty() && a.nodes.front() == b.nodes.front();
+Effects effects_in_fork(const Step& step) {
+  Effects effects = effects_of(step.work);
+  // The two directions of a layer write different parts of its outputs.
+  if (std::holds_alternative<RecurrentStep>(step.work) && !step.nodes.empty()) {
+    for (Access& access : effects.accesses) access.unordered_tag = step.nodes.front();
+  }
+  return effects;
 }
 
 struct Chain {
@@ -86,10 +88,10 @@ double saving(std::span<const Chain> chains, int threads) {
 class ForkFinder {
  public:
   ForkFinder(const Program& program, const Machine& machine) : program_(program), machine_(machine) {
-    for (const Step& step : program.steps) {
-      facts_.push_back({std::visit(Estimator(machine, nullptr), step.work)});
-      note_dependencies(static_cast<StepId>(facts_.size()) - 1);
-    }
+    DependenceWindow window;
+    for (const Step& step : program.steps)
+      facts_.push_back(
+          {std::visit(CycleEstimator(machine, nullptr), step.work), window.add(effects_in_fork(step)).all});
   }
 
   std::vector<Fork> find() const {
@@ -97,21 +99,17 @@ class ForkFinder {
     for (StepId first = 0; first < std::ssize(facts_); ++first) {
       const Candidate here = best_from(first);
       if (here.saving < kCyclesPerThread || best_from(first + 1).saving > here.saving) continue;
-      forks.push_back(deal(first, here));
+      forks.push_back(assign_to_threads(first, here));
       first = here.last;
     }
     return forks;
   }
 
  private:
-  struct Facts {
+  struct StepFacts {
     std::optional<double> cycles;
-    /// The highest bit stands for the step before this one.
+    /// The lowest bit stands for the step before this one.
     StepSet follows = 0;
-  };
-  struct Use {
-    StepId step = kNone;
-    bool writes = false;
   };
   struct Candidate {
     StepId last = kNone;
@@ -119,31 +117,16 @@ class ForkFinder {
     double saving = 0;
   };
 
-  void note_dependencies(StepId step) {
-    for_each_buffer(program_.steps[step].work, [&](BufferId buffer, bool writes) {
-      std::vector<Use>& uses = uses_[buffer];
-      std::erase_if(uses, [&](const Use& use) { return step - use.step >= kLongestFork; });
-      for (const Use& use : uses) {
-        const bool conflicts = writes && use.writes
-                                   ? !are_directions(program_.steps[step], program_.steps[use.step])
-                                   : writes || use.writes;
-        if (conflicts && use.step != step)
-          facts_[step].follows |= StepSet{1} << (kLongestFork - (step - use.step));
-      }
-      uses.push_back({step, writes});
-    });
-  }
-
   Candidate best_from(StepId first) const {
     Candidate best;
     std::vector<Chain> chains;
     for (StepId step = first; step < std::min<int64_t>(first + kLongestFork, std::ssize(facts_)); ++step) {
-      const Facts& facts = facts_[step];
+      const StepFacts& facts = facts_[step];
       if (!facts.cycles || program_.steps[step].block != program_.steps[first].block) break;
-      const StepSet earlier = step > first ? facts.follows >> (kLongestFork - (step - first)) : 0;
-      Chain joined{StepSet{1} << (step - first), *facts.cycles};
+      for (Chain& chain : chains) chain.steps <<= 1;
+      Chain joined{1, *facts.cycles};
       std::erase_if(chains, [&](const Chain& chain) {
-        const bool joins = (chain.steps & earlier) != 0;
+        const bool joins = (chain.steps & facts.follows << 1) != 0;
         if (joins) joined = {joined.steps | chain.steps, joined.cycles + chain.cycles};
         return joins;
       });
@@ -155,26 +138,26 @@ class ForkFinder {
   }
 
   /// The longest chain first, each to the thread with the least so far.
-  Fork deal(StepId first, Candidate candidate) const {
+  Fork assign_to_threads(StepId first, Candidate candidate) const {
     std::ranges::sort(candidate.chains, std::greater(), &Chain::cycles);
-    std::vector<Chain> hands(std::min<size_t>(machine_.threads, candidate.chains.size()));
+    std::vector<Chain> per_thread(std::min<size_t>(machine_.threads, candidate.chains.size()));
     for (const Chain& chain : candidate.chains) {
-      Chain& hand = *std::ranges::min_element(hands, {}, &Chain::cycles);
-      hand = {hand.steps | chain.steps, hand.cycles + chain.cycles};
+      Chain& assigned = *std::ranges::min_element(per_thread, {}, &Chain::cycles);
+      assigned = {assigned.steps | chain.steps, assigned.cycles + chain.cycles};
     }
     Fork fork{first, candidate.last};
-    for (const Chain& hand : hands) {
+    for (const Chain& assigned : per_thread) {
       std::vector<StepId>& steps = fork.chains.emplace_back();
-      for (StepSet left = hand.steps; left != 0; left &= left - 1)
-        steps.push_back(first + std::countr_zero(left));
+      for (StepId step = first; step <= candidate.last; ++step) {
+        if ((assigned.steps >> (candidate.last - step) & 1) != 0) steps.push_back(step);
+      }
     }
     return fork;
   }
 
   const Program& program_;
   const Machine& machine_;
-  std::vector<Facts> facts_;
-  std::unordered_map<BufferId, std::vector<Use>> uses_;
+  std::vector<StepFacts> facts_;
 };
 
 /// Each chain has its own part of the scratch memory, which starts with its own table of bases.
@@ -234,7 +217,7 @@ std::unique_ptr<Task> make_fork_task(const Fork& fork, const Plan& plan, const M
     Chain& chain = chains.emplace_back();
     for (const StepId step : steps) {
       const std::optional<double> cycles =
-          std::visit(Estimator(machine, &plan.sizes), plan.program->steps[step].work);
+          std::visit(CycleEstimator(machine, &plan.sizes), plan.program->steps[step].work);
       if (!cycles) return nullptr;
       chain.cycles += *cycles;
     }

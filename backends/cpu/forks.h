@@ -5,7 +5,7 @@
 /// Runs independent stretches of a block side by side, where the steps are too small to be split themselves.
 namespace tickgraph::cpu {
 
-/// The steps from `first` to `last`, none of which can fail, dealt out to chains that share no written
+/// The steps from `first` to `last`, none of which can fail, divided into chains that share no written
 /// buffer.
 struct Fork {
   StepId first = kNone;

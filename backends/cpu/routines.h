@@ -3,8 +3,8 @@
 #include <string_view>
 #include <vector>
 
-#include <tickgraph/backends/cpu/kernels/instruction.h>
 #include <tickgraph/backends/cpu/contractions/gemm.h>
+#include <tickgraph/backends/cpu/kernels/instruction.h>
 
 namespace tickgraph::cpu {
 

@@ -4,9 +4,9 @@
 #include <memory>
 #include <string>
 
-#include <tickgraph/program/backend.h>
 #include <tickgraph/backends/cpu/address.h>
 #include <tickgraph/backends/cpu/contractions/gemm.h>
+#include <tickgraph/program/backend.h>
 
 namespace tickgraph::cpu {
 

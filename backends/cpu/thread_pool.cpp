@@ -1,8 +1,8 @@
 #include <system_error>
 
+#include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/base/clock.h>
 #include <tickgraph/base/log.h>
-#include <tickgraph/backends/cpu/thread_pool.h>
 
 namespace tickgraph::cpu {
 namespace {

@@ -23,7 +23,7 @@ file(CONFIGURE OUTPUT device_sources.cpp @ONLY
 tickgraph_sources(sources . contractions driver execution)
 list(FILTER sources EXCLUDE REGEX "/module\\.cpp$")
 add_library(tickgraph_cuda STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/device_sources.cpp)
-target_link_libraries(tickgraph_cuda PUBLIC tickgraph_gpu CUDA::cudart_static ${CMAKE_DL_LIBS})
+target_link_libraries(tickgraph_cuda PUBLIC tickgraph_gpu CUDA::cudart_static)
 target_include_directories(tickgraph_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
 target_compile_definitions(tickgraph_cuda PRIVATE TICKGRAPH_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 target_compile_options(tickgraph_cuda PRIVATE -O1)

@@ -2,6 +2,7 @@
 
 #include <tickgraph/backends/cuda/adapt.h>
 #include <tickgraph/backends/cuda/contractions/attention.h>
+#include <tickgraph/program/dependence.h>
 
 namespace tickgraph::cuda {
 namespace {
@@ -11,30 +12,17 @@ constexpr size_t kOverlapWindow = 4;
 /// A step with a larger buffer fills the device by itself.
 constexpr int64_t kLargestOverlappedBytes = 4 << 20;
 
-bool must_follow(const Work& earlier, const Work& later) {
-  bool conflict = !blocks_of(earlier).empty() || !blocks_of(later).empty();
-  for_each_buffer(earlier, [&](BufferId first, bool first_writes) {
-    for_each_buffer(later, [&](BufferId second, bool second_writes) {
-      conflict = conflict || (first == second && (first_writes || second_writes));
-    });
-  });
-  return conflict;
-}
-
 /// Two independent steps could not overlap if one wrote where the arena had kept a buffer of the other.
 void hold_for_overlap(Program& program, const Block& block) {
-  // Bit i is set if a step comes after the one i + 1 places before it.
-  std::vector<uint32_t> follows(block.steps.size());
+  DependenceWindow window(kOverlapWindow);
   for (size_t at = 0; at < block.steps.size(); ++at) {
     Step& step = program.steps[block.steps[at]];
+    Effects effects = effects_of(step.work);
+    effects.is_barrier = !blocks_of(step.work).empty();
+    const uint64_t follows = window.add(std::move(effects)).all;
     for (size_t distance = 0; distance < std::min(at, kOverlapWindow); ++distance) {
-      const size_t other = at - 1 - distance;
-      const Work& earlier = program.steps[block.steps[other]].work;
-      if ((follows[at] >> distance & 1) != 0) continue;
-      if (must_follow(earlier, step.work)) {
-        follows[at] |= (follows[other] << 1 | 1) << distance;
-        continue;
-      }
+      if ((follows >> distance & 1) != 0) continue;
+      const Work& earlier = program.steps[block.steps[at - 1 - distance]].work;
       for_each_buffer(earlier, [&](BufferId buffer, bool) {
         const ProgramBuffer& info = program.buffers[buffer];
         if (info.length.hint() * static_cast<int64_t>(element_size(info.type)) <= kLargestOverlappedBytes)

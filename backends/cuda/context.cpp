@@ -1,5 +1,5 @@
-#include <tickgraph/backends/cuda/driver/compiler.h>
 #include <tickgraph/backends/cuda/context.h>
+#include <tickgraph/backends/cuda/driver/compiler.h>
 #include <tickgraph/backends/cuda/driver/resources.h>
 
 namespace tickgraph::cuda {

@@ -4,10 +4,10 @@
 #include <mutex>
 #include <string>
 
-#include <tickgraph/memory/planning/residency.h>
-#include <tickgraph/program/backend.h>
 #include <tickgraph/backends/cuda/builtins.h>
 #include <tickgraph/backends/gpu/dialect.h>
+#include <tickgraph/memory/planning/residency.h>
+#include <tickgraph/program/backend.h>
 
 namespace tickgraph::cuda {
 

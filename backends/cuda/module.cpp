@@ -1,7 +1,7 @@
-#include <tickgraph/base/module.h>
 #include <tickgraph/backends/cuda/adapt.h>
-#include <tickgraph/backends/cuda/program.h>
 #include <tickgraph/backends/cuda/execution/queue.h>
+#include <tickgraph/backends/cuda/program.h>
+#include <tickgraph/base/module.h>
 
 namespace tickgraph::cuda {
 namespace {

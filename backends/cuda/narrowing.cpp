@@ -1,9 +1,8 @@
 #include <map>
 
-#include <tickgraph/memory/convert.h>
-#include <tickgraph/program/step_views.h>
 #include <tickgraph/backends/cuda/adapt.h>
 #include <tickgraph/backends/cuda/contractions/contraction.h>
+#include <tickgraph/memory/convert.h>
 #include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph::cuda {

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include <tickgraph/base/log.h>
-#include <tickgraph/backends/cuda/execution/executor.h>
 #include <tickgraph/backends/cuda/contractions/tuner.h>
+#include <tickgraph/backends/cuda/execution/executor.h>
 #include <tickgraph/backends/gpu/status.h>
+#include <tickgraph/base/log.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <nvtx3/nvToolsExt.h>
 
-#include <tickgraph/graph/ops/custom.h>
 #include <tickgraph/backends/cuda/task.h>
+#include <tickgraph/graph/ops/custom.h>
 
 namespace tickgraph::cuda {
 namespace {

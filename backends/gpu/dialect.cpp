@@ -2,8 +2,8 @@
 #include <cmath>
 #include <limits>
 
-#include <tickgraph/base/error.h>
 #include <tickgraph/backends/gpu/dialect.h>
+#include <tickgraph/base/error.h>
 
 namespace tickgraph::gpu {
 namespace {

@@ -4,18 +4,18 @@
 
 namespace tickgraph::gpu {
 
-Touch Hazards::of_element(BufferId buffer, bool writes) const {
+Access Hazards::of_element(BufferId buffer, bool writes) const {
   const auto copy = layout_.shared.find(buffer);
-  if (copy == layout_.shared.end()) return {buffer, 0, INT64_MAX, writes, writes};
+  if (copy == layout_.shared.end()) return writes ? first_group_write(buffer) : Access{buffer};
   const auto begin = static_cast<int64_t>(copy->second.offset);
-  return {kNone, begin, begin + static_cast<int64_t>(copy->second.bytes), writes};
+  return {kNone, writes, begin, begin + static_cast<int64_t>(copy->second.bytes)};
 }
 
-Touch Hazards::of_access(const StepLayout& step, BufferId buffer, const Affine& at, ExprId offset,
-                         bool writes) const {
-  Touch touch = of_element(buffer, writes);
-  touch.first_group_only = touch.first_group_only && !step.dealt_out;
-  if (offset != kNone) return touch;
+Access Hazards::of_access(const StepLayout& step, BufferId buffer, const Affine& at, ExprId offset,
+                          bool writes) const {
+  Access access = of_element(buffer, writes);
+  if (step.dealt_out) access.unordered_tag = kNone;
+  if (offset != kNone) return access;
   int64_t low = at.offset.hint();
   int64_t high = low + 1;
   for (size_t axis = 0; axis < at.strides.size(); ++axis) {
@@ -23,57 +23,51 @@ Touch Hazards::of_access(const StepLayout& step, BufferId buffer, const Affine& 
     (reach < 0 ? low : high) += reach;
   }
   const auto size = static_cast<int64_t>(element_size(program_.buffers[buffer].type));
-  touch.end = std::min(touch.end, touch.begin + high * size);
-  touch.begin += std::max<int64_t>(low, 0) * size;
-  return touch;
+  access.end = std::min(access.end, access.begin + high * size);
+  access.begin += std::max<int64_t>(low, 0) * size;
+  return access;
 }
 
-Touch Hazards::of_store(const StepLayout& step, const Store& store) const {
+Access Hazards::of_store(const StepLayout& step, const Store& store) const {
   return of_access(step, store.buffer, store.at, store.offset, true);
 }
 
-Touches Hazards::of_step(StepId step) const {
-  Touches touches;
+Accesses Hazards::of_step(StepId step) const {
+  Accesses accesses;
   const StepId last = last_nested_step(program_, step);
   for (StepId id = step; id <= last; ++id) {
     const auto found = layout_.kernels.find(id);
     if (found == layout_.kernels.end()) {
       for_each_buffer(program_.steps[id].work,
-                      [&](BufferId buffer, bool writes) { touches.push_back(of_element(buffer, writes)); });
+                      [&](BufferId buffer, bool writes) { accesses.push_back(of_element(buffer, writes)); });
       continue;
     }
     for (const Expr& expr : found->second.kernel.exprs) {
       if (expr.kind == ExprKind::Load && program_.buffers[expr.buffer].role != BufferRole::Constant)
-        touches.push_back(of_access(found->second, expr.buffer, expr.at, expr.args[0], false));
+        accesses.push_back(of_access(found->second, expr.buffer, expr.at, expr.args[0], false));
     }
-    for (const Store& store : found->second.kernel.stores) touches.push_back(of_store(found->second, store));
+    for (const Store& store : found->second.kernel.stores) accesses.push_back(of_store(found->second, store));
   }
-  return touches;
+  return accesses;
 }
 
-bool Hazards::conflict(const Touch& a, const Touch& b) const {
-  if ((!a.writes && !b.writes) || a.on_chip() != b.on_chip()) return false;
-  if (a.buffer == b.buffer) return a.begin < b.end && b.begin < a.end;
-  const auto temporary = [&](const Touch& touch) {
-    return program_.buffers[touch.buffer].role == BufferRole::Temporary;
+bool Hazards::may_share_arena(BufferId a, BufferId b) const {
+  const auto is_temporary = [&](BufferId buffer) {
+    return program_.buffers[buffer].role == BufferRole::Temporary;
   };
-  const bool live_apart =
-      lives_[a.buffer].last < lives_[b.buffer].first || lives_[b.buffer].last < lives_[a.buffer].first;
-  return temporary(a) && temporary(b) && live_apart;
+  const bool live_apart = lives_[a].last < lives_[b].first || lives_[b].last < lives_[a].first;
+  return is_temporary(a) && is_temporary(b) && live_apart;
 }
 
-bool Hazards::within_group(const Touches& earlier, const Touches& later) const {
-  return std::ranges::any_of(earlier, [&](const Touch& a) {
-    return std::ranges::any_of(later, [&](const Touch& b) { return conflict(a, b); });
-  });
+bool Hazards::within_group(Accesses earlier, const Accesses& later) const {
+  // Two writes by the first group still come from different threads of it.
+  for (Access& access : earlier) access.unordered_tag = kNone;
+  return conflict(earlier, later, std::bind_front(&Hazards::may_share_arena, this));
 }
 
-bool Hazards::between_groups(const Touches& earlier, const Touches& later) const {
-  return layout_.groups > 1 && std::ranges::any_of(earlier, [&](const Touch& a) {
-           return !a.on_chip() && std::ranges::any_of(later, [&](const Touch& b) {
-             return !(a.first_group_only && b.first_group_only) && conflict(a, b);
-           });
-         });
+bool Hazards::between_groups(Accesses earlier, const Accesses& later) const {
+  std::erase_if(earlier, is_on_chip);
+  return layout_.groups > 1 && conflict(earlier, later, std::bind_front(&Hazards::may_share_arena, this));
 }
 
 }  // namespace tickgraph::gpu

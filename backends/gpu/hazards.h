@@ -4,22 +4,17 @@
 #include <vector>
 
 #include <tickgraph/backends/gpu/persistent_layout.h>
+#include <tickgraph/program/dependence.h>
 
 namespace tickgraph::gpu {
 
-/// Bytes that a step of a persistent kernel reads or writes.
-struct Touch {
-  /// kNone for on-chip memory, in which `begin` and `end` are then addresses.
-  BufferId buffer = kNone;
-  int64_t begin = 0;
-  int64_t end = 0;
-  bool writes = false;
-  bool first_group_only = false;
+/// In a persistent kernel, an Access with no buffer is one to shared memory.
+inline bool is_on_chip(const Access& access) { return access.buffer == kNone; }
 
-  bool on_chip() const { return buffer == kNone; }
-  friend bool operator==(const Touch&, const Touch&) = default;
-};
-using Touches = std::vector<Touch>;
+/// A write to device memory that only the first group makes.
+inline Access first_group_write(BufferId buffer) {
+  return {.buffer = buffer, .writes = true, .unordered_tag = 0};
+}
 
 /// Tells which accesses need a barrier between them, wherever a plan puts the buffers.
 class Hazards {
@@ -28,18 +23,18 @@ class Hazards {
       : program_(program), layout_(layout), lives_(lives) {}
 
   /// Of one element at any offset, by every group or, if it writes device memory, by the first.
-  Touch of_element(BufferId buffer, bool writes) const;
-  Touch of_store(const StepLayout& step, const Store& store) const;
+  Access of_element(BufferId buffer, bool writes) const;
+  Access of_store(const StepLayout& step, const Store& store) const;
   /// Of the step and all that are nested in it.
-  Touches of_step(StepId step) const;
+  Accesses of_step(StepId step) const;
 
-  bool within_group(const Touches& earlier, const Touches& later) const;
-  bool between_groups(const Touches& earlier, const Touches& later) const;
+  bool within_group(Accesses earlier, const Accesses& later) const;
+  bool between_groups(Accesses earlier, const Accesses& later) const;
 
  private:
-  Touch of_access(const StepLayout& step, BufferId buffer, const Affine& at, ExprId offset,
-                  bool writes) const;
-  bool conflict(const Touch& a, const Touch& b) const;
+  Access of_access(const StepLayout& step, BufferId buffer, const Affine& at, ExprId offset,
+                   bool writes) const;
+  bool may_share_arena(BufferId a, BufferId b) const;
 
   const Program& program_;
   const RegionLayout& layout_;

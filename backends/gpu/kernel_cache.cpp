@@ -2,13 +2,13 @@
 #include <cstdlib>
 #include <fstream>
 
-#include <unistd.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <tickgraph/backends/gpu/kernel_cache.h>
 #include <tickgraph/base/clock.h>
 #include <tickgraph/base/log.h>
-#include <tickgraph/backends/gpu/kernel_cache.h>
+#include <tickgraph/base/os/process.h>
 
 namespace tickgraph::gpu {
 namespace {
@@ -65,7 +65,7 @@ std::optional<std::string> KernelCache::find(std::string_view source) const {
 void KernelCache::store(std::string_view source, std::string_view binary) const {
   if (folder_.empty()) return;
   const fs::path path = path_of(source);
-  const fs::path draft = text(path.string(), '.', getpid(), '.', ticks());
+  const fs::path draft = text(path.string(), '.', os::process_id(), '.', ticks());
   std::error_code problem;
   fs::create_directories(folder_, problem);
   std::ofstream file(draft, std::ios::binary);

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <set>
 
-#include <tickgraph/base/checked.h>
 #include <tickgraph/backends/gpu/hazards.h>
 #include <tickgraph/backends/gpu/kernel_cache.h>
 #include <tickgraph/backends/gpu/ordinary_kernel.h>
 #include <tickgraph/backends/gpu/persistent_kernel.h>
 #include <tickgraph/backends/gpu/status.h>
+#include <tickgraph/base/checked.h>
 
 namespace tickgraph::gpu {
 namespace {
@@ -35,17 +35,17 @@ struct Posted {
 
 /// What has happened since the last barrier of each kind.
 struct Pending {
-  Touches since_sync;
-  Touches reads_since_exchange;
-  Touches writes_since_fence;
+  Accesses since_sync;
+  Accesses reads_since_exchange;
+  Accesses writes_since_fence;
 };
 
-void append(Touches& to, const Touches& from) { to.insert(to.end(), from.begin(), from.end()); }
+void append(Accesses& to, const Accesses& from) { to.insert(to.end(), from.begin(), from.end()); }
 
 void merge(Pending& to, const Pending& from) {
-  const auto add = [](Touches& into, const Touches& more) {
-    for (const Touch& touch : more) {
-      if (std::ranges::find(into, touch) == into.end()) into.push_back(touch);
+  const auto add = [](Accesses& into, const Accesses& more) {
+    for (const Access& access : more) {
+      if (std::ranges::find(into, access) == into.end()) into.push_back(access);
     }
   };
   add(to.since_sync, from.since_sync);
@@ -242,7 +242,7 @@ class PersistentPrinter {
                  : "TG_SYNC();\n";
     body_ += text(next_exchange(), "}\n");
 
-    pending_ = {.writes_since_fence = fenced ? Touches() : std::move(pending_.writes_since_fence)};
+    pending_ = {.writes_since_fence = fenced ? Accesses() : std::move(pending_.writes_since_fence)};
     posted_.clear();
     in_mail_.clear();
     mail_end_ = layout_.groups;
@@ -250,34 +250,34 @@ class PersistentPrinter {
   }
 
   /// Prints the barrier, if any, that must stand before these accesses.
-  void wait_for(const Touches& touches, bool must_exchange) {
-    const bool fenced = hazards_.between_groups(pending_.writes_since_fence, touches);
-    if (must_exchange || fenced || hazards_.within_group(in_mail_, touches) ||
-        hazards_.between_groups(pending_.reads_since_exchange, touches)) {
+  void wait_for(const Accesses& accesses, bool must_exchange) {
+    const bool fenced = hazards_.between_groups(pending_.writes_since_fence, accesses);
+    if (must_exchange || fenced || hazards_.within_group(in_mail_, accesses) ||
+        hazards_.between_groups(pending_.reads_since_exchange, accesses)) {
       exchange(fenced);
-    } else if (hazards_.within_group(pending_.since_sync, touches)) {
+    } else if (hazards_.within_group(pending_.since_sync, accesses)) {
       sync();
     }
   }
 
   /// Mail and failures are settled before control flow, so that every path holds whole exchanges.
-  void settle(const Touches& touches = {}) { wait_for(touches, !posted_.empty() || failure_unshared_); }
+  void settle(const Accesses& accesses = {}) { wait_for(accesses, !posted_.empty() || failure_unshared_); }
 
-  void record(const Touches& touches) {
-    append(pending_.since_sync, touches);
-    for (const Touch& touch : touches) {
-      if (!touch.on_chip())
-        (touch.writes ? pending_.writes_since_fence : pending_.reads_since_exchange).push_back(touch);
+  void record(const Accesses& accesses) {
+    append(pending_.since_sync, accesses);
+    for (const Access& access : accesses) {
+      if (!is_on_chip(access))
+        (access.writes ? pending_.writes_since_fence : pending_.reads_since_exchange).push_back(access);
     }
   }
 
   void copy_shared_buffers(bool saving) {
-    Touches touches;
+    Accesses accesses;
     std::string source;
     for (const auto& [buffer, copy] : layout_.shared) {
       if (!(saving ? copy.saved : copy.loaded)) continue;
-      touches.push_back(hazards_.of_element(buffer, !saving));
-      touches.push_back({buffer, 0, INT64_MAX, saving, saving});
+      accesses.push_back(hazards_.of_element(buffer, !saving));
+      accesses.push_back(saving ? first_group_write(buffer) : Access{buffer});
       const DataType type = program_.buffers[buffer].type;
       const std::string near = text(elements(buffer, type), "[i]");
       const std::string far = text("((TG_GLOBAL ", storage_type(type), "*)", device_address(buffer), ")[i]");
@@ -285,9 +285,9 @@ class PersistentPrinter {
           text("for (int i = TG_THREAD; i < ", copy.bytes / element_size(type), "; i += ", layout_.threads,
                ") ", saving ? far : near, " = ", saving ? near : far, ";\n");
     }
-    wait_for(touches, false);
+    wait_for(accesses, false);
     body_ += text(saving ? "if (TG_GROUP == 0) {\n" : "{\n", source, "}\n");
-    record(touches);
+    record(accesses);
   }
 
   void print_kernel(StepId id, const StepLayout& step) {
@@ -296,8 +296,8 @@ class PersistentPrinter {
     int64_t values = 0;
     for (const Store& store : kernel.stores) values += mailed(store) ? stored_values(kernel, store) : 0;
     const bool can_fail = std::get<Kernel>(program_.steps[id].work).can_fail();
-    Touches touches = hazards_.of_step(id);
-    wait_for(touches, mail_end_ + values > layout_.groups + kMailValues || (failure_unshared_ && can_fail));
+    Accesses accesses = hazards_.of_step(id);
+    wait_for(accesses, mail_end_ + values > layout_.groups + kMailValues || (failure_unshared_ && can_fail));
 
     FunctionOptions options{dialect_, step.mapping, [this](BufferId buffer) { return space(buffer); },
                             !step.dealt_out && layout_.groups > 1};
@@ -316,7 +316,7 @@ class PersistentPrinter {
                   ";\nc.groups = ", step.dealt_out ? layout_.groups : 1, ";\n", function.name, "(&c");
     for (const BufferId buffer : function.buffers) body_ += text(", ", address(buffer));
     body_ += ");\n";
-    record(touches);
+    record(accesses);
     if (!can_fail) return;
     // No group may leave while mail is on its way to it.
     if (step.dealt_out || !posted_.empty()) {
@@ -338,9 +338,9 @@ class PersistentPrinter {
   }
 
   std::string read(const View& view) {
-    const Touches touches{hazards_.of_element(view.buffer, false)};
-    settle(touches);
-    record(touches);
+    const Accesses accesses{hazards_.of_element(view.buffer, false)};
+    settle(accesses);
+    record(accesses);
     return element(view);
   }
 
@@ -396,7 +396,7 @@ class PersistentPrinter {
       body_ += text("const long limit", id, " = ", limit, ";\n");
       goes_on = text(trip, " < limit", id);
     }
-    const Touches all = hazards_.of_step(id);
+    const Accesses all = hazards_.of_step(id);
     settle(all);
     body_ += text("#pragma unroll 1\nfor (long ", trip, " = 0;; ++", trip, ") {\nif (",
                   on_chip(loop.trip.buffer) ? "TG_THREAD == 0" : "leader", ") ", element(loop.trip), " = ",
@@ -443,7 +443,7 @@ class PersistentPrinter {
 
   Pending pending_;
   std::vector<Posted> posted_;
-  Touches in_mail_;
+  Accesses in_mail_;
   /// The tokens come first.
   int64_t mail_end_;
   /// The most that it has been.

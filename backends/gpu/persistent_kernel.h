@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include <tickgraph/program/plan.h>
 #include <tickgraph/backends/gpu/persistent_layout.h>
+#include <tickgraph/program/plan.h>
 
 namespace tickgraph::gpu {
 

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include <tickgraph/memory/planning/arena.h>
 #include <tickgraph/backends/gpu/dialect.h>
 #include <tickgraph/backends/gpu/mapping.h>
+#include <tickgraph/memory/planning/arena.h>
 
 /// How a run of steps is laid out in one persistent kernel.
 ///

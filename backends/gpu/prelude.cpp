@@ -1,7 +1,7 @@
-#include <tickgraph/base/text.h>
 #include <tickgraph/backends/gpu/dialect.h>
 #include <tickgraph/backends/gpu/mapping.h>
 #include <tickgraph/backends/gpu/status.h>
+#include <tickgraph/base/text.h>
 
 namespace tickgraph::gpu {
 namespace {

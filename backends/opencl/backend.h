@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/program/backend.h>
 #include <tickgraph/backends/opencl/driver.h>
+#include <tickgraph/program/backend.h>
 
 namespace tickgraph::opencl {
 

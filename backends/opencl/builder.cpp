@@ -1,5 +1,5 @@
-#include <tickgraph/base/log.h>
 #include <tickgraph/backends/opencl/builder.h>
+#include <tickgraph/base/log.h>
 
 namespace tickgraph::opencl {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/program/frame.h>
 #include <tickgraph/backends/opencl/driver.h>
+#include <tickgraph/program/frame.h>
 
 namespace tickgraph::opencl {
 

@@ -1,9 +1,9 @@
 #include <thread>
 
-#include <tickgraph/memory/convert.h>
 #include <tickgraph/backends/gpu/status.h>
 #include <tickgraph/backends/opencl/event_log.h>
 #include <tickgraph/backends/opencl/executor.h>
+#include <tickgraph/memory/convert.h>
 #include <tickgraph/program/scheduler.h>
 
 namespace tickgraph::opencl {

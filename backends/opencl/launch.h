@@ -2,9 +2,9 @@
 
 #include <variant>
 
-#include <tickgraph/memory/planning/residency.h>
 #include <tickgraph/backends/opencl/builder.h>
 #include <tickgraph/backends/opencl/queue.h>
+#include <tickgraph/memory/planning/residency.h>
 
 namespace tickgraph::opencl {
 

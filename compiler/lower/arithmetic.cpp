@@ -1,11 +1,11 @@
 #include <numeric>
 #include <utility>
 
+#include <tickgraph/compiler/lower/lowering.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/math/reduction.h>
 #include <tickgraph/graph/ops/shape_rules.h>
-#include <tickgraph/compiler/lower/lowering.h>
 
 namespace tickgraph {
 namespace {

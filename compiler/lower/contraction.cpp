@@ -1,6 +1,7 @@
+#include <tickgraph/compiler/lower/expansion.h>
+#include <tickgraph/compiler/lower/lowering.h>
 #include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/shape_rules.h>
-#include <tickgraph/compiler/lower/lowering.h>
 
 namespace tickgraph {
 namespace {
@@ -69,9 +70,8 @@ Views lower_matmul(const Lowering& node) {
   if (node.input(2)) step.a_zero = zero_points(node.emit, node.input(2), a.shape[a.rank() - 2]);
   if (node.input(3)) step.b_zero = zero_points(node.emit, node.input(3), b.shape.back());
   if ((node.input(2) && !step.a_zero) || (node.input(3) && !step.b_zero)) return {};
-  const View result = step.out;
-  emit_matmul(node.emit, std::move(step));
-  return finish(node, node.emit.reshape(result, node.shape()));
+  emit_or_expand(node.emit, step);
+  return finish(node, node.emit.reshape(step.out, node.shape()));
 }
 
 View channels_last(Emitter& emit, const View& x) {
@@ -128,7 +128,7 @@ Views lower_conv(const Lowering& node) {
                 .groups = conv.groups,
                 .transposed = kTransposed};
   if (node.input(2)) step.epilogue.bias = node.emit.dense(widened(node, 2));
-  emit_conv(node.emit, std::move(step));
+  emit_or_expand(node.emit, step);
   return finish(node, moved_axis(result, result.rank() - 1, 1));
 }
 
@@ -136,8 +136,8 @@ Views lower_pool(const Lowering& node) {
   if (!node.is_arithmetic() || !is_float(node.type()) || node.outputs.size() > 1) return {};
   const auto& pool = node.attributes<op::Pool>();
   const View result = channels_last_result(node);
-  emit_pool(node.emit,
-            {channels_last(node.emit, widened(node, 0)), result, pool.axes(node.operands), pool.kind});
+  emit_or_expand(node.emit, PoolStep{channels_last(node.emit, widened(node, 0)), result,
+                                     pool.axes(node.operands), pool.kind});
   return finish(node, moved_axis(result, result.rank() - 1, 1));
 }
 

@@ -1,20 +1,10 @@
-// Matrix products, convolutions and pools as plain kernels, for when a back end refuses the whole step.
-// An epilogue holds at most a bias at this point: the rest is folded only into steps that were taken.
-
 #include <numeric>
 
+#include <tickgraph/compiler/lower/expansion.h>
 #include <tickgraph/compiler/lower/lowering.h>
 
 namespace tickgraph {
 namespace {
-
-template <class AnyStep>
-bool offer(Emitter& emit, const AnyStep& step) {
-  Work work = step;
-  if (!emit.takes(work)) return false;
-  emit.emit(std::move(work));
-  return true;
-}
 
 std::vector<size_t> axes_from(size_t first, size_t end) {
   std::vector<size_t> axes(end - first);
@@ -126,8 +116,7 @@ View with_trailing_axes(View view, size_t count) {
 
 }  // namespace
 
-void emit_matmul(Emitter& emit, MatMulStep step) {
-  if (offer(emit, step)) return;
+void expand(Emitter& emit, const MatMulStep& step) {
   const size_t rank = step.out.rank();
   Dims extents = step.out.shape;
   extents.push_back(step.a.shape.back());
@@ -143,8 +132,7 @@ void emit_matmul(Emitter& emit, MatMulStep step) {
   kernel.emit();
 }
 
-void emit_conv(Emitter& emit, ConvStep step) {
-  if (offer(emit, step)) return;
+void expand(Emitter& emit, const ConvStep& step) {
   const size_t spatial = step.axes.size();
   const Dim inputs = step.x.shape.back() / step.groups;
   const Dim outputs = step.out.shape.back() / step.groups;
@@ -170,8 +158,7 @@ void emit_conv(Emitter& emit, ConvStep step) {
   kernel.emit();
 }
 
-void emit_pool(Emitter& emit, PoolStep step) {
-  if (offer(emit, step)) return;
+void expand(Emitter& emit, const PoolStep& step) {
   Dims extents = step.out.shape;
   Dim taps = 1;
   for (const op::WindowAxis& axis : step.axes) taps *= extents.emplace_back(axis.kernel);

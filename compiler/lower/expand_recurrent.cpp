@@ -1,4 +1,5 @@
 #include <tickgraph/compiler/lower/expand_recurrent.h>
+#include <tickgraph/compiler/lower/expansion.h>
 
 namespace tickgraph {
 namespace {
@@ -182,10 +183,9 @@ MatMulStep plan_product(Emitter& emit, const View& rows, const View& weights) {
   return plan_matmul(emit, rows, moved_axis(weights, 1, 0), emit.type_of(rows));
 }
 
-View run_product(Emitter& emit, MatMulStep step) {
-  View result = step.out;
-  emit_matmul(emit, std::move(step));
-  return result;
+View run_product(Emitter& emit, const MatMulStep& step) {
+  emit_or_expand(emit, step);
+  return step.out;
 }
 
 }  // namespace tickgraph

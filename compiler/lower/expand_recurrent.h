@@ -21,6 +21,6 @@ View expand_recurrent(Emitter& emit, const RecurrentStep& step, const CellVarian
 /// The step for `rows` [B, K] times the transpose of `weights` [N, K].
 MatMulStep plan_product(Emitter& emit, const View& rows, const View& weights);
 /// Emits the step and gives its result.
-View run_product(Emitter& emit, MatMulStep step);
+View run_product(Emitter& emit, const MatMulStep& step);
 
 }  // namespace tickgraph

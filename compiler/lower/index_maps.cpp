@@ -1,5 +1,5 @@
-#include <tickgraph/memory/convert.h>
 #include <tickgraph/compiler/lower/index_maps.h>
+#include <tickgraph/memory/convert.h>
 
 namespace tickgraph {
 

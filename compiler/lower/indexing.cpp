@@ -1,7 +1,7 @@
+#include <tickgraph/compiler/lower/index_maps.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/passes/speculation/slice_at.h>
-#include <tickgraph/compiler/lower/index_maps.h>
 
 namespace tickgraph {
 namespace {

@@ -1,8 +1,8 @@
-#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/compiler/lower/lowering.h>
 #include <tickgraph/graph/ops/layers/resize.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/compiler/lower/lowering.h>
 
 namespace tickgraph {
 namespace {

@@ -1,9 +1,9 @@
 #include <unordered_map>
 
-#include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/control.h>
 #include <tickgraph/compiler/lower/lowering.h>
 #include <tickgraph/compiler/lower/lowering_table.h>
+#include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/control.h>
 
 namespace tickgraph {
 

@@ -49,9 +49,4 @@ LoweringRule find_lowering(std::string_view core_op_name);
 /// Operands are copied if their strides do not suit a MatMulStep.
 MatMulStep plan_matmul(Emitter& emit, View a, View b, DataType result_type);
 
-/// Each emits the step if the back end takes it, and otherwise the kernel that does the same.
-void emit_matmul(Emitter& emit, MatMulStep step);
-void emit_conv(Emitter& emit, ConvStep step);
-void emit_pool(Emitter& emit, PoolStep step);
-
 }  // namespace tickgraph

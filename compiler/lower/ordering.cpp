@@ -1,10 +1,10 @@
 // Ops whose reference kernels beat any kernel of ours on the host. On other devices a short one is still
 // better done in place, since that keeps a loop or a CUDA graph in one piece.
 
+#include <tickgraph/compiler/lower/lowering.h>
 #include <tickgraph/graph/ops/math/cumulative.h>
 #include <tickgraph/graph/ops/math/ordering.h>
 #include <tickgraph/graph/ops/shape_rules.h>
-#include <tickgraph/compiler/lower/lowering.h>
 
 namespace tickgraph {
 namespace {

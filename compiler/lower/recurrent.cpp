@@ -1,5 +1,5 @@
-#include <tickgraph/memory/convert.h>
 #include <tickgraph/compiler/lower/expand_recurrent.h>
+#include <tickgraph/memory/convert.h>
 
 namespace tickgraph {
 namespace {
@@ -83,7 +83,7 @@ Views lower_recurrent(const Lowering& node) {
     }
     MatMulStep projection = plan_product(emit, x, part(kW, {}));
     projection.epilogue.bias = emit_map(emit, ScalarOp::Add, sliced(biases, 0, 0, width), state_bias);
-    step.gates = split_axis(run_product(emit, std::move(projection)), 0, time, batch);
+    step.gates = split_axis(run_product(emit, projection), 0, time, batch);
     step.y = selected(y, 1, direction);
     const bool backwards = direction == 1 || layer.direction == op::Direction::Reverse;
     if (backwards) {

@@ -1,9 +1,9 @@
 // A kernel's points run in any order, but updates that collide must apply in theirs. So updates share a
 // kernel only if they are known not to collide, and otherwise take turns in a loop.
 
+#include <tickgraph/compiler/lower/index_maps.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/shape_rules.h>
-#include <tickgraph/compiler/lower/index_maps.h>
 
 namespace tickgraph {
 namespace {

@@ -1,9 +1,9 @@
 #include <cmath>
 #include <unordered_map>
 
-#include <tickgraph/memory/convert.h>
 #include <tickgraph/compiler/kernel_builder.h>
 #include <tickgraph/compiler/passes/passes.h>
+#include <tickgraph/memory/convert.h>
 #include <tickgraph/program/kernel/merge.h>
 
 namespace tickgraph {
@@ -159,7 +159,7 @@ void fold_block(Emitter& emit, std::vector<Step>& steps, const UseCounts& uses) 
     const Effects effects = effects_of(emit, steps[from].work);
     for (size_t at = from + 1; at < to; ++at) {
       if (to - from > kEpilogueWindow ||
-          (!dropped[at] && conflict(emit, effects, effects_of(emit, steps[at].work))))
+          (!dropped[at] && conflict(effects, effects_of(emit, steps[at].work))))
         return false;
     }
     return true;

@@ -28,26 +28,26 @@ class BlockFuser {
     bool can_rise = true;
     for (size_t producer = consumer; producer-- > consumer - std::min(consumer, kFusionWindow);) {
       const Effects& other = effects_[producer];
-      const bool feeds =
-          std::ranges::any_of(other.writes, [&](BufferId buffer) { return own.reads_from(buffer); });
+      const bool feeds = std::ranges::any_of(other.buffers_written(),
+                                             [&](BufferId buffer) { return own.reads_from(buffer); });
       if (feeds && is_fusable(producer) && (can_rise || can_sink(producer, consumer)) &&
           merge(producer, consumer)) {
         return settle(producer, consumer, can_rise);
       }
-      can_rise = can_rise && !conflict(emit_, other, own);
+      can_rise = can_rise && !conflict(other, own);
     }
     return std::nullopt;
   }
 
   bool is_fusable(size_t at) const {
     return std::holds_alternative<Kernel>(steps_[at].work) &&
-           std::ranges::none_of(effects_[at].writes,
+           std::ranges::none_of(effects_[at].buffers_written(),
                                 [&](BufferId buffer) { return emit_.is_rewritten(buffer); });
   }
 
   bool can_sink(size_t from, size_t to) const {
     return std::none_of(effects_.begin() + from + 1, effects_.begin() + to,
-                        [&](const Effects& between) { return conflict(emit_, effects_[from], between); });
+                        [&](const Effects& between) { return conflict(effects_[from], between); });
   }
 
   bool merge(size_t producer, size_t consumer) {

@@ -3,9 +3,9 @@
 
 #include <unordered_map>
 
+#include <tickgraph/compiler/passes/passes.h>
 #include <tickgraph/graph/ops/strided.h>
 #include <tickgraph/memory/convert.h>
-#include <tickgraph/compiler/passes/passes.h>
 
 namespace tickgraph {
 namespace {
@@ -118,9 +118,8 @@ class ProductJoiner {
 
   bool can_rise(const std::vector<Step>& steps, size_t from, size_t to) {
     const Effects effects = effects_of(emit_, steps[from].work);
-    return std::none_of(&steps[to], &steps[from], [&](const Step& other) {
-      return conflict(emit_, effects, effects_of(emit_, other.work));
-    });
+    return std::none_of(&steps[to], &steps[from],
+                        [&](const Step& other) { return conflict(effects, effects_of(emit_, other.work)); });
   }
 
   /// Gives which steps have become part of an earlier one.

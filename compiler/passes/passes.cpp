@@ -1,21 +1,16 @@
 #include <unordered_set>
 
 #include <tickgraph/compiler/passes/passes.h>
-#include <tickgraph/program/step_views.h>
 #include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph {
 namespace {
 
 constexpr size_t kMaxHoistedBytes = size_t{16} << 20;
+constexpr int32_t kWrittenOnce = 0;
 
 void add_effects(Emitter& emit, const Work& work, Effects& effects) {
-  for_each_buffer(work, [&](BufferId buffer, bool writes) {
-    (writes ? effects.writes : effects.reads).push_back(buffer);
-  });
-  const auto* kernel = std::get_if<Kernel>(&work);
-  effects.can_fail |= std::holds_alternative<HostStep>(work) || std::holds_alternative<FailStep>(work) ||
-                      (kernel != nullptr && kernel->can_fail());
+  effects.add(work);
   for (const BlockId block : blocks_of(work)) {
     for (const Step& step : emit.block(block).steps) add_effects(emit, step.work, effects);
   }
@@ -34,9 +29,9 @@ void remove_dead_steps(Emitter& emit, BlockId block, UseCounts& uses) {
     for (const BlockId inner_block : inner) remove_dead_steps(emit, inner_block, uses);
     if (!inner.empty()) continue;
     const Effects effects = effects_of(emit, step.work);
-    const bool is_needed = effects.can_fail || std::ranges::any_of(effects.writes, [&](BufferId buffer) {
-                             return uses.reads[buffer] > 0;
-                           });
+    const bool is_needed =
+        effects.can_fail || std::ranges::any_of(effects.buffers_written(),
+                                                [&](BufferId buffer) { return uses.reads[buffer] > 0; });
     count_reads(step.work, -1);
     dropped[at] = !is_needed;
     if (!is_needed) continue;
@@ -58,7 +53,7 @@ void remove_dead_steps(Emitter& emit) {
 
 /// Takes the invariant steps out of a loop's body and adds them to `outside`.
 void hoist_from(Emitter& emit, const Step& loop, const UseCounts& uses, std::vector<Step>& outside) {
-  const std::vector<BufferId> written = effects_of(emit, loop.work).writes;
+  const std::vector<BufferId> written = effects_of(emit, loop.work).buffers_written();
   std::unordered_set<BufferId> changing(written.begin(), written.end());
   std::vector<Step>& body = emit.block(std::get<LoopStep>(loop.work).body).steps;
   std::vector<Step> kept;
@@ -68,11 +63,13 @@ void hoist_from(Emitter& emit, const Step& loop, const UseCounts& uses, std::vec
       const ProgramBuffer& info = emit.program().buffers[buffer];
       return uses.writes[buffer] == 1 && info.length.hint() * element_size(info.type) <= kMaxHoistedBytes;
     };
-    const bool is_invariant =
-        !effects.can_fail && !effects.is_control && std::ranges::all_of(effects.writes, is_own_and_small) &&
-        std::ranges::none_of(effects.reads, [&](BufferId buffer) { return changing.contains(buffer); });
+    const bool is_invariant = !effects.can_fail && blocks_of(step.work).empty() &&
+                              std::ranges::all_of(effects.buffers_written(), is_own_and_small) &&
+                              std::ranges::none_of(effects.buffers_read(), [&](BufferId buffer) {
+                                return changing.contains(buffer);
+                              });
     if (is_invariant) {
-      for (const BufferId buffer : effects.writes) changing.erase(buffer);
+      for (const BufferId buffer : effects.buffers_written()) changing.erase(buffer);
     }
     (is_invariant ? outside : kept).push_back(std::move(step));
   }
@@ -82,18 +79,15 @@ void hoist_from(Emitter& emit, const Step& loop, const UseCounts& uses, std::vec
 }  // namespace
 
 Effects effects_of(Emitter& emit, const Work& work) {
-  Effects effects{.is_control = !blocks_of(work).empty()};
+  Effects effects;
   add_effects(emit, work, effects);
+  // A branch or loop may write again what the block around it wrote already. Other steps never do: see
+  // Emitter.
+  if (!blocks_of(work).empty()) return effects;
+  for (Access& access : effects.accesses) {
+    if (!emit.is_rewritten(access.buffer)) access.unordered_tag = kWrittenOnce;
+  }
   return effects;
-}
-
-bool conflict(const Emitter& emit, const Effects& a, const Effects& b) {
-  const auto disturbs_b = [&](BufferId buffer) {
-    const bool may_overwrite = a.is_control || b.is_control || emit.is_rewritten(buffer);
-    return b.reads_from(buffer) || (may_overwrite && b.writes_to(buffer));
-  };
-  return (a.can_fail && b.can_fail) || std::ranges::any_of(a.writes, disturbs_b) ||
-         std::ranges::any_of(b.writes, [&](BufferId buffer) { return a.reads_from(buffer); });
 }
 
 UseCounts::UseCounts(Emitter& emit) : reads(emit.program().buffers.size()), writes(reads.size()) {
@@ -113,18 +107,6 @@ void drop_steps(std::vector<Step>& steps, const std::vector<bool>& dropped) {
     if (!dropped[at]) kept.push_back(std::move(steps[at]));
   }
   steps = std::move(kept);
-}
-
-void for_each_address(Work& work, const std::function<void(BufferId&, Dim&)>& visit) {
-  for_each_view(work, [&](View& view, bool) {
-    if (view) visit(view.buffer, view.offset);
-  });
-  if (auto* kernel = std::get_if<Kernel>(&work)) {
-    for (Store& store : kernel->stores) visit(store.buffer, store.at.offset);
-    for (Expr& expr : kernel->exprs) {
-      if (expr.kind == ExprKind::Load) visit(expr.buffer, expr.at.offset);
-    }
-  }
 }
 
 std::vector<BlockId> blocks_inside_out(Emitter& emit) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tickgraph/compiler/emitter.h>
+#include <tickgraph/program/dependence.h>
 
 /// Rewrites of a program's draft blocks. None changes a result, a failure or a block's entry count.
 namespace tickgraph {
@@ -23,20 +24,9 @@ void forward_copies(Emitter& emit);
 /// Lets a kernel overwrite an operand that nothing reads afterwards.
 void reuse_operands(Emitter& emit);
 
-/// The buffers that a step uses, those of the steps inside it included, with an entry for each use.
-struct Effects {
-  std::vector<BufferId> reads;
-  std::vector<BufferId> writes;
-  bool can_fail = false;
-  /// It is a branch or a loop, so it may write what the block around it wrote already.
-  bool is_control = false;
-
-  bool reads_from(BufferId buffer) const { return std::ranges::find(reads, buffer) != reads.end(); }
-  bool writes_to(BufferId buffer) const { return std::ranges::find(writes, buffer) != writes.end(); }
-};
+/// Of a step of a draft block, the steps inside it included. Two writes of one buffer conflict only where
+/// they may reach the same element.
 Effects effects_of(Emitter& emit, const Work& work);
-/// Whether two steps of one block must keep their order.
-bool conflict(const Emitter& emit, const Effects& a, const Effects& b);
 
 /// How many places in the whole program use each buffer. The caller counts as a reader of an output.
 struct UseCounts {
@@ -46,9 +36,6 @@ struct UseCounts {
 };
 
 void drop_steps(std::vector<Step>& steps, const std::vector<bool>& dropped);
-/// Shows each place where the step itself addresses a buffer.
-void for_each_address(Work& work, const std::function<void(BufferId&, Dim& offset)>& visit);
-
 /// The blocks that can be reached, each after those inside it.
 std::vector<BlockId> blocks_inside_out(Emitter& emit);
 

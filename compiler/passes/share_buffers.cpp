@@ -25,8 +25,8 @@ class BlockUses {
     const std::vector<Step>& steps = emit.block(block).steps;
     for (size_t at = 0; at < steps.size(); ++at) {
       const Effects effects = effects_of(emit, steps[at].work);
-      for (const BufferId buffer : effects.reads) uses_[buffer].reads.push_back(at);
-      for (const BufferId buffer : effects.writes) uses_[buffer].writes.push_back(at);
+      for (const BufferId buffer : effects.buffers_read()) uses_[buffer].reads.push_back(at);
+      for (const BufferId buffer : effects.buffers_written()) uses_[buffer].writes.push_back(at);
     }
   }
 
@@ -45,19 +45,25 @@ class BlockUses {
   std::unordered_map<BufferId, Uses> uses_;
 };
 
-using Homes = std::unordered_map<BufferId, std::pair<BufferId, Dim>>;
+/// Where a buffer that gave up its own memory now lies.
+struct Alias {
+  BufferId container = kNone;
+  Dim offset;
+};
+
+using Aliases = std::unordered_map<BufferId, Alias>;
 
 /// Moves buffers that are local to the block, so that the blocks around it see what it now reads and writes.
-void rehouse(Emitter& emit, BlockId block, const Homes& homes) {
-  if (homes.empty()) return;
+void apply_aliases(Emitter& emit, BlockId block, const Aliases& aliases) {
+  if (aliases.empty()) return;
   for (Step& step : emit.block(block).steps) {
-    for_each_address(step.work, [&](BufferId& buffer, Dim& offset) {
-      const auto home = homes.find(buffer);
-      if (home == homes.end()) return;
-      offset += home->second.second;
-      buffer = home->second.first;
+    for_each_address(step.work, [&](BufferId& buffer, Dim& offset, bool) {
+      const auto alias = aliases.find(buffer);
+      if (alias == aliases.end()) return;
+      offset += alias->second.offset;
+      buffer = alias->second.container;
     });
-    for (const BlockId inner : blocks_of(step.work)) rehouse(emit, inner, homes);
+    for (const BlockId inner : blocks_of(step.work)) apply_aliases(emit, inner, aliases);
   }
 }
 
@@ -87,11 +93,13 @@ BufferId copied_buffer(const Emitter& emit, const Step& step) {
 
 }  // namespace
 
+// A scatter is lowered to `to = copy(from)` and then stores into `to`. When `from` is a loop's carried value,
+// `to` can be that value's own buffer, and the copy goes.
 void update_in_place(Emitter& emit) {
   UseCounts counts(emit);
   const std::vector<ProgramBuffer>& buffers = emit.program().buffers;
   for (const BlockId block : blocks_inside_out(emit)) {
-    Homes homes;
+    Aliases aliases;
     BlockUses uses(emit, block, counts);
     std::vector<Step>& steps = emit.block(block).steps;
     const auto copied_to = [&](size_t at) { return std::get<Kernel>(steps[at].work).stores.front().buffer; };
@@ -102,72 +110,87 @@ void update_in_place(Emitter& emit) {
     std::vector<bool> dropped(steps.size());
     for (size_t at = 0; at < steps.size(); ++at) {
       const BufferId from = copied_from(at);
+      // The old content is destroyed, so this copy must be its last reader, and no other block may know `to`.
       if (from == kNone || !emit.is_rewritten(copied_to(at)) || !uses.is_local(copied_to(at)) ||
           uses[from].reads.back() != at)
         continue;
       // Only a carried value is assigned, whole, after it has been read.
-      const BufferId carried = homes.contains(from) ? homes[from].first : from;
+      const BufferId carried = aliases.contains(from) ? aliases[from].container : from;
       if (uses[carried].writes.size() != 1) continue;
       const size_t assignment = uses[carried].writes.front();
       const BufferId to = copied_to(at);
+      // That assignment overwrites the shared buffer. It is harmless if it only copies `to` back, or if `to`
+      // has had its last read by then. Either way, the stores into `to` must come before it.
       const bool returns = copied_from(assignment) == to;
       const bool ends_before = uses[to].reads.empty() || uses[to].reads.back() < assignment;
       if (uses[to].writes.back() >= assignment || !(returns || ends_before)) continue;
-      homes[to] = {carried, 0};
+      aliases[to] = {carried, 0};
       move_uses(counts, to, carried, returns ? 2 : 1);
       emit.mark_rewritten(carried);
       dropped[at] = true;
       if (returns) dropped[assignment] = true;
     }
     drop_steps(steps, dropped);
-    rehouse(emit, block, homes);
+    apply_aliases(emit, block, aliases);
   }
 }
 
+// `from = work(); target[offset...] = copy(from)` becomes `target[offset...] = work()`. The target is then
+// written from the first write of `from` on, earlier than before, and `from` lasts only while the target
+// keeps it.
 void forward_copies(Emitter& emit) {
   UseCounts counts(emit);
   for (const BlockId block : blocks_inside_out(emit)) {
-    Homes homes;
+    Aliases aliases;
     BlockUses uses(emit, block, counts);
     // These are now written earlier than `uses` says.
-    std::unordered_set<BufferId> hosts;
+    std::unordered_set<BufferId> containers;
     std::vector<Step>& steps = emit.block(block).steps;
     const auto is_control = [&](size_t at) { return !blocks_of(steps[at].work).empty(); };
     std::vector<bool> dropped(steps.size());
     for (size_t at = 0; at < steps.size(); ++at) {
       const BufferId from = copied_buffer(emit, steps[at]);
-      if (from == kNone || !uses.is_local(from) || homes.contains(from) || hosts.contains(from)) continue;
+      if (from == kNone || !uses.is_local(from) || aliases.contains(from) || containers.contains(from))
+        continue;
       const Store& store = std::get<Kernel>(steps[at].work).stores.front();
       const Uses& source = uses[from];
       const Uses& target = uses[store.buffer];
-      const bool changes_later =
+      const size_t first_write = source.writes.front();
+      // A loop may read its own result on the next trip, so among control steps only a lone branch is
+      // followed.
+      const bool is_branch_result =
+          first_write == source.writes.back() && std::holds_alternative<BranchStep>(steps[first_write].work);
+      const bool is_written_plainly = is_branch_result || std::ranges::none_of(source.writes, is_control);
+      // A read of the target before the copy expects the old content.
+      const bool is_old_content_read = any_within(target.reads, first_write, at);
+      // Most targets have each element written once. In the others, a write before the copy would spoil
+      // `from`, and so may one after it, if `from` is read again.
+      const bool is_rewritten =
           emit.is_rewritten(store.buffer) || std::ranges::any_of(target.writes, is_control);
-      const bool is_branch_result = source.writes.front() == source.writes.back() &&
-                                    std::holds_alternative<BranchStep>(steps[source.writes.front()].work);
-      if (homes.contains(store.buffer) ||
-          (std::ranges::any_of(source.writes, is_control) && !is_branch_result) ||
-          any_within(target.reads, source.writes.front(), at) ||
-          (changes_later &&
-           (source.reads.back() > at || any_within(target.writes, source.writes.front(), at)))) {
+      const bool is_overwritten =
+          is_rewritten && (source.reads.back() > at || any_within(target.writes, first_write, at));
+      if (aliases.contains(store.buffer) || !is_written_plainly || is_old_content_read || is_overwritten)
         continue;
-      }
-      homes[from] = {store.buffer, store.at.offset};
-      hosts.insert(store.buffer);
+      aliases[from] = {store.buffer, store.at.offset};
+      containers.insert(store.buffer);
       move_uses(counts, from, store.buffer, 1);
       if (!is_branch_result)
         std::ranges::copy(steps[at].nodes, std::back_inserter(steps[source.writes.back()].nodes));
       dropped[at] = true;
     }
     drop_steps(steps, dropped);
-    rehouse(emit, block, homes);
+    apply_aliases(emit, block, aliases);
   }
 }
 
+// `y = f(x)` writes over x. That is safe if nothing reads x afterwards, and each point reads only the element
+// of x that it then writes: one plain load, at the store's own position, from a buffer of the same type and
+// length.
 void reuse_operands(Emitter& emit) {
   const UseCounts counts(emit);
   const std::vector<ProgramBuffer>& buffers = emit.program().buffers;
   for (const BlockId block : blocks_inside_out(emit)) {
-    Homes homes;
+    Aliases aliases;
     BlockUses uses(emit, block, counts);
     const std::vector<Step>& steps = emit.block(block).steps;
     for (size_t at = 0; at < steps.size(); ++at) {
@@ -184,10 +207,10 @@ void reuse_operands(Emitter& emit) {
                std::ranges::count(kernel->exprs, load.buffer, &Expr::buffer) == 1;
       });
       if (spent == kernel->exprs.end()) continue;
-      const auto earlier = homes.find(spent->buffer);
-      homes[store.buffer] = {earlier == homes.end() ? spent->buffer : earlier->second.first, 0};
+      const auto earlier = aliases.find(spent->buffer);
+      aliases[store.buffer] = {earlier == aliases.end() ? spent->buffer : earlier->second.container, 0};
     }
-    rehouse(emit, block, homes);
+    apply_aliases(emit, block, aliases);
   }
 }
 

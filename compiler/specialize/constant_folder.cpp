@@ -1,11 +1,11 @@
 #include <numeric>
 
+#include <tickgraph/compiler/specialize/constant_folder.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/math/reduction.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/movement/layout.h>
-#include <tickgraph/graph/ops/math/reduction.h>
-#include <tickgraph/compiler/specialize/constant_folder.h>
 #include <tickgraph/graph/passes/liveness.h>
 
 namespace tickgraph {

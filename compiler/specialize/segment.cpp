@@ -1,7 +1,7 @@
 #include <cstring>
 
-#include <tickgraph/memory/convert.h>
 #include <tickgraph/compiler/specialize/segment.h>
+#include <tickgraph/memory/convert.h>
 
 namespace tickgraph {
 namespace {

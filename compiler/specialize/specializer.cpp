@@ -1,9 +1,9 @@
+#include <tickgraph/compiler/lower/lowering.h>
+#include <tickgraph/compiler/specialize/specializer.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/movement/layout.h>
-#include <tickgraph/compiler/lower/lowering.h>
-#include <tickgraph/compiler/specialize/specializer.h>
 
 namespace tickgraph {
 

@@ -1,8 +1,8 @@
 #include <utility>
 
-#include <tickgraph/memory/convert.h>
 #include <tickgraph/compiler/passes/passes.h>
 #include <tickgraph/compiler/specialize/specializer.h>
+#include <tickgraph/memory/convert.h>
 
 namespace tickgraph {
 namespace {

@@ -1,6 +1,6 @@
-#include <tickgraph/graph/ops/control.h>
 #include <tickgraph/compiler/kernel_builder.h>
 #include <tickgraph/compiler/specialize/specializer.h>
+#include <tickgraph/graph/ops/control.h>
 
 namespace tickgraph {
 namespace {

@@ -1,6 +1,6 @@
-#include <tickgraph/memory/convert.h>
 #include <tickgraph/compiler/kernel_builder.h>
 #include <tickgraph/compiler/specialize/traced.h>
+#include <tickgraph/memory/convert.h>
 
 namespace tickgraph {
 

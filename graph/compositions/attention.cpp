@@ -2,7 +2,7 @@
 
 #include <tickgraph/graph/compositions/attention.h>
 
-namespace tickgraph::onnx_import {
+namespace tickgraph::terms {
 
 Term split_heads(Term x, int64_t heads) {
   return transpose(reshape(x, {shape(x, 0, 2), heads, extent(x, 2) / static_cast<double>(heads)}),
@@ -38,6 +38,11 @@ Term hide_future(Term scores, Term offset) {
 
 Term softmax(Term scores) { return emit(op::Softmax{}, {scores}); }
 
+Term softmax_with_sink(Term scores, Term sink) {
+  const Term column = expand(aligned(sink, scores, 1), {shape(scores, 0, 3), 1});
+  return slice(softmax(concat({scores, column}, 3)), 3, {0}, {-1});
+}
+
 Term rotate(Term x, Term cos, Term sin, bool interleaved) {
   const Term half = dim(cos, -1);
   const Term whole = half * 2;
@@ -49,4 +54,4 @@ Term rotate(Term x, Term cos, Term sin, bool interleaved) {
   return concat(parts, -1);
 }
 
-}  // namespace tickgraph::onnx_import
+}  // namespace tickgraph::terms

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <tickgraph/graph/onnx/call.h>
+#include <tickgraph/graph/terms.h>
 
 /// The steps that all attention ops share. Queries, keys and values are [batch, heads, length, size].
-namespace tickgraph::onnx_import {
+namespace tickgraph::terms {
 
 /// From and to [batch, length, heads * size].
 Term split_heads(Term x, int64_t heads);
@@ -22,8 +22,10 @@ Term hide_unless(Term visible, Term scores);
 /// Hides each key that lies after its query. The first query is at `offset` among the keys.
 Term hide_future(Term scores, Term offset);
 Term softmax(Term scores);
+/// A sink is one more score in each row, whose share of the weight goes nowhere. There is one for each head.
+Term softmax_with_sink(Term scores, Term sink);
 
 /// Turns pairs of the first `2 * cos.shape[-1]` features by the given angles, which broadcast with x.
 Term rotate(Term x, Term cos, Term sin, bool interleaved);
 
-}  // namespace tickgraph::onnx_import
+}  // namespace tickgraph::terms

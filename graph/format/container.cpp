@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include <tickgraph/base/checked.h>
+#include <tickgraph/base/os/file.h>
 #include <tickgraph/graph/file.h>
 #include <tickgraph/graph/format/container.h>
 
@@ -106,7 +107,7 @@ void write_container(const std::filesystem::path& path, Bytes flatbuffer, std::s
   header.root_offset += sizeof header;
   header.checksum = checksum_of(
       header, [&](const auto& take) { std::ranges::for_each(std::span(parts).subspan(1), take); });
-  write_file_atomically(path, parts);
+  os::write_file_atomically(path, parts);
 }
 
 }  // namespace tickgraph::tg

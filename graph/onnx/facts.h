@@ -25,6 +25,8 @@ class Facts {
 
   void catch_up();
   DataType recorded_type(ValueId value) const;
+  /// What a Branch or Loop passes on as that output.
+  ValueId region_result(const Node& node, size_t output) const;
   DataType output_type(const Node& node, size_t output) const;
 
   const Graph& graph_;

@@ -12,20 +12,25 @@ struct Constant {
   void fields(FieldVisitor& visit);
   void validate() const;
   TensorTypes infer(Operands inputs, size_t outputs) const;
+  DataType output_type(Operands /*inputs*/, size_t /*output*/) const { return value.type(); }
   void evaluate(Evaluation& call) const;
 };
 
 /// (value, after...) Passes on a value of any kind. Further inputs are only waited for.
 struct Identity {
-  static constexpr OpTraits kTraits{
-      .name = "Identity", .min_inputs = 1, .max_inputs = kAnyCount, .dynamic = true, .moves_handles = true};
+  static constexpr OpTraits kTraits{.name = "Identity",
+                                    .min_inputs = 1,
+                                    .max_inputs = kAnyCount,
+                                    .dynamic = true,
+                                    .moves_handles = true,
+                                    .output_kind = OutputKind::LikeFirstInput};
 
   void evaluate(Evaluation& call) const;
 };
 
 /// (x) The sizes of axes `start` to `end`, clamped as in a Python slice, as an Int64 vector.
 struct ShapeOf {
-  static constexpr OpTraits kTraits{.name = "ShapeOf"};
+  static constexpr OpTraits kTraits{.name = "ShapeOf", .first_output_type = DataType::Int64};
   int64_t start = 0;
   int64_t end = INT64_MAX;
 
@@ -45,7 +50,7 @@ struct Range {
 
 /// (condition) Fails with `message` unless every element is non-zero; gives the scalar true.
 struct Assert {
-  static constexpr OpTraits kTraits{.name = "Assert"};
+  static constexpr OpTraits kTraits{.name = "Assert", .first_output_type = DataType::Bool};
   std::string message;
 
   void fields(FieldVisitor& visit);

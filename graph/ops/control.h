@@ -12,6 +12,7 @@ struct Branch {
   static constexpr OpTraits kTraits{
       .name = "Branch", .min_outputs = 0, .max_outputs = kAnyCount, .dynamic = true};
 
+  static DataType output_type(Operands /*inputs*/, size_t /*output*/) { return DataType::Undefined; }
   void evaluate(Evaluation& call) const;
 };
 
@@ -31,6 +32,7 @@ struct Loop {
   static constexpr size_t kLimit = 0;
   static constexpr size_t kCondition = 1;
   static constexpr size_t kFirstCarried = 2;
+  static DataType output_type(Operands /*inputs*/, size_t /*output*/) { return DataType::Undefined; }
   void evaluate(Evaluation& call) const;
 };
 

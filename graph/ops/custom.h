@@ -40,6 +40,7 @@ struct Custom {
 
   void fields(FieldVisitor& visit);
   TensorTypes infer(Operands inputs, size_t outputs) const;
+  static DataType output_type(Operands /*inputs*/, size_t /*output*/) { return DataType::Undefined; }
   void evaluate(Evaluation& call) const;
 };
 

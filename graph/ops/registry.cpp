@@ -1,27 +1,27 @@
 #include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/math/bit_cast.h>
 #include <tickgraph/graph/ops/control.h>
-#include <tickgraph/graph/ops/math/cumulative.h>
 #include <tickgraph/graph/ops/custom.h>
 #include <tickgraph/graph/ops/layers/detection.h>
+#include <tickgraph/graph/ops/layers/recurrent.h>
+#include <tickgraph/graph/ops/layers/resize.h>
+#include <tickgraph/graph/ops/layers/sampling.h>
+#include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/graph/ops/math/bit_cast.h>
+#include <tickgraph/graph/ops/math/cumulative.h>
 #include <tickgraph/graph/ops/math/determinant.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/math/fourier.h>
-#include <tickgraph/graph/ops/movement/indexing.h>
-#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/math/ordering.h>
 #include <tickgraph/graph/ops/math/random.h>
-#include <tickgraph/graph/ops/layers/recurrent.h>
 #include <tickgraph/graph/ops/math/reduction.h>
-#include <tickgraph/graph/ops/registry.h>
-#include <tickgraph/graph/ops/layers/resize.h>
-#include <tickgraph/graph/ops/layers/sampling.h>
-#include <tickgraph/graph/ops/movement/sequence.h>
 #include <tickgraph/graph/ops/ml/strings.h>
 #include <tickgraph/graph/ops/ml/trees.h>
 #include <tickgraph/graph/ops/ml/vocabulary.h>
-#include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
+#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/movement/sequence.h>
+#include <tickgraph/graph/ops/registry.h>
 
 namespace tickgraph {
 

@@ -1,9 +1,9 @@
 #include <sstream>
 
 #include <tickgraph/base/log.h>
+#include <tickgraph/compiler/specialize/traced.h>
 #include <tickgraph/graph/passes/expose.h>
 #include <tickgraph/graph/passes/speculation/speculation.h>
-#include <tickgraph/compiler/specialize/traced.h>
 #include <tickgraph/runtime/session/engine.h>
 
 namespace tickgraph {

@@ -1,14 +1,13 @@
 #include <numeric>
 #include <utility>
 
-#include <tickgraph/program/step_views.h>
 #include <tickgraph/runtime/session/step_info.h>
 
 namespace tickgraph {
 namespace {
 
 /// The shapes and bytes that a step reads, or those that it writes.
-class Operands {
+class OperandSummary {
  public:
   void add(DataType type, const std::vector<int64_t>& shape) {
     auto size = static_cast<double>(element_size(type));
@@ -35,50 +34,17 @@ class Operands {
   double bytes_ = 0;
 };
 
-struct Traffic {
-  Operands read;
-  Operands written;
+struct StepTraffic {
+  OperandSummary read;
+  OperandSummary written;
 
   void add(DataType type, const std::vector<int64_t>& shape, bool writes) {
     (writes ? written : read).add(type, shape);
   }
 };
 
-double count(const Sizes& sizes, std::span<const Dim> dims) {
-  double total = 1;
-  for (const Dim& dim : dims) total *= static_cast<double>(sizes(dim));
-  return total;
-}
-
-double kernel_operations(const Sizes& sizes, const Kernel& kernel) {
-  const std::vector<bool> varies = kernel.varies_in_row();
-  double total = 0;
-  for (size_t id = 0; id < kernel.exprs.size(); ++id) {
-    const ExprKind kind = kernel.exprs[id].kind;
-    if ((kind != ExprKind::Apply && kind != ExprKind::Reduce) || !is_float(kernel.exprs[id].type)) continue;
-    total += count(sizes, std::span(kernel.extents)
-                              .first(varies[id] || kind == ExprKind::Reduce ? kernel.extents.size()
-                                                                            : kernel.outer_rank()));
-  }
-  return total;
-}
-
-double operations(const Sizes& sizes, const Work& work) {
-  if (const auto* kernel = std::get_if<Kernel>(&work)) return kernel_operations(sizes, *kernel);
-  if (const auto* matmul = std::get_if<MatMulStep>(&work))
-    return 2 * count(sizes, matmul->out.shape) * static_cast<double>(sizes(matmul->a.shape.back()));
-  if (const auto* conv = std::get_if<ConvStep>(&work)) {
-    const Dims& positions = (conv->transposed ? conv->x : conv->out).shape;
-    return 2 * count(sizes, std::span(positions).first(positions.size() - 1)) *
-           count(sizes, conv->weights.shape);
-  }
-  if (const auto* cell = std::get_if<RecurrentStep>(&work))
-    return 2 * count(sizes, cell->gates.shape) * static_cast<double>(sizes(cell->y.shape.back()));
-  return 0;
-}
-
-Traffic traffic_of(const Plan& plan, const Work& work) {
-  Traffic traffic;
+StepTraffic traffic_of(const Plan& plan, const Work& work) {
+  StepTraffic traffic;
   for_each_view(work, [&](const View& view, bool writes) {
     if (view) traffic.add(plan.program->type_of(view), plan.sizes(view.shape), writes);
   });
@@ -130,11 +96,11 @@ StepInfos describe_steps(const BoundPlan& bound) {
   StepInfos infos;
   for (StepId id = 0; id < std::ssize(plan.program->steps); ++id) {
     const Step& step = plan.program->steps[id];
-    const Traffic traffic = traffic_of(plan, step.work);
+    const StepTraffic traffic = traffic_of(plan, step.work);
     infos.push_back({.origins = origins_of(graph, step.nodes),
                      .kernel = bound.device->kernel_name(id),
                      .shapes = text(traffic.read.str(), " -> ", traffic.written.str()),
-                     .flops = operations(plan.sizes, step.work),
+                     .flops = count_flops(step.work, plan.sizes),
                      .bytes = traffic.read.bytes() + traffic.written.bytes(),
                      .on_host = std::holds_alternative<HostStep>(step.work),
                      .arena_bytes = live[id]});

@@ -1,9 +1,9 @@
 // A small file may ask for enormous tensors. Planning must make nothing of their size.
 
-#include <tickgraph/graph/ops/movement/layout.h>
-#include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/layers/resize.h>
 #include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {

@@ -1,8 +1,8 @@
 #include <catch2/generators/catch_generators.hpp>
 
-#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {

@@ -1,12 +1,12 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include <tickgraph/graph/ops/layers/window.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
-#include <tickgraph/graph/ops/movement/indexing.h>
-#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/math/reduction.h>
-#include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/program/kernel/simplify.h>
 #include <tickgraph/tests/support/harness/harness.h>
 

@@ -4,10 +4,10 @@
 
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
-#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/math/ordering.h>
 #include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {

@@ -3,8 +3,8 @@
 #include <set>
 #include <sstream>
 
-#include <tickgraph/graph/ops/registry.h>
 #include <tickgraph/graph/ops/math/scalar.h>
+#include <tickgraph/graph/ops/registry.h>
 #include <tickgraph/tests/graph/support/graph_support.h>
 
 namespace tickgraph::test {

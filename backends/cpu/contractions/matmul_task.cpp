@@ -1,7 +1,7 @@
-#include <tickgraph/base/checked.h>
 #include <tickgraph/backends/cpu/contractions/batch.h>
-#include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/backends/cpu/contractions/weights.h>
+#include <tickgraph/backends/cpu/thread_pool.h>
+#include <tickgraph/base/checked.h>
 
 namespace tickgraph::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #include <numeric>
 
-#include <tickgraph/base/checked.h>
 #include <tickgraph/backends/cpu/contractions/sweep.h>
+#include <tickgraph/base/checked.h>
 
 namespace tickgraph::cpu {
 namespace {

@@ -1,5 +1,5 @@
-#include <tickgraph/base/checked.h>
 #include <tickgraph/backends/cpu/contractions/weights.h>
+#include <tickgraph/base/checked.h>
 
 namespace tickgraph::cpu {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <tickgraph/program/view.h>
 #include <tickgraph/backends/cpu/routines.h>
 #include <tickgraph/backends/cpu/task.h>
+#include <tickgraph/program/view.h>
 
 namespace tickgraph::cpu {
 

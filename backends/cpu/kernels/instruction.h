@@ -3,8 +3,8 @@
 #include <array>
 #include <cstddef>
 
-#include <tickgraph/graph/ops/math/scalar.h>
 #include <tickgraph/backends/cpu/address.h>
+#include <tickgraph/graph/ops/math/scalar.h>
 
 /// A Kernel runs as a list of instructions, each of which does one thing to a whole tile of points. A tile
 /// has rows and columns, and is small enough for its intermediate values to stay in the nearest cache.

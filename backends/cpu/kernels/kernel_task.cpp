@@ -1,7 +1,7 @@
-#include <tickgraph/base/checked.h>
+#include <tickgraph/backends/cpu/kernels/tile_program.h>
 #include <tickgraph/backends/cpu/task.h>
 #include <tickgraph/backends/cpu/thread_pool.h>
-#include <tickgraph/backends/cpu/kernels/tile_program.h>
+#include <tickgraph/base/checked.h>
 
 namespace tickgraph::cpu {
 namespace {

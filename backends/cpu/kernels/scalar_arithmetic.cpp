@@ -3,8 +3,8 @@
 
 #include <hwy/base.h>
 
-#include <tickgraph/base/error.h>
 #include <tickgraph/backends/cpu/kernels/instruction.h>
+#include <tickgraph/base/error.h>
 
 namespace tickgraph::cpu::scalar {
 namespace {

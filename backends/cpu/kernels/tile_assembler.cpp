@@ -1,8 +1,8 @@
 #include <cstring>
 #include <utility>
 
-#include <tickgraph/base/checked.h>
 #include <tickgraph/backends/cpu/kernels/tile_assembler.h>
+#include <tickgraph/base/checked.h>
 
 namespace tickgraph::cpu {
 namespace {

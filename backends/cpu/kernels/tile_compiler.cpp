@@ -1,6 +1,6 @@
 #include <tickgraph/backends/cpu/kernels/pass_schedule.h>
-#include <tickgraph/backends/cpu/task.h>
 #include <tickgraph/backends/cpu/kernels/tile_assembler.h>
+#include <tickgraph/backends/cpu/task.h>
 #include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph::cpu {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/backends/cpu/routines.h>
 #include <tickgraph/backends/cpu/kernels/tiling.h>
+#include <tickgraph/backends/cpu/routines.h>
 
 namespace tickgraph::cpu {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/program/plan.h>
 #include <tickgraph/backends/cpu/kernels/instruction.h>
+#include <tickgraph/program/plan.h>
 
 namespace tickgraph::cpu {
 

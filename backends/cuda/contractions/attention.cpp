@@ -2,10 +2,10 @@
 #include <cmath>
 #include <map>
 
-#include <tickgraph/program/view.h>
 #include <tickgraph/backends/cuda/contractions/attention.h>
-#include <tickgraph/backends/cuda/device_sources.h>
 #include <tickgraph/backends/cuda/contractions/softmax_attention.h>
+#include <tickgraph/backends/cuda/device_sources.h>
+#include <tickgraph/program/view.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include <tickgraph/backends/cuda/contractions/contraction.h>
 #include <tickgraph/memory/convert.h>
 #include <tickgraph/program/view.h>
-#include <tickgraph/backends/cuda/contractions/contraction.h>
 
 namespace tickgraph::cuda {
 namespace {

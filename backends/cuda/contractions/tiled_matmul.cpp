@@ -2,8 +2,8 @@
 #include <array>
 #include <cmath>
 
-#include <tickgraph/backends/cuda/device_sources.h>
 #include <tickgraph/backends/cuda/contractions/tiles.h>
+#include <tickgraph/backends/cuda/device_sources.h>
 
 namespace tickgraph::cuda {
 namespace {

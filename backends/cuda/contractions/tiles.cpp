@@ -1,8 +1,8 @@
 #include <array>
 #include <bit>
 
-#include <tickgraph/backends/cuda/device_sources.h>
 #include <tickgraph/backends/cuda/contractions/tiles.h>
+#include <tickgraph/backends/cuda/device_sources.h>
 
 namespace tickgraph::cuda {
 namespace {

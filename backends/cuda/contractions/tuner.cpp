@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include <tickgraph/base/log.h>
-#include <tickgraph/backends/cuda/driver/capture.h>
 #include <tickgraph/backends/cuda/contractions/tuner.h>
+#include <tickgraph/backends/cuda/driver/capture.h>
+#include <tickgraph/base/log.h>
 
 namespace tickgraph::cuda {
 namespace {

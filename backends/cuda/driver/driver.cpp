@@ -1,8 +1,7 @@
 #include <cuda.h>
-#include <dlfcn.h>
 
-#include <tickgraph/base/log.h>
 #include <tickgraph/backends/cuda/driver/driver.h>
+#include <tickgraph/base/log.h>
 
 namespace tickgraph::cuda {
 namespace {
@@ -66,15 +65,14 @@ DeviceScope::~DeviceScope() {
 SharedLibrary::SharedLibrary(const std::string& stem, int major_version)
     : file_(text("lib", stem, ".so.", major_version)) {
   for (const char* folder : {"", TICKGRAPH_CUDA_LIBRARY_DIR "/"}) {
-    if (handle_ == nullptr)
-      handle_ = dlopen(text(folder, file_).c_str(), RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library_) library_ = os::Library(text(folder, file_), os::Library::Binding::Lazy);
   }
-  if (handle_ == nullptr) fail(ErrorCode::Device, "this model needs ", file_, ": ", dlerror());
+  if (!library_) fail(ErrorCode::Device, "this model needs ", file_, ": ", library_.error());
   log(LogLevel::Debug, "loaded ", file_);
 }
 
 void* SharedLibrary::symbol(const char* name) const {
-  void* address = dlsym(handle_, name);
+  void* address = library_.symbol(name);
   if (address == nullptr) fail(ErrorCode::Device, file_, " is too old: it has no ", name);
   return address;
 }

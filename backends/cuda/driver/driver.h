@@ -6,6 +6,7 @@
 #include <cuda_runtime_api.h>
 
 #include <tickgraph/base/handle.h>
+#include <tickgraph/base/os/library.h>
 
 struct CUctx_st;
 
@@ -48,7 +49,7 @@ class SharedLibrary {
 
  private:
   std::string file_;
-  void* handle_ = nullptr;
+  os::Library library_;
 };
 
 /// In a struct derived from SharedLibrary, declares a member that calls the function of that name.

@@ -4,11 +4,11 @@
 #include <future>
 #include <thread>
 
-#include <tickgraph/base/clock.h>
-#include <tickgraph/base/log.h>
 #include <tickgraph/backends/cuda/driver/compiler.h>
 #include <tickgraph/backends/cuda/driver/kernel_store.h>
 #include <tickgraph/backends/gpu/dialect.h>
+#include <tickgraph/base/clock.h>
+#include <tickgraph/base/log.h>
 
 namespace tickgraph::cuda {
 namespace {

@@ -1,43 +1,22 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <deque>
 
-#include <tickgraph/base/checked.h>
 #include <tickgraph/backends/cuda/driver/capture.h>
 #include <tickgraph/backends/cuda/execution/run.h>
 #include <tickgraph/backends/gpu/status.h>
+#include <tickgraph/base/checked.h>
+#include <tickgraph/program/dependence.h>
 
 namespace tickgraph::cuda {
 namespace {
 
-/// A step looks this far back for ones that it need not wait for.
-constexpr size_t kParallelWindow = 64;
 constexpr size_t kLargestSharedWorkspace = 8 << 20;
 
 using Nodes = std::vector<cudaGraphNode_t>;
 
-struct Access {
-  uintptr_t begin = 0;
-  uintptr_t end = 0;
-  bool writes = false;
-};
-
-/// Work in a graph, and the nodes that end it.
-struct Added {
-  std::vector<Access> accesses;
-  Nodes ends;
-  /// Bit i is set if it comes after the work added i + 1 places before it.
-  uint64_t follows = 0;
-};
-
-const std::vector<Access> kEverything{{0, UINTPTR_MAX, true}};
-
-bool conflict(std::span<const Access> earlier, std::span<const Access> later) {
-  return std::ranges::any_of(earlier, [&](const Access& a) {
-    return std::ranges::any_of(
-        later, [&](const Access& b) { return (a.writes || b.writes) && a.begin < b.end && b.begin < a.end; });
-  });
-}
+const Effects kBarrier{.is_barrier = true};
 
 bool is_kernel(cudaGraphNode_t node) {
   cudaGraphNodeType type{};
@@ -46,9 +25,9 @@ bool is_kernel(cudaGraphNode_t node) {
 }
 
 /// Captures one block at a time on one stream, telling it before each step which nodes that step follows.
-class GraphBuilder {
+class GraphCapturer {
  public:
-  explicit GraphBuilder(const PlacedPlan& placed)
+  explicit GraphCapturer(const PlacedPlan& placed)
       : placed_(placed),
         program_(*placed.plan.program),
         context_(placed.program.context()),
@@ -57,7 +36,8 @@ class GraphBuilder {
   GraphExecHandle build() {
     const GraphHandle graph = create_graph();
     for (bodies_.push_back({kMainBlock, graph.get()}); !bodies_.empty(); bodies_.pop_front()) {
-      added_.clear();
+      window_ = DependenceWindow();
+      ends_.clear();
       capture_into(bodies_.front().graph, lane_.stream, [&] { add_body(bodies_.front()); });
     }
     return instantiate(graph);
@@ -74,12 +54,12 @@ class GraphBuilder {
   void add_body(const Body& body) {
     const Block& block = program_.blocks[body.block];
     if (body.block == kMainBlock)
-      add(kEverything, [&] { placed_.staging.launch_opening(lane_, placed_.timed()); });
+      add(kBarrier, [&] { placed_.staging.launch_opening(lane_, placed_.timed()); });
     for (const StepId step : block.steps) add_step(step, body.graph);
     if (body.block == kMainBlock) {
-      add(kEverything, [&] { placed_.staging.launch_closing(lane_, placed_.timed()); });
+      add(kBarrier, [&] { placed_.staging.launch_closing(lane_, placed_.timed()); });
     } else if (std::holds_alternative<LoopStep>(program_.steps[block.owner].work)) {
-      add(kEverything, [&] { launch_loop_test(block.owner, body.handle, false); });
+      add(kBarrier, [&] { launch_loop_test(block.owner, body.handle, false); });
     }
   }
 
@@ -101,33 +81,32 @@ class GraphBuilder {
           "capturing a CUDA graph");
   }
 
-  /// Work follows what it conflicts with, and once a window is full it follows all.
-  void add(std::vector<Access> accesses, const std::function<void()>& queue_work) {
-    if (added_.size() >= kParallelWindow || placed_.timed()) accesses = kEverything;
-    Added work{std::move(accesses)};
+  /// Work follows what it conflicts with, and once the window is full it follows all.
+  void add(Effects effects, const std::function<void()>& queue_work) {
+    const bool is_barrier =
+        effects.is_barrier || ends_.size() >= DependenceWindow::kLongest || placed_.timed();
+    effects.is_barrier = is_barrier;
     Nodes before;
-    for (size_t distance = 0; distance < added_.size(); ++distance) {
-      const Added& earlier = added_[added_.size() - 1 - distance];
-      if ((work.follows >> distance & 1) != 0 || !conflict(earlier.accesses, work.accesses)) continue;
-      before.insert(before.end(), earlier.ends.begin(), earlier.ends.end());
-      work.follows |= (earlier.follows << 1 | 1) << distance;
+    for (uint64_t left = window_.add(std::move(effects)).direct; left != 0; left &= left - 1) {
+      const Nodes& earlier = ends_[ends_.size() - 1 - std::countr_zero(left)];
+      before.insert(before.end(), earlier.begin(), earlier.end());
     }
     lane_.starts_early = context_.kernels.device().has_clusters() && !placed_.timed() && !before.empty() &&
                          std::ranges::all_of(before, is_kernel);
-    if (!before.empty() || !added_.empty()) continue_from(std::move(before));
+    if (!before.empty() || !ends_.empty()) continue_from(std::move(before));
     queue_work();
-    work.ends = stream_ends();
-    if (work.accesses.size() == 1 && work.accesses[0].end == UINTPTR_MAX) added_.clear();
-    added_.push_back(std::move(work));
+    if (is_barrier) ends_.clear();
+    ends_.push_back(stream_ends());
   }
 
   void add_task(StepId step, const Task& task) {
     Launch launch = placed_.launch;
-    std::vector<Access> accesses;
-    const auto touch = [&](const std::byte* address, size_t bytes, bool writes) {
-      accesses.push_back({argument(address), argument(address) + bytes, writes});
-    };
     const Work& work = program_.steps[step].work;
+    Effects effects{.can_fail = can_fail(work)};
+    const auto touch = [&](const std::byte* address, size_t bytes, bool writes) {
+      const auto begin = static_cast<int64_t>(argument(address));
+      effects.accesses.push_back({kNone, writes, begin, begin + static_cast<int64_t>(bytes)});
+    };
     const auto use = [&](BufferId buffer, bool writes) {
       if (program_.buffers[buffer].role != BufferRole::Constant)
         touch(launch.buffers[buffer], placed_.plan.bytes_of(buffer), writes);
@@ -136,16 +115,13 @@ class GraphBuilder {
     if (placed_.tasks.is_joined(step)) {
       for (const BufferId buffer : program_.steps[step].holds) use(buffer, false);
     }
-    // Steps that can fail keep their order, so that the same one is always blamed.
-    const auto* kernel = std::get_if<Kernel>(&work);
-    if (kernel != nullptr && kernel->can_fail()) touch(launch.status, 1, true);
     if (task.workspace_bytes() > 0) {
       launch.workspace +=
           next_workspace_++ % workspace_count(placed_.tasks) * workspace_stride(placed_.tasks);
       touch(launch.workspace, 1, true);
     }
     const bool is_persistent = placed_.tasks.is_joined(step) && !is_contraction(work);
-    add(is_persistent ? kEverything : accesses, [&] {
+    add(is_persistent ? kBarrier : effects, [&] {
       launch.lane = lane_;
       launch_step(context_, program_, step, task, launch);
     });
@@ -203,9 +179,9 @@ class GraphBuilder {
       add_task(step, *task);
     } else if (std::holds_alternative<FailStep>(program_.steps[step].work)) {
       const std::array arguments{argument(placed_.launch.status), static_cast<uint64_t>(step)};
-      add(kEverything, [&] { launch_kernel(context_.builtins.fail_step, {}, {lane_.stream}, arguments); });
+      add(kBarrier, [&] { launch_kernel(context_.builtins.fail_step, {}, {lane_.stream}, arguments); });
     } else if (!placed_.tasks.is_joined(step)) {
-      add(kEverything, [&] { add_conditional(step, graph); });
+      add(kBarrier, [&] { add_conditional(step, graph); });
     }
   }
 
@@ -214,8 +190,10 @@ class GraphBuilder {
   const Context& context_;
   Lane lane_;
   std::deque<Body> bodies_;
-  /// Since the last work that follows everything, that work included.
-  std::vector<Added> added_;
+  DependenceWindow window_;
+  /// The nodes that end each piece of work, from the last barrier on. Later work follows nothing older
+  /// directly.
+  std::vector<Nodes> ends_;
   size_t next_workspace_ = 0;
 };
 
@@ -227,6 +205,6 @@ size_t workspace_count(const Tasks& tasks) {
 
 size_t workspace_stride(const Tasks& tasks) { return round_up(tasks.workspace_bytes, kDeviceAlignment); }
 
-GraphExecHandle build_graph(const PlacedPlan& placed) { return GraphBuilder(placed).build(); }
+GraphExecHandle build_graph(const PlacedPlan& placed) { return GraphCapturer(placed).build(); }
 
 }  // namespace tickgraph::cuda

@@ -1,7 +1,7 @@
 #include <array>
 
-#include <tickgraph/memory/convert.h>
 #include <tickgraph/backends/cuda/execution/run.h>
+#include <tickgraph/memory/convert.h>
 #include <tickgraph/program/scheduler.h>
 
 namespace tickgraph::cuda {
@@ -30,9 +30,8 @@ class HostDriver {
     launch_step(context_, program_, step, *task, placed_.launch);
     if (frame_.timed) frame_.tally.times[step].dispatch_ns += static_cast<double>(steady_ns() - start);
     // A loop with no condition reads nothing, and would count on past a failure.
-    const auto* kernel = std::get_if<Kernel>(&work);
-    const bool can_fail = drives(step) || (kernel != nullptr && kernel->can_fail());
-    return !can_fail || program_.steps[step].block == kMainBlock || read({}).has_value();
+    const bool may_have_failed = drives(step) || can_fail(work);
+    return !may_have_failed || program_.steps[step].block == kMainBlock || read({}).has_value();
   }
 
   /// With no view, it only waits and looks for a failure.

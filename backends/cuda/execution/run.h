@@ -1,8 +1,8 @@
 #pragma once
 
-#include <tickgraph/backends/cuda/program.h>
 #include <tickgraph/backends/cuda/execution/staging.h>
 #include <tickgraph/backends/cuda/execution/weight_table.h>
+#include <tickgraph/backends/cuda/program.h>
 
 /// The two ways to run a plan's tasks.
 namespace tickgraph::cuda {

@@ -2,9 +2,9 @@
 #include <array>
 #include <cstring>
 
-#include <tickgraph/base/checked.h>
 #include <tickgraph/backends/cuda/execution/staging.h>
 #include <tickgraph/backends/gpu/status.h>
+#include <tickgraph/base/checked.h>
 
 namespace tickgraph::cuda {
 namespace {

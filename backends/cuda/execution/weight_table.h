@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tickgraph/backends/cuda/program.h>
 #include <tickgraph/backends/cuda/execution/queue.h>
+#include <tickgraph/backends/cuda/program.h>
 
 namespace tickgraph::cuda {
 

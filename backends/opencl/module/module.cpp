@@ -1,5 +1,5 @@
-#include <tickgraph/base/module.h>
 #include <tickgraph/backends/opencl/backend.h>
+#include <tickgraph/base/module.h>
 
 namespace tickgraph::opencl {
 namespace {

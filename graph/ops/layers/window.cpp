@@ -1,9 +1,9 @@
 #include <cmath>
 #include <limits>
 
+#include <tickgraph/graph/ops/layers/window.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
-#include <tickgraph/graph/ops/layers/window.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph::op {

@@ -64,7 +64,7 @@ enum class PoolKind { Max, Average, AverageWithPadding };
 
 /// (x [N, C, spatial...]) A second output of Max holds flat Int64 positions in x, as ONNX's MaxPool does.
 struct Pool {
-  static constexpr OpTraits kTraits{.name = "Pool", .max_outputs = 2};
+  static constexpr OpTraits kTraits{.name = "Pool", .max_outputs = 2, .other_outputs_type = DataType::Int64};
   PoolKind kind = PoolKind::Max;
   std::vector<int64_t> kernel;
   Window window;

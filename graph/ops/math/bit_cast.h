@@ -11,6 +11,7 @@ struct BitCast {
 
   void fields(FieldVisitor& visit);
   TensorTypes infer(Operands inputs, size_t outputs) const;
+  DataType output_type(Operands /*inputs*/, size_t /*output*/) const { return to; }
   void evaluate(Evaluation& call) const;
 };
 

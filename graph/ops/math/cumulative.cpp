@@ -1,5 +1,5 @@
-#include <tickgraph/graph/ops/math/cumulative.h>
 #include <tickgraph/graph/ops/lanes.h>
+#include <tickgraph/graph/ops/math/cumulative.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/memory/convert.h>
 

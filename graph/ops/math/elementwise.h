@@ -12,6 +12,10 @@ struct Elementwise {
 
   void fields(FieldVisitor& visit);
   TensorTypes infer(Operands inputs, size_t outputs) const;
+  DataType output_type(Operands inputs, size_t /*output*/) const {
+    return scalar_info(function).gives_bool ? DataType::Bool
+                                            : type_of_input(inputs, function == ScalarOp::Select ? 1 : 0);
+  }
   void evaluate(Evaluation& call) const;
 };
 
@@ -23,6 +27,9 @@ struct Cast {
 
   void fields(FieldVisitor& visit);
   TensorTypes infer(Operands inputs, size_t outputs) const;
+  DataType output_type(Operands inputs, size_t /*output*/) const {
+    return inputs.size() > 1 ? inputs[1].type : to;
+  }
   void evaluate(Evaluation& call) const;
 };
 

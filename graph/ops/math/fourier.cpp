@@ -2,8 +2,8 @@
 #include <complex>
 #include <numbers>
 
-#include <tickgraph/graph/ops/math/fourier.h>
 #include <tickgraph/graph/ops/lanes.h>
+#include <tickgraph/graph/ops/math/fourier.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/memory/convert.h>
 

@@ -15,7 +15,8 @@ struct MatMul {
 /// (a, b, a_zero?, b_zero?) The Int32 product of 8-bit integers less their zero points, as ONNX's
 /// MatMulInteger. A zero point has one element, or one for each row of a or column of b.
 struct QuantizedMatMul {
-  static constexpr OpTraits kTraits{.name = "QuantizedMatMul", .min_inputs = 2, .max_inputs = 4};
+  static constexpr OpTraits kTraits{
+      .name = "QuantizedMatMul", .min_inputs = 2, .max_inputs = 4, .first_output_type = DataType::Int32};
 
   TensorTypes infer(Operands inputs, size_t outputs) const;
   void evaluate(Evaluation& call) const;

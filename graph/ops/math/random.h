@@ -23,6 +23,7 @@ struct Random {
   void fields(FieldVisitor& visit);
   void validate() const;
   TensorTypes infer(Operands inputs, size_t outputs) const;
+  DataType output_type(Operands /*inputs*/, size_t /*output*/) const { return type; }
   void evaluate(Evaluation& call) const;
 };
 

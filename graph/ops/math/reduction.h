@@ -24,7 +24,7 @@ struct Reduce {
 
 /// (x) The Int64 position of the first, or last, extreme along a non-empty axis. A NaN is the extreme.
 struct ArgReduce {
-  static constexpr OpTraits kTraits{.name = "ArgReduce"};
+  static constexpr OpTraits kTraits{.name = "ArgReduce", .first_output_type = DataType::Int64};
   int64_t axis = 0;
   bool largest = true;
   bool last = false;

@@ -6,7 +6,8 @@ namespace tickgraph::op {
 
 /// (a, b) Joins the strings of two tensors of one shape.
 struct StringConcat {
-  static constexpr OpTraits kTraits{.name = "StringConcat", .min_inputs = 2, .max_inputs = 2};
+  static constexpr OpTraits kTraits{
+      .name = "StringConcat", .min_inputs = 2, .max_inputs = 2, .first_output_type = DataType::String};
 
   TensorTypes infer(Operands inputs, size_t outputs) const;
   void evaluate(Evaluation& call) const;
@@ -14,7 +15,11 @@ struct StringConcat {
 
 /// (x) Each string's pieces along a new last axis, padded with empty strings, and their Int64 counts.
 struct StringSplit {
-  static constexpr OpTraits kTraits{.name = "StringSplit", .max_outputs = 2, .dynamic = true};
+  static constexpr OpTraits kTraits{.name = "StringSplit",
+                                    .max_outputs = 2,
+                                    .dynamic = true,
+                                    .first_output_type = DataType::String,
+                                    .other_outputs_type = DataType::Int64};
   /// Empty for runs of white space.
   std::string delimiter;
   /// Negative for no limit.
@@ -26,7 +31,7 @@ struct StringSplit {
 
 /// (x) Changes the case of UTF-8 text, one character at a time, by the rules of no particular language.
 struct StringCase {
-  static constexpr OpTraits kTraits{.name = "StringCase"};
+  static constexpr OpTraits kTraits{.name = "StringCase", .first_output_type = DataType::String};
   bool upper = false;
 
   void fields(FieldVisitor& visit);

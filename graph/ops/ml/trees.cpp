@@ -82,8 +82,7 @@ TensorTypes TreeEnsemble::infer(Operands inputs, size_t /*outputs*/) const {
   if (inputs[0].rank() != 2 || inputs[0].type == DataType::String) {
     fail(ErrorCode::RunFailed, "expected a matrix of numbers, got ", inputs[0]);
   }
-  return {{inputs[0].type == DataType::Float64 ? DataType::Float64 : DataType::Float32,
-           {inputs[0].shape[0], targets}}};
+  return {{output_type(inputs, 0), {inputs[0].shape[0], targets}}};
 }
 
 void TreeEnsemble::evaluate(Evaluation& call) const {

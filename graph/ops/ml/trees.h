@@ -32,6 +32,10 @@ struct TreeEnsemble {
   void fields(FieldVisitor& visit);
   void validate() const;
   TensorTypes infer(Operands inputs, size_t outputs) const;
+  static DataType output_type(Operands inputs, size_t /*output*/) {
+    const DataType type = type_of_input(inputs, 0);
+    return type == DataType::Undefined || type == DataType::Float64 ? type : DataType::Float32;
+  }
   void evaluate(Evaluation& call) const;
 };
 

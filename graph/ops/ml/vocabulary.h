@@ -8,7 +8,8 @@ namespace tickgraph::op {
 
 /// (x, keys) For each element, the Int64 position of the first equal key, or the number of keys.
 struct Lookup {
-  static constexpr OpTraits kTraits{.name = "Lookup", .min_inputs = 2, .max_inputs = 2};
+  static constexpr OpTraits kTraits{
+      .name = "Lookup", .min_inputs = 2, .max_inputs = 2, .first_output_type = DataType::Int64};
 
   TensorTypes infer(Operands inputs, size_t outputs) const;
   void evaluate(Evaluation& call) const;
@@ -17,7 +18,8 @@ struct Lookup {
 /// (x [..., length], grams [count, n]) gives [..., count]: how often each row of x holds each n-gram, as
 /// Float32. Both are Int64. An n-gram's tokens stand evenly apart, with at most `most_skips` between them.
 struct CountNGrams {
-  static constexpr OpTraits kTraits{.name = "CountNGrams", .min_inputs = 2, .max_inputs = 2};
+  static constexpr OpTraits kTraits{
+      .name = "CountNGrams", .min_inputs = 2, .max_inputs = 2, .first_output_type = DataType::Float32};
   int64_t most_skips = 0;
 
   void fields(FieldVisitor& visit);

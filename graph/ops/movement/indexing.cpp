@@ -1,7 +1,7 @@
 #include <utility>
 
-#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/math/scalar.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
 #include <tickgraph/memory/convert.h>

@@ -12,7 +12,8 @@ struct SequenceMake {
                                     .min_inputs = 0,
                                     .max_inputs = kAnyCount,
                                     .dynamic = true,
-                                    .moves_handles = true};
+                                    .moves_handles = true,
+                                    .output_kind = OutputKind::Sequence};
 
   void evaluate(Evaluation& call) const;
 };
@@ -24,8 +25,10 @@ struct SequenceInsert {
                                     .max_inputs = 3,
                                     .shape_inputs = 0b100,
                                     .dynamic = true,
-                                    .moves_handles = true};
+                                    .moves_handles = true,
+                                    .output_kind = OutputKind::Sequence};
 
+  static DataType output_type(Operands inputs, size_t /*output*/) { return type_of_input(inputs, 1); }
   void evaluate(Evaluation& call) const;
 };
 
@@ -36,8 +39,10 @@ struct SequenceSet {
                                     .max_inputs = 3,
                                     .shape_inputs = 0b100,
                                     .dynamic = true,
-                                    .moves_handles = true};
+                                    .moves_handles = true,
+                                    .output_kind = OutputKind::Sequence};
 
+  static DataType output_type(Operands inputs, size_t /*output*/) { return type_of_input(inputs, 1); }
   void evaluate(Evaluation& call) const;
 };
 
@@ -48,7 +53,8 @@ struct SequenceErase {
                                     .max_inputs = 2,
                                     .shape_inputs = 0b10,
                                     .dynamic = true,
-                                    .moves_handles = true};
+                                    .moves_handles = true,
+                                    .output_kind = OutputKind::Sequence};
 
   void evaluate(Evaluation& call) const;
 };
@@ -67,15 +73,19 @@ struct SequenceAt {
 
 /// (sequence) As an Int64 scalar.
 struct SequenceLength {
-  static constexpr OpTraits kTraits{.name = "SequenceLength", .dynamic = true, .moves_handles = true};
+  static constexpr OpTraits kTraits{
+      .name = "SequenceLength", .dynamic = true, .moves_handles = true, .first_output_type = DataType::Int64};
 
   void evaluate(Evaluation& call) const;
 };
 
 /// (x, sizes?) As ONNX's SplitToSequence.
 struct SequenceSplit {
-  static constexpr OpTraits kTraits{
-      .name = "SequenceSplit", .min_inputs = 1, .max_inputs = 2, .dynamic = true};
+  static constexpr OpTraits kTraits{.name = "SequenceSplit",
+                                    .min_inputs = 1,
+                                    .max_inputs = 2,
+                                    .dynamic = true,
+                                    .output_kind = OutputKind::Sequence};
   int64_t axis = 0;
   bool keep_dims = true;
 
@@ -103,14 +113,18 @@ struct OptionalNone {
 
 /// (value) Whether it is not empty, as a Bool scalar.
 struct OptionalHas {
-  static constexpr OpTraits kTraits{.name = "OptionalHas", .dynamic = true, .moves_handles = true};
+  static constexpr OpTraits kTraits{
+      .name = "OptionalHas", .dynamic = true, .moves_handles = true, .first_output_type = DataType::Bool};
 
   void evaluate(Evaluation& call) const;
 };
 
 /// (value) Passes it on. If it is empty, fails with `message`, or with a general one.
 struct OptionalGet {
-  static constexpr OpTraits kTraits{.name = "OptionalGet", .dynamic = true, .moves_handles = true};
+  static constexpr OpTraits kTraits{.name = "OptionalGet",
+                                    .dynamic = true,
+                                    .moves_handles = true,
+                                    .output_kind = OutputKind::LikeFirstInput};
   std::string message;
 
   void fields(FieldVisitor& visit);

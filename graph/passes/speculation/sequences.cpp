@@ -4,13 +4,13 @@
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/math/reduction.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/movement/layout.h>
-#include <tickgraph/graph/ops/math/reduction.h>
 #include <tickgraph/graph/ops/movement/sequence.h>
 #include <tickgraph/graph/passes/editing.h>
-#include <tickgraph/graph/passes/speculation/speculation.h>
 #include <tickgraph/graph/passes/liveness.h>
+#include <tickgraph/graph/passes/speculation/speculation.h>
 
 namespace tickgraph {
 namespace {

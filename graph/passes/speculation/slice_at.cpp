@@ -1,7 +1,7 @@
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
-#include <tickgraph/memory/convert.h>
 #include <tickgraph/graph/passes/speculation/slice_at.h>
+#include <tickgraph/memory/convert.h>
 
 namespace tickgraph::op {
 

@@ -5,9 +5,9 @@
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/movement/layout.h>
-#include <tickgraph/memory/convert.h>
-#include <tickgraph/graph/passes/speculation/speculation.h>
 #include <tickgraph/graph/passes/speculation/slice_at.h>
+#include <tickgraph/graph/passes/speculation/speculation.h>
+#include <tickgraph/memory/convert.h>
 
 namespace tickgraph {
 namespace {

@@ -1,7 +1,7 @@
 #include <tickgraph/graph/ops/math/cumulative.h>
+#include <tickgraph/graph/ops/math/ordering.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/movement/layout.h>
-#include <tickgraph/graph/ops/math/ordering.h>
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
 
 namespace tickgraph::samediff {

@@ -1,5 +1,5 @@
-#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
 
 // The legacy ops on windows of [batch, channel, height, width]. Their sizes stand among the reals, in pairs

@@ -1,7 +1,7 @@
 #include <numbers>
 
-#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
 
 // Functions of one array.

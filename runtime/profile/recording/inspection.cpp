@@ -3,8 +3,8 @@
 
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/runtime/api/printable.hpp>
-#include <tickgraph/runtime/profile/reports/format.h>
 #include <tickgraph/runtime/profile/recording/inspection.h>
+#include <tickgraph/runtime/profile/reports/format.h>
 
 namespace tickgraph {
 namespace {

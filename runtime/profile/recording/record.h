@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <span>
 
-#include <tickgraph/runtime/session/node_state.h>
 #include <tickgraph/runtime/profile/recording/histogram.h>
 #include <tickgraph/runtime/profile/recording/outline.h>
+#include <tickgraph/runtime/session/node_state.h>
 
 namespace tickgraph {
 

@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include <tickgraph/base/os/file.h>
 #include <tickgraph/graph/file.h>
 #include <tickgraph/runtime/profile/recording/record.h>
 #include <tickgraph/schemas/run_record_generated.h>
@@ -283,7 +284,7 @@ RunRecord decode_record(std::span<const std::byte> bytes) {
 
 void save_record(const RunRecord& record, const std::filesystem::path& path) {
   const std::vector<std::byte> bytes = encode_record(record);
-  write_file_atomically(path, std::array{std::span(bytes)});
+  os::write_file_atomically(path, std::array{std::span(bytes)});
 }
 
 RunRecord load_record(const std::filesystem::path& path) {

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include <tickgraph/runtime/profile/reports/diff.h>
 #include <tickgraph/runtime/profile/recording/inspection.h>
+#include <tickgraph/runtime/profile/reports/diff.h>
 #include <tickgraph/runtime/profile/reports/report.h>
 #include <tickgraph/runtime/profile/reports/summary.h>
 

@@ -1,13 +1,6 @@
-#include <array>
-#include <cerrno>
-#include <cstdio>
 #include <set>
-#include <system_error>
 
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
+#include <tickgraph/base/os/process.h>
 #include <tickgraph/runtime/profile/reports/layout.h>
 
 namespace tickgraph {
@@ -121,55 +114,16 @@ class RegionGraphs {
   std::vector<Statements> graphs_;
 };
 
-/// An unnamed file. Unlike a pipe it cannot fill up, or raise SIGPIPE in the host.
-class ScratchFile {
- public:
-  explicit ScratchFile(const std::string& content = {}) : file_(std::tmpfile(), std::fclose) {
-    if (!file_ || std::fwrite(content.data(), 1, content.size(), file_.get()) != content.size() ||
-        std::fseek(file_.get(), 0, SEEK_SET) != 0)
-      fail(ErrorCode::Io,
-           "cannot write a temporary file for Graphviz: ", std::generic_category().message(errno));
-  }
-  int descriptor() const { return fileno(file_.get()); }
-  std::string content() const {
-    std::string content;
-    std::array<char, 4096> block{};
-    for (ssize_t count = 0;
-         (count = pread(descriptor(), block.data(), block.size(), std::ssize(content))) > 0;)
-      content.append(block.data(), count);
-    return content;
-  }
-
- private:
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
-};
-
 std::string run_dot(const std::string& source) {
-  const ScratchFile input(source);
-  const ScratchFile output;
-  const ScratchFile errors;
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, input.descriptor(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, errors.descriptor(), STDERR_FILENO);
-  std::string name = "dot";
-  std::string format = "-Tplain";
-  const std::array<char*, 3> arguments{name.data(), format.data(), nullptr};
-  pid_t child = 0;
-  int error = posix_spawnp(&child, name.c_str(), &actions, nullptr, arguments.data(), environ);
+  os::ProgramResult dot = os::run_program({"dot", "-Tplain"}, source);
   // A build tree's programs also work when they are not started through ./dev.
-  if (error != 0) error = posix_spawn(&child, TICKGRAPH_DOT, &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
-    fail(ErrorCode::Unsupported, "the page needs Graphviz's `dot` on PATH, to lay out the graph: ",
-         std::generic_category().message(error));
-
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-  if (status != 0)
-    fail(ErrorCode::Unsupported, "Graphviz's `dot` could not lay out the graph: ", errors.content());
-  return output.content();
+  if (dot.start_error) dot = os::run_program({TICKGRAPH_DOT, "-Tplain"}, source);
+  if (dot.start_error)
+    fail(ErrorCode::Unsupported,
+         "the page needs Graphviz's `dot` on PATH, to lay out the graph: ", dot.start_error.message());
+  if (!dot.succeeded)
+    fail(ErrorCode::Unsupported, "Graphviz's `dot` could not lay out the graph: ", dot.errors);
+  return dot.output;
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-#include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/layers/recurrent.h>
+#include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/tests/backends/cpu/trial.h>
 
 namespace tickgraph::test {

@@ -1,9 +1,9 @@
 #include <atomic>
 #include <cmath>
 
-#include <tickgraph/graph/ops/movement/layout.h>
-#include <tickgraph/graph/ops/math/reduction.h>
 #include <tickgraph/backends/cpu/thread_pool.h>
+#include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/tests/backends/cpu/trial.h>
 
 namespace tickgraph::test {

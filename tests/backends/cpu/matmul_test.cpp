@@ -1,10 +1,10 @@
 #include <cmath>
 #include <random>
 
-#include <tickgraph/graph/ops/movement/layout.h>
-#include <tickgraph/graph/ops/math/matmul.h>
-#include <tickgraph/graph/ops/layers/recurrent.h>
 #include <tickgraph/backends/cpu/routines.h>
+#include <tickgraph/graph/ops/layers/recurrent.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/tests/backends/cpu/trial.h>
 
 namespace tickgraph::test {

@@ -4,13 +4,13 @@
 
 #include <catch2/generators/catch_generators.hpp>
 
-#include <tickgraph/base/module.h>
-#include <tickgraph/graph/file.h>
-#include <tickgraph/graph/load.h>
-#include <tickgraph/compiler/specialize/segment.h>
 #include <tickgraph/backends/cuda/adapt.h>
 #include <tickgraph/backends/cuda/contractions/attention.h>
 #include <tickgraph/backends/cuda/driver/compiler.h>
+#include <tickgraph/base/module.h>
+#include <tickgraph/compiler/specialize/segment.h>
+#include <tickgraph/graph/file.h>
+#include <tickgraph/graph/load.h>
 #include <tickgraph/runtime/session/engine.h>
 #include <tickgraph/runtime/session/inputs.h>
 #include <tickgraph/tests/backends/cuda/samples.h>

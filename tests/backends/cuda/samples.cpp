@@ -1,10 +1,10 @@
 #include <cmath>
 
-#include <tickgraph/graph/ops/movement/indexing.h>
-#include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/graph/ops/layers/window.h>
 #include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/math/reduction.h>
-#include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/tests/backends/cuda/samples.h>
 
 namespace tickgraph::test {

@@ -2,8 +2,8 @@
 
 #include <catch2/generators/catch_generators.hpp>
 
-#include <tickgraph/memory/convert.h>
 #include <tickgraph/backends/cuda/contractions/contraction.h>
+#include <tickgraph/memory/convert.h>
 #include <tickgraph/tests/backends/cuda/samples.h>
 
 namespace tickgraph::test {

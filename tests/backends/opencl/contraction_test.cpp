@@ -1,8 +1,8 @@
-#include <tickgraph/graph/ops/movement/layout.h>
-#include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/layers/window.h>
-#include <tickgraph/tests/support/harness/harness.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/tests/backends/opencl/driver_shim.h>
+#include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {
 namespace {

@@ -4,8 +4,8 @@
 #include <CL/cl.h>
 #include <dlfcn.h>
 
-#include <tickgraph/tests/support/harness/harness.h>
 #include <tickgraph/tests/backends/opencl/driver_shim.h>
+#include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {
 namespace {

@@ -1,9 +1,9 @@
 #include <catch2/generators/catch_generators.hpp>
 
-#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/math/matmul.h>
-#include <tickgraph/tests/support/harness/harness.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/tests/backends/opencl/driver_shim.h>
+#include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {
 namespace {

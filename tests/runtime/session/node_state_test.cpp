@@ -1,7 +1,7 @@
 #include <catch2/generators/catch_generators_range.hpp>
 
-#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/tests/support/harness/harness.h>
 
 namespace tickgraph::test {

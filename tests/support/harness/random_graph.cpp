@@ -2,16 +2,16 @@
 #include <random>
 
 #include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/layers/recurrent.h>
+#include <tickgraph/graph/ops/layers/window.h>
 #include <tickgraph/graph/ops/math/cumulative.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
-#include <tickgraph/graph/ops/movement/indexing.h>
-#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/math/ordering.h>
-#include <tickgraph/graph/ops/layers/recurrent.h>
 #include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/movement/sequence.h>
-#include <tickgraph/graph/ops/layers/window.h>
 #include <tickgraph/tests/support/harness/harness.h>
 #include <tickgraph/tests/support/harness/random_graph.h>
 

@@ -113,12 +113,6 @@ Term updated_cache(Term past, Term fresh, Term places, Term length) {
   return emit(op::ScatterElements{2}, {emit(op::Pad{}, {past, growth}), expand(places, shape(fresh)), fresh});
 }
 
-/// A sink is one more score in each row, whose share of the weight goes nowhere.
-Term softmax_with_sink(Term scores, Term sink) {
-  const Term column = expand(aligned(sink, scores, 1), {shape(scores, 0, 3), 1});
-  return slice(softmax(concat({scores, column}, 3)), 3, {0}, {-1});
-}
-
 /// Each sequence has its own length, and is padded on the right. A first prompt starts at position 0.
 Terms group_query_attention(const Call& call) {
   refuse_inputs_from(call, 12);

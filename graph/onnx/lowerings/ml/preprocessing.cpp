@@ -3,8 +3,8 @@
 #include <tickgraph/base/log.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/onnx/lowerings/ml/parts.h>
-#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/ml/vocabulary.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph::onnx_import {

@@ -1,7 +1,7 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/ops/layers/detection.h>
-#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/math/ordering.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
 
 namespace tickgraph::onnx_import {
 namespace {

@@ -1,64 +1,36 @@
+#include <tickgraph/graph/compositions/normalization.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/ops/layers/window.h>
 
 namespace tickgraph::onnx_import {
 namespace {
 
 using op::ReduceKind;
 
-Term normalize(Term x, int64_t axis, double epsilon, bool center = true) {
-  return emit(op::Normalize{axis, epsilon, center}, {x});
-}
-
-Term per_channel(Term values, Term x) { return aligned(cast_like(values, x), x, 1); }
-
-/// The factor and offset are worked out first, so that they fold to constants.
-Term apply_statistics(const Call& call, Term mean, Term variance) {
-  const Term x = call.input(0);
-  const Term scale = cast_like(call.input(1), variance) / sqrt(variance + call.real("epsilon", 1e-5));
-  const Term bias = cast_like(call.input(2), variance) - mean * scale;
-  return x * per_channel(scale, x) + per_channel(bias, x);
-}
-
 Terms batch_norm(const Call& call) {
+  const auto normalized = [&](Term mean, Term variance) {
+    return batch_normalize(call.input(0), mean, variance, call.input(1), call.input(2),
+                           call.real("epsilon", 1e-5));
+  };
   const bool training = call.opset() >= 14 ? call.flag("training_mode") : call.wants(1);
-  if (!training) return {apply_statistics(call, call.input(3), call.input(4))};
-  const Term x = cast_like(call.input(0), call.input(3));
-  const Ints others{0, axes_from(x, 2)};
-  const Term mean = reduce(ReduceKind::Mean, x, others, false);
-  const Term centered = x - aligned(mean, x, 1);
-  const Term variance = reduce(ReduceKind::Mean, centered * centered, others, false);
+  if (!training) return {normalized(call.input(3), call.input(4))};
+
+  const Terms fresh = batch_statistics(cast_like(call.input(0), call.input(3)));
   const double momentum = call.real("momentum", 0.9);
-  const auto running = [&](Term old, Term fresh) { return old * momentum + fresh * (1 - momentum); };
-  return {apply_statistics(call, mean, variance), running(call.input(3), mean),
-          running(call.input(4), variance), mean, variance};
+  const auto running = [&](size_t i) { return call.input(3 + i) * momentum + fresh[i] * (1 - momentum); };
+  return {normalized(fresh[0], fresh[1]), running(0), running(1), fresh[0], fresh[1]};
 }
 
 Term instance_norm(const Call& call) {
-  const Term x = call.input(0);
-  return normalize(x, 2, call.real("epsilon", 1e-5)) * per_channel(call.input(1), x) +
-         per_channel(call.input(2), x);
+  return scale_channels(normalize(call.input(0), 2, call.real("epsilon", 1e-5)), call.input(1),
+                        call.input(2));
 }
 
 Term group_norm(const Call& call) {
   const Term x = call.input(0);
-  const Term groups = call.ints({call.count("num_groups")});
-  const Term grouped = normalize(reshape(x, {dim(x, 0), groups, dim(x, 1) / groups, shape(x, 2)}), 2,
-                                 call.real("epsilon", 1e-5));
-  const auto scaled = [&](Term y) {
-    return y * per_channel(call.input(1), y) + per_channel(call.input(2), y);
-  };
+  const Term grouped = normalize_groups(x, call.count("num_groups"), call.real("epsilon", 1e-5));
+  const auto scaled = [&](Term y) { return scale_channels(y, call.input(1), call.input(2)); };
   // Before opset 21, scale and bias had an entry for each group.
   return call.opset() < 21 ? reshape(scaled(grouped), shape(x)) : scaled(reshape(grouped, shape(x)));
-}
-
-/// The mean and the inverse deviation, which some ops also give.
-Terms statistics(Term x, int64_t axis, double epsilon, bool center, DataType type) {
-  const Term wide = cast(x, type);
-  const Term axes = axes_from(x, axis);
-  const Term mean = reduce(ReduceKind::Mean, wide, axes);
-  const Term deviation = center ? wide - mean : wide;
-  return {mean, 1 / sqrt(reduce(ReduceKind::Mean, deviation * deviation, axes) + epsilon)};
 }
 
 template <bool center>
@@ -71,7 +43,8 @@ Terms layer_norm(const Call& call) {
   const Term y =
       plus((call.type(x) == call.type(scale) ? unit : cast_like(unit, scale)) * scale, call.optional(2));
   if (call.output_count() == 1) return {y};
-  const Terms extra = statistics(x, axis, epsilon, center, call.data_type("stash_type", DataType::Float32));
+  const Terms extra =
+      normalization_statistics(x, axis, epsilon, center, call.data_type("stash_type", DataType::Float32));
   return center ? Terms{y, extra[0], extra[1]} : Terms{y, extra[1]};
 }
 
@@ -81,8 +54,9 @@ Terms skip_layer_norm(const Call& call) {
   const Term sum = plus(call.input(0), call.optional(center ? 4 : 3)) + call.input(1);
   const Term y =
       plus(normalize(sum, -1, epsilon, center) * call.input(2), center ? call.optional(3) : Term());
-  const Terms extra =
-      call.wants(1) || call.wants(2) ? statistics(sum, -1, epsilon, center, DataType::Float32) : Terms(2);
+  const Terms extra = call.wants(1) || call.wants(2)
+                          ? normalization_statistics(sum, -1, epsilon, center, DataType::Float32)
+                          : Terms(2);
   return {y, extra[0], extra[1], sum};
 }
 
@@ -100,23 +74,14 @@ Terms embed_layer_norm(const Call& call) {
 }
 
 Term lp_norm(const Call& call) {
-  const Term x = call.input(0);
   const int64_t p = call.integer("p", 2);
   if (p != 1 && p != 2) fail(ErrorCode::InvalidModel, "attribute 'p' is ", p, ", expected 1 or 2");
-  const Term sum = reduce(ReduceKind::Sum, p == 1 ? abs(x) : x * x, {call.integer("axis", -1)});
-  return select(equal(sum, 0), 0, x / (p == 1 ? sum : sqrt(sum)));
+  return lp_normalize(call.input(0), call.integer("axis", -1), p);
 }
 
-/// The mean over neighbouring channels is a pool, once the channels stand where a spatial axis does.
 Term local_response_norm(const Call& call) {
-  const Term x = call.input(0);
-  const int64_t size = call.count("size");
-  const op::Pool pool{.kind = op::PoolKind::AverageWithPadding,
-                      .kernel = {size, 1},
-                      .window = {.pads = {(size - 1) / 2, 0, size / 2, 0}}};
-  const Term mean = reshape(emit(pool, {reshape(x * x, {dim(x, 0), 1, dim(x, 1), extent(x, 2)})}), shape(x));
-  return x * elementwise(ScalarOp::Pow, mean * call.real("alpha", 1e-4) + call.real("bias", 1),
-                         -call.real("beta", 0.75));
+  return local_response_normalize(call.input(0), call.count("size"), call.real("alpha", 1e-4),
+                                  call.real("beta", 0.75), call.real("bias", 1));
 }
 
 constexpr Lowering kNormalizationLowerings[] = {

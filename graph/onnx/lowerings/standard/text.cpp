@@ -1,8 +1,8 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
-#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/math/ordering.h>
 #include <tickgraph/graph/ops/ml/strings.h>
 #include <tickgraph/graph/ops/ml/vocabulary.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
 
 namespace tickgraph::onnx_import {
 namespace {

@@ -1,8 +1,8 @@
 #include <tickgraph/base/checked.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/ops/layers/window.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/movement/layout.h>
-#include <tickgraph/graph/ops/layers/window.h>
 
 namespace tickgraph::onnx_import {
 namespace {

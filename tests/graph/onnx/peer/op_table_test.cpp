@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
-#include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/compiler/lower/lowering_table.h>
+#include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/tests/graph/onnx/peer/samples.h>
 #include <tickgraph/tests/graph/onnx/support/onnx_support.h>
 

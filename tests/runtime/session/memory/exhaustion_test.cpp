@@ -1,8 +1,8 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include <tickgraph/graph/load.h>
-#include <tickgraph/tests/support/heap/heap_counter.h>
 #include <tickgraph/tests/runtime/session/memory/graphs.h>
+#include <tickgraph/tests/support/heap/heap_counter.h>
 
 namespace tickgraph::test {
 namespace {

@@ -5,11 +5,11 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include <tickgraph/graph/load.h>
-#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/math/reduction.h>
-#include <tickgraph/tests/support/heap/heap_counter.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/tests/runtime/session/memory/graphs.h>
 #include <tickgraph/tests/support/harness/test_data.h>
+#include <tickgraph/tests/support/heap/heap_counter.h>
 
 namespace tickgraph::test {
 namespace {

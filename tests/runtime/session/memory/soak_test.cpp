@@ -5,9 +5,9 @@
 #include <thread>
 
 #include <tickgraph/graph/load.h>
-#include <tickgraph/tests/support/heap/heap_counter.h>
 #include <tickgraph/tests/runtime/session/memory/graphs.h>
 #include <tickgraph/tests/support/harness/test_data.h>
+#include <tickgraph/tests/support/heap/heap_counter.h>
 
 namespace tickgraph::test {
 namespace {

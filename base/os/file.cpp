@@ -1,0 +1,107 @@
+#include <cerrno>
+#include <random>
+#include <system_error>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <tickgraph/base/error.h>
+#include <tickgraph/base/os/file.h>
+
+namespace tickgraph::os {
+namespace {
+
+/// An open file. Every failure says that `action` could not be done to `shown`, and why.
+class File {
+ public:
+  File(const std::filesystem::path& path, int flags, const char* action, std::filesystem::path shown)
+      : action_(action),
+        shown_(std::move(shown)),
+        descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+    check(descriptor_ >= 0);
+  }
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() { ::close(descriptor_); }
+
+  int descriptor() const { return descriptor_; }
+
+  void check(bool succeeded) const {
+    if (!succeeded) refuse(std::generic_category().message(errno));
+  }
+  [[noreturn]] void refuse(const std::string& cause) const {
+    fail(ErrorCode::Io, "cannot ", action_, " '", shown_.string(), "': ", cause);
+  }
+
+  void write(std::span<const std::span<const std::byte>> parts) const {
+    for (std::span<const std::byte> part : parts) {
+      while (!part.empty()) {
+        const ssize_t written = ::write(descriptor_, part.data(), part.size());
+        check(written >= 0 || errno == EINTR);
+        if (written > 0) part = part.subspan(written);
+      }
+    }
+  }
+
+ private:
+  const char* action_;
+  std::filesystem::path shown_;
+  int descriptor_;
+};
+
+}  // namespace
+
+/// Modules hold their own copies of this code, and know each other's mappings by this type's name.
+struct Unmap {
+  size_t size;
+  void operator()(void* start) const { ::munmap(start, size); }
+};
+
+void release_file_pages(const std::shared_ptr<void>& mapping, std::span<std::byte> bytes) {
+  if (std::get_deleter<Unmap>(mapping) == nullptr) return;
+  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % ::getpagesize();
+  ::madvise(bytes.data() - lead, lead + bytes.size(), MADV_DONTNEED);
+}
+
+MappedFile map_file(const std::filesystem::path& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const File file(path, O_RDONLY | O_NONBLOCK, "read", path);
+  struct stat status{};
+  file.check(::fstat(file.descriptor(), &status) == 0);
+  if (S_ISDIR(status.st_mode)) file.refuse("it is a folder, not a file");
+  if (!S_ISREG(status.st_mode)) file.refuse("it is not a regular file");
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+  void* base = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  file.check(base != MAP_FAILED);
+  return {std::shared_ptr<void>(base, Unmap{size}), size};
+}
+
+void write_file_atomically(const std::filesystem::path& path,
+                           std::span<const std::span<const std::byte>> parts) {
+  struct stat old{};
+  const bool exists = ::stat(path.c_str(), &old) == 0;
+  // A device or a pipe has no old content to keep, and must not be replaced.
+  if (exists && !S_ISREG(old.st_mode)) return File(path, O_WRONLY, "write", path).write(parts);
+
+  std::error_code error;
+  const std::filesystem::path resolved = std::filesystem::canonical(path, error);
+  const std::filesystem::path& target = error ? path : resolved;
+  const std::filesystem::path temporary =
+      target.parent_path() / text(".tickgraph-", std::random_device()(), ".tmp");
+  const File file(temporary, O_WRONLY | O_CREAT | O_EXCL, "write", path);
+  try {
+    // Some file systems have no permissions to copy, which is no reason to give up.
+    if (exists) static_cast<void>(::fchmod(file.descriptor(), old.st_mode & ACCESSPERMS));
+    file.write(parts);
+    file.check(::fsync(file.descriptor()) == 0);
+    file.check(::rename(temporary.c_str(), target.c_str()) == 0);
+  } catch (...) {
+    ::unlink(temporary.c_str());
+    throw;
+  }
+}
+
+}  // namespace tickgraph::os

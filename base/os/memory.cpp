@@ -1,0 +1,25 @@
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <tickgraph/base/os/memory.h>
+
+namespace tickgraph::os {
+
+void* map_pages(size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  void* pages = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+  if (bytes >= kHugePage) ::madvise(pages, bytes, MADV_HUGEPAGE);
+  return pages;
+}
+
+void unmap_pages(void* start, size_t bytes) noexcept { ::munmap(start, bytes); }
+
+void trim_heap() { ::malloc_trim(0); }
+
+size_t physical_memory_bytes() {
+  return static_cast<size_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGE_SIZE));
+}
+
+}  // namespace tickgraph::os

@@ -1,0 +1,144 @@
+#include <algorithm>
+
+#include <tickgraph/base/overloaded.h>
+#include <tickgraph/program/steps.h>
+
+namespace tickgraph {
+namespace {
+
+void visit_operands(const ViewVisitor& visit, std::initializer_list<View*> read,
+                    std::initializer_list<View*> written) {
+  for (View* view : read) visit(*view, false);
+  for (View* view : written) visit(*view, true);
+}
+
+StepCost multiply_adds(Dims results, std::span<const Dim> terms) {
+  results.insert(results.end(), terms.begin(), terms.end());
+  return {std::move(results), 2};
+}
+
+double count_points(std::span<const Dim> axes, const Sizes& sizes) {
+  double points = 1;
+  for (const Dim& axis : axes) points *= static_cast<double>(sizes(axis));
+  return points;
+}
+
+double count_kernel_flops(const Kernel& kernel, const Sizes& sizes) {
+  const std::vector<bool> varies = kernel.varies_in_row();
+  double total = 0;
+  for (size_t id = 0; id < kernel.exprs.size(); ++id) {
+    const ExprKind kind = kernel.exprs[id].kind;
+    if ((kind != ExprKind::Apply && kind != ExprKind::Reduce) || !is_float(kernel.exprs[id].type)) continue;
+    const size_t rank = varies[id] || kind == ExprKind::Reduce ? kernel.extents.size() : kernel.outer_rank();
+    total += count_points(std::span(kernel.extents).first(rank), sizes);
+  }
+  return total;
+}
+
+}  // namespace
+
+void MatMulStep::visit_views(const ViewVisitor& visit) {
+  visit_operands(visit, {&a, &b, &epilogue.bias, &epilogue.addend, &a_zero, &b_zero}, {&out});
+}
+
+StepCost MatMulStep::cost() const { return multiply_adds(out.shape, std::span(a.shape).last(1)); }
+
+void ConvStep::visit_views(const ViewVisitor& visit) {
+  visit_operands(visit, {&x, &weights, &epilogue.bias, &epilogue.addend}, {&out});
+}
+
+StepCost ConvStep::cost() const {
+  return multiply_adds((transposed ? x : out).shape, std::span(weights.shape).subspan(1));
+}
+
+void PoolStep::visit_views(const ViewVisitor& visit) { visit_operands(visit, {&x}, {&out}); }
+
+StepCost PoolStep::cost() const {
+  StepCost cost{out.shape};
+  for (const op::WindowAxis& axis : axes) cost.term_axes.emplace_back(axis.kernel);
+  return cost;
+}
+
+void RecurrentStep::visit_views(const ViewVisitor& visit) {
+  visit_operands(visit, {&gates, &weights, &hidden_bias, &first_h, &first_c}, {&y, &last_c});
+}
+
+StepCost RecurrentStep::cost() const { return multiply_adds(gates.shape, std::span(y.shape).last(1)); }
+
+void HostStep::visit_views(const ViewVisitor& visit) {
+  for (View& view : inputs) visit(view, false);
+  for (View& view : outputs) visit(view, true);
+}
+
+void BranchStep::visit_views(const ViewVisitor& visit) { visit_operands(visit, {&selector}, {}); }
+
+void LoopStep::visit_views(const ViewVisitor& visit) { visit_operands(visit, {&limit, &condition}, {&trip}); }
+
+void for_each_view(Work& work, const ViewVisitor& visit) {
+  std::visit(Overloaded{[](Kernel&) {}, [&](auto& step) { step.visit_views(visit); }}, work);
+}
+
+void for_each_view(const Work& work, const std::function<void(const View&, bool)>& visit) {
+  for_each_view(const_cast<Work&>(work), ViewVisitor(std::cref(visit)));
+}
+
+void for_each_address(Work& work, const std::function<void(BufferId&, Dim&, bool)>& visit) {
+  for_each_view(work, [&](View& view, bool writes) {
+    if (view) visit(view.buffer, view.offset, writes);
+  });
+  if (auto* kernel = std::get_if<Kernel>(&work)) {
+    for (Expr& expr : kernel->exprs) {
+      if (expr.kind == ExprKind::Load) visit(expr.buffer, expr.at.offset, false);
+    }
+    for (Store& store : kernel->stores) visit(store.buffer, store.at.offset, true);
+  }
+}
+
+void for_each_buffer(const Work& work, const std::function<void(BufferId, bool)>& visit) {
+  for_each_address(const_cast<Work&>(work),
+                   [&](BufferId buffer, const Dim&, bool writes) { visit(buffer, writes); });
+}
+
+std::vector<BlockId> blocks_of(const Work& work) {
+  if (const auto* branch = std::get_if<BranchStep>(&work)) return branch->arms;
+  if (const auto* loop = std::get_if<LoopStep>(&work)) return {loop->body};
+  return {};
+}
+
+bool can_fail(const Work& work) {
+  return std::visit(Overloaded{[](const Kernel& kernel) { return kernel.can_fail(); },
+                               []<class Kind>(const Kind&) { return Kind::kTraits.can_fail; }},
+                    work);
+}
+
+Dims term_axes(const Work& work) {
+  return std::visit(Overloaded{[](const Kernel& kernel) { return kernel.extents; },
+                               [](const auto& step) { return step.cost().term_axes; }},
+                    work);
+}
+
+double count_flops(const Work& work, const Sizes& sizes) {
+  const auto of_step = [&](const auto& step) {
+    const StepCost cost = step.cost();
+    return cost.flops_per_term * count_points(cost.term_axes, sizes);
+  };
+  return std::visit(
+      Overloaded{[&](const Kernel& kernel) { return count_kernel_flops(kernel, sizes); }, of_step}, work);
+}
+
+std::string to_string(const Work& work) {
+  std::string result =
+      std::visit(Overloaded{[](const Kernel& kernel) { return to_string(kernel); },
+                            [](const FailStep& invalid) { return "fail: " + invalid.message; },
+                            []<class Kind>(const Kind&) { return std::string(Kind::kTraits.name); }},
+                 work);
+  for_each_view(work, [&](const View& view, bool writes) {
+    if (view)
+      result +=
+          text(writes ? " -> b" : " b", view.buffer, view.shape, " at ", view.offset, " + ", view.strides);
+  });
+  const std::vector<BlockId> blocks = blocks_of(work);
+  return blocks.empty() ? result : text(result, " runs blocks ", blocks);
+}
+
+}  // namespace tickgraph
