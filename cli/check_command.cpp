@@ -131,9 +131,9 @@ class Checker {
   std::optional<Session> reference_;
 };
 
-class Tally {
+class CheckCounts {
  public:
-  explicit Tally(bool json) : json_(json) {}
+  explicit CheckCounts(bool json) : json_(json) {}
 
   /// Gives the message of the Error that `body` threw, if it did. Ctrl-C passes through.
   static std::optional<std::string> failure_of(const std::function<void()>& body) {
@@ -166,23 +166,23 @@ class Tally {
   std::vector<Fields> results_;
 };
 
-void check_model(const TestedModel& tested, const Arguments& arguments, Tally& tally) {
+void check_model(const TestedModel& tested, const Arguments& arguments, CheckCounts& tally) {
   if (tested.data_sets && tested.data_sets->empty())
     return tally.add(tested.model, "there is no test_data_set_0 beside it");
   std::optional<Checker> checker;
-  if (const auto failure = Tally::failure_of([&] { checker.emplace(tested.model, arguments); }))
+  if (const auto failure = CheckCounts::failure_of([&] { checker.emplace(tested.model, arguments); }))
     return tally.add(tested.model, failure);
   if (!tested.data_sets)
-    return tally.add(tested.model, Tally::failure_of([&] { checker->check_given_inputs(); }));
+    return tally.add(tested.model, CheckCounts::failure_of([&] { checker->check_given_inputs(); }));
   for (const Path& folder : *tested.data_sets)
-    tally.add(folder, Tally::failure_of([&] { checker->check_data_set(folder); }));
+    tally.add(folder, CheckCounts::failure_of([&] { checker->check_data_set(folder); }));
 }
 
 }  // namespace
 
 ExitStatus check_models(const Arguments& arguments) {
   const std::vector<TestedModel> models = find_models(arguments);
-  Tally tally(arguments.json);
+  CheckCounts tally(arguments.json);
   Progress progress("checking");
   for (size_t i = 0; i < models.size(); ++i) {
     progress.update(static_cast<double>(i) / static_cast<double>(models.size()));

@@ -84,9 +84,9 @@ Value random_tensor(tg_type type, const Sizes& shape, std::mt19937& random) {
   return cast(reals, type);
 }
 
-class Gatherer {
+class InputCollector {
  public:
-  Gatherer(const Model& model, const Arguments& arguments) : ports_(model.inputs()) {
+  InputCollector(const Model& model, const Arguments& arguments) : ports_(model.inputs()) {
     for (const Port& port : ports_)
       if (!port.has_default && !port.optional) required_.push_back(port);
     for (const auto& [name, shape] : arguments.shapes) {
@@ -244,7 +244,7 @@ Outputs InputSets::run(Session& session, size_t index, const RunOptions& options
 }
 
 InputSets gather_inputs(const Model& model, const Arguments& arguments, Missing missing) {
-  return Gatherer(model, arguments).finish(missing);
+  return InputCollector(model, arguments).finish(missing);
 }
 
 Inputs read_numbered_values(const Path& folder, const std::string& prefix, const std::vector<Port>& ports) {

@@ -137,7 +137,7 @@ BlockId Emitter::number_block(BlockId draft, StepId owner) {
     program_.steps.emplace_back();
     if (auto* loop = std::get_if<LoopStep>(&step.work)) loop->body = number_block(loop->body, id);
     if (auto* branch = std::get_if<BranchStep>(&step.work)) {
-      for (BlockId& arm : branch->arms) arm = number_block(arm, id);
+      for (BlockId& body : branch->branches) body = number_block(body, id);
     }
     step.block = block;
     program_.steps[id] = std::move(step);

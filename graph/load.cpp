@@ -16,7 +16,7 @@ constexpr std::string_view kZip = "PK\3\4";
 constexpr std::string_view kPyTorch = "a PyTorch file: export the model with torch.onnx.export";
 
 /// A file that people give by mistake: it has `magic` at `offset`, and `mention` somewhere near its start.
-struct Stranger {
+struct ForeignFormat {
   size_t offset;
   std::string_view magic;
   std::string_view description;
@@ -24,7 +24,7 @@ struct Stranger {
 };
 
 // clang-format off
-constexpr std::array kStrangers = std::to_array<Stranger>({
+constexpr std::array kForeignFormats = std::to_array<ForeignFormat>({
     {0, "version https://git-lfs", "a Git LFS pointer, not the model itself: fetch it with `git lfs pull`"},
     {0, "SDNB", "a SameDiff .sdnb container: load it in Java and export a plain .fb with SameDiff.asFlatFile"},
     {0, kZip, "a SameDiff .sdz archive: load it in Java and export a plain .fb with SameDiff.asFlatFile", ".sdnb"},
@@ -47,10 +47,10 @@ constexpr std::array kStrangers = std::to_array<Stranger>({
 std::optional<std::string_view> name_stranger(std::string_view content) {
   const std::string_view start = content.substr(0, 1024);
   if (start.empty()) return "empty";
-  for (const Stranger& stranger : kStrangers) {
-    if (start.size() > stranger.offset && start.substr(stranger.offset).starts_with(stranger.magic) &&
-        start.find(stranger.mention) != std::string_view::npos) {
-      return stranger.description;
+  for (const ForeignFormat& format : kForeignFormats) {
+    if (start.size() > format.offset && start.substr(format.offset).starts_with(format.magic) &&
+        start.find(format.mention) != std::string_view::npos) {
+      return format.description;
     }
   }
   if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {
@@ -68,8 +68,8 @@ std::optional<std::string_view> name_stranger(std::string_view content) {
 Graph import_graph(const Buffer& bytes, const std::optional<std::filesystem::path>& path,
                    const LoadOptions& options) {
   if (tg::has_identifier(bytes)) return tg::read_graph(bytes, options);
-  if (const auto stranger = name_stranger({reinterpret_cast<const char*>(bytes.data()), bytes.size})) {
-    fail(ErrorCode::InvalidModel, "the file is ", *stranger);
+  if (const auto format = name_stranger({reinterpret_cast<const char*>(bytes.data()), bytes.size})) {
+    fail(ErrorCode::InvalidModel, "the file is ", *format);
   }
   if (samediff::looks_like_samediff(bytes)) return samediff::import_model(bytes, options);
   return load_module<OnnxModule>("onnx").import_model(bytes, path, options);

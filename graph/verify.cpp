@@ -154,9 +154,10 @@ class Verifier {
   void verify_branch(const Node& node) const {
     require_count(node.regions.size(), 2, kAnyCount, "branches");
     for (const RegionId id : node.regions) {
-      const Region& arm = graph_.regions[id];
-      require_count(arm.parameters.size(), 0, 0, "parameters in a branch");
-      require_count(arm.results.size(), node.outputs.size(), node.outputs.size(), "results from each branch");
+      const Region& branch = graph_.regions[id];
+      require_count(branch.parameters.size(), 0, 0, "parameters in a branch");
+      require_count(branch.results.size(), node.outputs.size(), node.outputs.size(),
+                    "results from each branch");
     }
   }
 

@@ -80,8 +80,8 @@ class Backend {
   /// host. Host steps, control flow and kernels that only copy are never offered. Sizes should be judged by
   /// their hints, since work that was taken must then run at any size.
   virtual bool takes(const Program& program, const Work& work) const = 0;
-  /// Whether one wide product is quicker than several of the same operand. It must then take the wide one.
-  virtual bool wants_joined_products() const { return false; }
+  /// Whether one wide matmul is quicker than several of the same operand. It must then take the wide one.
+  virtual bool wants_joined_matmuls() const { return false; }
   /// A last rewrite of a finished program, which must keep its inputs, outputs and blocks.
   virtual void adapt(Program& /*program*/, ConstantCache& /*constants*/) const {}
   /// The program's Dims may still be combined and compared here.

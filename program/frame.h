@@ -63,8 +63,8 @@ struct StepTime {
 struct Tally {
   /// For each block but the main one, how often control entered it.
   std::vector<uint64_t> block_entries;
-  /// For each step that is a BranchStep, the arm that it took last.
-  std::vector<int32_t> last_arm;
+  /// For each step that is a BranchStep, the branch that it took last.
+  std::vector<int32_t> last_branch;
   std::optional<Failure> failure;
 
   /// For each step of a timed run, its place in the run's trace. The executor leaves `calls` alone.

@@ -34,8 +34,8 @@ struct Step {
 
 struct Block {
   std::vector<StepId> steps;
-  /// The graph's regions that control enters once per entry to this block: its own, and the taken arms of
-  /// branches that were decided while compiling.
+  /// The graph's regions that control enters once per entry to this block: its own, and the branches that
+  /// were chosen while compiling.
   std::vector<RegionId> regions;
   /// The BranchStep or LoopStep that runs it.
   StepId owner = kNone;
@@ -43,7 +43,7 @@ struct Block {
 
 /// A stretch of a graph, lowered and fused, whose sizes all follow from the sizes of its inputs. It never
 /// allocates. Steps are numbered in the order in which they are written: a branch or loop, then the steps
-/// inside it. Buffers are not assigned only once: loops and arms write the same ones again.
+/// inside it. Buffers are not assigned only once: loops and branches write the same ones again.
 struct Program {
   std::shared_ptr<const Graph> graph;
   std::unique_ptr<SymbolTable> symbols = std::make_unique<SymbolTable>();

@@ -51,10 +51,10 @@ class Scheduler {
   }
 
   bool run_branch(StepId step, const BranchStep& branch) {
-    const std::optional<int64_t> arm = driver_.read(branch.selector);
-    if (!arm) return false;
-    frame_.tally.last_arm[step] = static_cast<int32_t>(*arm);
-    return enter(branch.arms[*arm]);
+    const std::optional<int64_t> taken = driver_.read(branch.selector);
+    if (!taken) return false;
+    frame_.tally.last_branch[step] = static_cast<int32_t>(*taken);
+    return enter(branch.branches[*taken]);
   }
 
   bool run_loop(StepId step, const LoopStep& loop) {

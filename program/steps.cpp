@@ -100,7 +100,7 @@ void for_each_buffer(const Work& work, const std::function<void(BufferId, bool)>
 }
 
 std::vector<BlockId> blocks_of(const Work& work) {
-  if (const auto* branch = std::get_if<BranchStep>(&work)) return branch->arms;
+  if (const auto* branch = std::get_if<BranchStep>(&work)) return branch->branches;
   if (const auto* loop = std::get_if<LoopStep>(&work)) return {loop->body};
   return {};
 }

@@ -110,7 +110,7 @@ struct PoolStep {
 
 /// The sequential part of one direction of a recurrent layer with the usual activations. Every view's
 /// last axis is adjacent; a negative stride on the first runs time backwards. A GRU applies its reset
-/// gate after the product (ONNX's `linear_before_reset`).
+/// gate after the matmul (ONNX's `linear_before_reset`).
 struct RecurrentStep {
   static constexpr StepTraits kTraits{.name = "recurrent"};
   op::Cell cell = op::Cell::Lstm;
@@ -142,11 +142,11 @@ struct HostStep {
   static StepCost cost() { return {}; }
 };
 
-/// Runs the arm that the one-element `selector` names: a Bool, or an Int64 known to be in range.
+/// Runs the branch that the one-element `selector` names: a Bool, or an Int64 known to be in range.
 struct BranchStep {
   static constexpr StepTraits kTraits{.name = "branch"};
   View selector;
-  std::vector<BlockId> arms;
+  std::vector<BlockId> branches;
 
   void visit_views(const ViewVisitor& visit);
   static StepCost cost() { return {}; }

@@ -102,7 +102,7 @@ std::optional<View> reshaped(const View& view, const Dims& shape) {
   View result{view.buffer, view.offset, shape, row_major_strides(shape)};
   if (is_dense(view)) return result;
 
-  // From the fastest axis up, each run of old axes that steps evenly is dealt out to new axes.
+  // From the fastest axis up, each run of old axes that steps evenly is divided among new axes.
   size_t next = shape.size();
   for (size_t axis = view.rank(); axis-- > 0;) {
     if (view.shape[axis].same(1)) continue;
@@ -110,12 +110,12 @@ std::optional<View> reshaped(const View& view, const Dims& shape) {
     Dim run = view.shape[axis];
     while (axis > 0 && (view.shape[axis - 1].same(1) || view.strides[axis - 1].same(stride * run)))
       run *= view.shape[--axis];
-    Dim dealt = 1;
-    while (next > 0 && dealt.hint() < run.hint()) {
-      result.strides[--next] = stride * dealt;
-      dealt *= shape[next];
+    Dim covered = 1;
+    while (next > 0 && covered.hint() < run.hint()) {
+      result.strides[--next] = stride * covered;
+      covered *= shape[next];
     }
-    if (dealt.hint() != run.hint() || dealt != run) return std::nullopt;
+    if (covered.hint() != run.hint() || covered != run) return std::nullopt;
   }
   return result;
 }

@@ -74,12 +74,12 @@ class HostTask final : public Task {
 };
 
 /// Stands for each step of a fork but the first.
-class DoneAlready final : public Task {
+class NoOpTask final : public Task {
  public:
   void run(Context& /*context*/) const override {}
   std::string name() const override { return "in a chain"; }
 };
-const DoneAlready kDoneAlready;
+const NoOpTask kNoOpTask;
 
 class CpuPlan final : public DevicePlan {
  public:
@@ -91,7 +91,7 @@ class CpuPlan final : public DevicePlan {
     for (const Fork& fork : forks) {
       std::unique_ptr<Task> task = make_fork_task(fork, plan, machine, tasks);
       if (!task) continue;
-      std::fill(&forked[fork.first], &forked[fork.last] + 1, &kDoneAlready);
+      std::fill(&forked[fork.first], &forked[fork.last] + 1, &kNoOpTask);
       forked[fork.first] = tasks.emplace_back(std::move(task)).get();
     }
     for (const auto& task : tasks)

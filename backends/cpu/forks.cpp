@@ -24,12 +24,12 @@ class CycleEstimator {
   }
   std::optional<double> operator()(const MatMulStep& step) const {
     const std::span<const Dim> out = step.out.shape;
-    return unless_split(machine_.product_cycles(size(out.first(out.size() - 2)), size(out.end()[-2]),
-                                                size(step.a.shape.back()), size(out.back())));
+    return unless_split(machine_.matmul_cycles(size(out.first(out.size() - 2)), size(out.end()[-2]),
+                                               size(step.a.shape.back()), size(out.back())));
   }
   std::optional<double> operator()(const ConvStep& step) const {
     const std::span<const Dim> out = step.out.shape;
-    return unless_split(machine_.product_cycles(
+    return unless_split(machine_.matmul_cycles(
         1, size(out.first(out.size() - 1)), size(step.weights.shape) / size(out.back()), size(out.back())));
   }
   std::optional<double> operator()(const PoolStep& step) const {
@@ -38,7 +38,7 @@ class CycleEstimator {
   std::optional<double> operator()(const RecurrentStep& step) const {
     const int64_t rows = size(step.y.shape[1]);
     const std::optional<double> each =
-        unless_split(machine_.product_cycles(1, rows, size(step.y.shape[2]), size(step.gates.shape[2])));
+        unless_split(machine_.matmul_cycles(1, rows, size(step.y.shape[2]), size(step.gates.shape[2])));
     if (!each) return std::nullopt;
     const double all = *each * static_cast<double>(size(step.y.shape[0]));
     return rows < 2 * kRecurrentRowsPerThread ? all : unless_split(all);

@@ -13,7 +13,7 @@ std::atomic<SimdTarget>& chosen_target() {
 Routines collect(SimdTarget target, std::string_view name) {
   Routines routines{.name = name};
   for (const auto add :
-       {simd::add_arithmetic, simd::add_moves, simd::add_products, simd::add_pairs, simd::add_windows,
+       {simd::add_arithmetic, simd::add_moves, simd::add_gemm, simd::add_pairs, simd::add_windows,
         simd::add_depthwise, simd::add_quantized, simd::add_winograd, simd::add_cells})
     add(target, routines);
   return routines;

@@ -35,21 +35,21 @@ struct Routines {
   std::array<Operation, 3> interleave{};
 
   int64_t panel_width = 0;
-  void (*multiply)(const Product& product) = nullptr;
-  void (*dot)(const Dots& dots) = nullptr;
+  void (*multiply)(const Gemm& gemm) = nullptr;
+  void (*dot)(const Gemv& gemv) = nullptr;
   /// Copies a matrix to rows of whole vectors, padded with zeros. `factors` has one for each column, or is
   /// null.
   void (*pack)(const Matrix& from, const float* factors, float* to, int64_t to_stride) = nullptr;
 
   /// Null unless the processor multiplies bf16. Each element of the operands is a pair of them, for two
   /// successive places of the summed axis.
-  void (*multiply_pairs)(const Product& product) = nullptr;
+  void (*multiply_pairs)(const Gemm& gemm) = nullptr;
   /// Rounds `count` adjacent floats to pairs, with a zero to complete the last.
   void (*pair_columns)(const float* from, int64_t count, float* to) = nullptr;
   /// Rounds a dense matrix of whole vectors to half as many rows of pairs.
   void (*pair_rows)(const float* from, int64_t rows, int64_t columns, float* to) = nullptr;
 
-  void (*multiply_bytes)(const QuantizedProduct& product) = nullptr;
+  void (*multiply_bytes)(const QuantizedGemm& gemm) = nullptr;
   /// Copies bytes that lie `step` apart, each XORed with `flip`, and pads them to a multiple of 4. Gives
   /// their sum.
   int32_t (*copy_byte_row)(const uint8_t* from, int64_t step, int64_t count, uint8_t flip,
@@ -80,7 +80,7 @@ namespace simd {
 
 void add_arithmetic(SimdTarget target, Routines& routines);
 void add_moves(SimdTarget target, Routines& routines);
-void add_products(SimdTarget target, Routines& routines);
+void add_gemm(SimdTarget target, Routines& routines);
 void add_pairs(SimdTarget target, Routines& routines);
 void add_windows(SimdTarget target, Routines& routines);
 void add_depthwise(SimdTarget target, Routines& routines);

@@ -13,7 +13,7 @@ double Machine::kernel_cycles(int64_t points, size_t operations) {
   return (kCyclesToStart + kCyclesPerPoint * static_cast<double>(points)) * static_cast<double>(operations);
 }
 
-double Machine::product_cycles(int64_t count, int64_t rows, int64_t depth, int64_t columns) const {
+double Machine::matmul_cycles(int64_t count, int64_t rows, int64_t depth, int64_t columns) const {
   // Fetching a vector of weights takes about as long as using it on this many rows.
   constexpr double kRowsPerFetch = 3;
   return static_cast<double>(count) * std::max(static_cast<double>(rows), kRowsPerFetch) *

@@ -22,14 +22,14 @@ struct Machine {
   int threads = 1;
   Precision precision = Precision::Fp32;
 
-  /// Estimates of one core's time over a kernel, and over `count` products of matrices.
+  /// Estimates of one core's time over a kernel, and over `count` matmuls.
   static double kernel_cycles(int64_t points, size_t operations);
-  double product_cycles(int64_t count, int64_t rows, int64_t depth, int64_t columns) const;
+  double matmul_cycles(int64_t count, int64_t rows, int64_t depth, int64_t columns) const;
 
   /// How many threads are worth using on work that takes one core about this long.
   int threads_for(double cycles) const;
-  int threads_for_product(int64_t count, int64_t rows, int64_t depth, int64_t columns) const {
-    return threads_for(product_cycles(count, rows, depth, columns));
+  int threads_for_matmul(int64_t count, int64_t rows, int64_t depth, int64_t columns) const {
+    return threads_for(matmul_cycles(count, rows, depth, columns));
   }
 };
 
@@ -38,7 +38,7 @@ struct Machine {
 inline constexpr double kCyclesPerThread = 30'000;
 /// The rows of a recurrent layer's batch that a thread needs to make up for reading all the weights itself.
 inline constexpr int64_t kRecurrentRowsPerThread = 4;
-/// Enough rows of a product to hide the time that its weights take to arrive.
+/// Enough rows of a matmul to hide the time that its weights take to arrive.
 inline constexpr int64_t kRowsPerJob = 256;
 
 /// What a task is given by the session that runs it.

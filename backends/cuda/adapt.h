@@ -7,7 +7,7 @@ namespace tickgraph::cuda {
 
 void adapt_program(Program& program, const BackendOptions& options, ConstantCache& constants);
 
-/// Makes every Float32 product and convolution read and write `type`, which is Float16 or BFloat16. Kernels
+/// Makes every Float32 matmul and convolution read and write `type`, which is Float16 or BFloat16. Kernels
 /// still compute in single precision, and convert as they load and store.
 void narrow_contractions(Program& program, DataType type, ConstantCache& constants);
 

@@ -23,10 +23,10 @@ gpu::Target target_of(const DeviceTraits& device) {
           .max_threads = 1024,
           .processors = device.processors,
           .shared_bytes = device.shared_bytes * 2 / 5,
-          .resident_groups = device.processors,
-          .cluster_groups = !device.has_clusters() ? 1
-                            : is_large             ? 16
-                                                   : 8};
+          .resident_thread_blocks = device.processors,
+          .cluster_size = !device.has_clusters() ? 1
+                          : is_large             ? 16
+                                                 : 8};
 }
 
 cudaDeviceProp device_properties(int device) {

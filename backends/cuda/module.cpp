@@ -19,7 +19,7 @@ class CudaBackend final : public Backend {
   }
 
   /// Under a limit, all the weights of one step must fit together.
-  bool wants_joined_products() const override { return !context_->options.memory_limit; }
+  bool wants_joined_matmuls() const override { return !context_->options.memory_limit; }
 
   void adapt(Program& program, ConstantCache& constants) const override {
     adapt_program(program, context_->options, constants);

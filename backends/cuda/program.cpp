@@ -39,23 +39,24 @@ CudaProgram::CudaProgram(Context& context, const Program& program, ConstantCache
       for_each_buffer(work, upload);
     }
   }
-  for (const Attention& steps : find_attention(program)) attention_.emplace_back(program, steps);
-  upload_arm_words(program);
+  for (const AttentionSteps& steps : find_attention(program)) attention_.emplace_back(program, steps);
+  upload_branch_words(program);
 }
 
-void CudaProgram::upload_arm_words(const Program& program) {
+void CudaProgram::upload_branch_words(const Program& program) {
   std::vector<int64_t> words;
   for (StepId step = 0; step < std::ssize(program.steps); ++step) {
     const auto* branch = std::get_if<BranchStep>(&program.steps[step].work);
     if (branch == nullptr) continue;
-    first_arm_word_[step] = words.size();
-    for (const BlockId arm : branch->arms) words.push_back(static_cast<int64_t>(gpu::entries_word(arm)));
+    first_branch_word_[step] = words.size();
+    for (const BlockId body : branch->branches)
+      words.push_back(static_cast<int64_t>(gpu::entries_word(body)));
   }
-  if (!words.empty()) arm_words_ = context_.upload(Tensor::vector(words), {"workspace"});
+  if (!words.empty()) branch_words_ = context_.upload(Tensor::vector(words), {"workspace"});
 }
 
-const std::byte* CudaProgram::arm_words(StepId branch) const {
-  return arm_words_.data() + first_arm_word_.at(branch) * sizeof(int64_t);
+const std::byte* CudaProgram::branch_words(StepId branch) const {
+  return branch_words_.data() + first_branch_word_.at(branch) * sizeof(int64_t);
 }
 
 std::unique_ptr<DevicePlan> CudaProgram::bind(const Plan& plan) {
@@ -74,12 +75,12 @@ std::shared_ptr<const Tasks> CudaProgram::make_tasks(const Plan& plan, bool spec
   std::map<StepId, Contraction> contractions;
   for (auto& [step, contraction] : contractions_) contractions[step] = contraction.bind(context_, plan);
   for (const FusedAttention& attention : attention_) {
-    const auto [scoring, weighing, mixing] = attention.steps();
-    tasks.by_step[mixing] =
-        attention.bind(context_.kernels, plan, contractions[scoring], contractions[mixing], specialise);
-    if (!tasks.by_step[mixing]) continue;
-    for (const StepId step : {scoring, weighing, mixing}) {
-      tasks.launched_at[step] = mixing;
+    const auto [query_key, row_kernel, weight_value] = attention.steps();
+    tasks.by_step[weight_value] = attention.bind(context_.kernels, plan, contractions[query_key],
+                                                 contractions[weight_value], specialise);
+    if (!tasks.by_step[weight_value]) continue;
+    for (const StepId step : {query_key, row_kernel, weight_value}) {
+      tasks.launched_at[step] = weight_value;
       contractions.erase(step);
     }
   }
@@ -151,7 +152,7 @@ bool CudaProgram::add_persistent(const Plan& plan, std::span<const StepId> steps
     return false;
   tasks.by_step[first] = persistent_task(context_.kernels, *code);
   std::fill(tasks.launched_at.begin() + first, tasks.launched_at.begin() + last + 1, first);
-  tasks.uses_mail = tasks.uses_mail || (code->groups > 1 && !code->clustered);
+  tasks.uses_exchange_buffer = tasks.uses_exchange_buffer || (code->thread_blocks > 1 && !code->clustered);
   return true;
 }
 

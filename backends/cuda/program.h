@@ -15,7 +15,7 @@ struct Tasks {
   /// a persistent kernel, and the last of a fused attention.
   std::vector<StepId> launched_at;
   size_t workspace_bytes = 0;
-  bool uses_mail = false;
+  bool uses_exchange_buffer = false;
   /// Whether any loop lies outside persistent kernels.
   bool has_outer_loop = false;
   /// Whether they were fitted to these very sizes.
@@ -43,15 +43,15 @@ class CudaProgram final : public DeviceProgram {
   /// By BufferId, with packed weights after the program's buffers. Null for any that is no weight.
   std::span<const WeightRef> constants() const { return constants_; }
   bool has_host_steps() const { return has_host_steps_; }
-  /// On the device: the status word that counts each arm of a branch.
-  const std::byte* arm_words(StepId branch) const;
+  /// On the device: the status word that counts each branch of a BranchStep.
+  const std::byte* branch_words(StepId branch) const;
 
  private:
   void add_contractions(const Plan& plan, const std::map<StepId, Contraction>& contractions, Tasks& tasks);
   void add_block(const Plan& plan, BlockId block, Tasks& tasks);
   void add_step(const Plan& plan, StepId step, Tasks& tasks);
   bool add_persistent(const Plan& plan, std::span<const StepId> steps, Tasks& tasks);
-  void upload_arm_words(const Program& program);
+  void upload_branch_words(const Program& program);
   bool must_page(const Plan& plan) const;
   void list_weights(Tasks& tasks) const;
 
@@ -61,8 +61,8 @@ class CudaProgram final : public DeviceProgram {
   std::vector<std::vector<BufferId>> step_weights_;
   bool has_host_steps_ = false;
   bool bound_before_ = false;
-  Buffer arm_words_;
-  std::map<StepId, size_t> first_arm_word_;
+  Buffer branch_words_;
+  std::map<StepId, size_t> first_branch_word_;
   LibraryHandles libraries_;
   std::map<StepId, ContractionStep> contractions_;
   std::vector<FusedAttention> attention_;

@@ -25,7 +25,7 @@ class OrdinaryTask final : public Task {
                StepId step)
       : code_(code),
         kernel_(store.request(code.name, code.source)),
-        grid_{code.groups(kernel, sizes), code.mapping.threads},
+        grid_{code.thread_blocks(kernel, sizes), code.mapping.threads},
         dims_(sizes(code.dims)),
         step_(step) {}
 
@@ -34,7 +34,7 @@ class OrdinaryTask final : public Task {
     arguments.insert(arguments.end(), dims_.begin(), dims_.end());
     arguments.insert(arguments.end(),
                      {argument(launch.status), static_cast<uint64_t>(step_), argument(launch.stamps)});
-    launch_kernel(kernel_, grid_, launch.lane, arguments);
+    launch_kernel(kernel_, grid_, launch.site, arguments);
   }
   std::string name() const override { return code_.description(); }
   bool stamps_itself() const override { return true; }
@@ -54,12 +54,12 @@ class PersistentTask final : public Task {
 
   void launch(const Launch& launch) const override {
     std::vector<uint64_t> arguments = addresses(launch, code_.buffers);
-    arguments.insert(arguments.end(), {argument(launch.status), argument(launch.mail), argument(launch.stop),
-                                       argument(launch.stamps)});
+    arguments.insert(arguments.end(), {argument(launch.status), argument(launch.exchange_buffer),
+                                       argument(launch.stop), argument(launch.stamps)});
     launch_kernel(kernel_,
-                  {code_.groups, code_.threads, code_.shared_bytes, code_.clustered ? code_.groups : 1,
-                   code_.groups > 1 && !code_.clustered},
-                  launch.lane, arguments);
+                  {code_.thread_blocks, code_.threads, code_.shared_bytes,
+                   code_.clustered ? code_.thread_blocks : 1, code_.thread_blocks > 1 && !code_.clustered},
+                  launch.site, arguments);
   }
   std::string name() const override { return code_.description(); }
   bool stamps_itself() const override { return true; }
@@ -76,7 +76,7 @@ class ChainedTask final : public Task {
   void launch(const Launch& launch) const override {
     first_->launch(launch);
     Launch after = launch;
-    after.lane.starts_early = false;
+    after.site.starts_early = false;
     second_->launch(after);
   }
   std::string name() const override { return text(first_->name(), " + ", second_->name()); }
@@ -96,7 +96,7 @@ class CustomTask final : public Task {
 
   void launch(const Launch& launch) const override {
     plan_.program->graph->nodes[step_.node].op.as<op::Custom>()->launch_cuda(
-        tensors(launch, step_.inputs), tensors(launch, step_.outputs), device_, launch.lane.stream);
+        tensors(launch, step_.inputs), tensors(launch, step_.outputs), device_, launch.site.stream);
   }
   std::string name() const override { return "the op's own launcher"; }
 
@@ -166,9 +166,9 @@ void launch_step(const Context& context, const Program& program, StepId step, co
   const NvtxRange range(nodes.empty() ? task.name() : describe_node(*program.graph, nodes.front()));
   if (task.stamps_itself()) return task.launch(launch);
   const std::array arguments{argument(std::exchange(launch.stamps, nullptr)), static_cast<uint64_t>(step)};
-  launch_kernel(context.builtins.stamp_start, {}, launch.lane, arguments);
+  launch_kernel(context.builtins.stamp_start, {}, launch.site, arguments);
   task.launch(launch);
-  launch_kernel(context.builtins.stamp_end, {}, launch.lane, arguments);
+  launch_kernel(context.builtins.stamp_end, {}, launch.site, arguments);
 }
 
 }  // namespace tickgraph::cuda

@@ -19,11 +19,11 @@ struct LibraryHandles {
 
 /// Where and on what a task runs.
 struct Launch {
-  Lane lane;
+  LaunchSite site;
   /// By BufferId. Packed weights come after the program's own buffers.
   std::span<std::byte* const> buffers;
   std::byte* status = nullptr;
-  std::byte* mail = nullptr;
+  std::byte* exchange_buffer = nullptr;
   const volatile int* stop = nullptr;
   /// Null unless the run is timed.
   std::byte* stamps = nullptr;

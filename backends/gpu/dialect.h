@@ -15,16 +15,16 @@ enum class Dialect { Cuda, OpenCl };
 /// What the generator knows of a device.
 struct Target {
   Dialect dialect = Dialect::Cuda;
-  /// The most threads in a group: a power of two, and on CUDA at least 32.
+  /// The most threads in a thread block: a power of two, and on CUDA at least 32.
   int max_threads = 256;
   /// Multiprocessors or compute units.
   int processors = 1;
-  /// For persistent kernels: the on-chip bytes that a group may take, and how many groups are sure to run
-  /// at once.
+  /// For persistent kernels: the on-chip bytes that a thread block may take, and how many thread blocks are
+  /// sure to run at once.
   size_t shared_bytes = 0;
-  int resident_groups = 1;
-  /// The most groups in a cluster, within which they can write each other's on-chip memory.
-  int cluster_groups = 1;
+  int resident_thread_blocks = 1;
+  /// The most thread blocks in a cluster, within which they can write each other's on-chip memory.
+  int cluster_size = 1;
 };
 
 /// The text that must stand before any generated function.

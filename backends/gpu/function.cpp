@@ -315,9 +315,9 @@ class FunctionPrinter {
     const Store& store = kernel_.stores[index];
     const DataType type = kernel_.exprs[store.value].type;
     const std::string stored = variable(store.value);
-    if (options_.mail_words.empty() || options_.mail_words[index] == kNone) {
+    if (options_.exchange_words.empty() || options_.exchange_words[index] == kNone) {
       const bool once = options_.replicated && space(store.buffer) != Space::Shared;
-      const char* who = once ? "if (TG_GROUP == 0) " : "";
+      const char* who = once ? "if (TG_BLOCK == 0) " : "";
       if (!options_.mapping.packed || !is_packed(store.at, store.offset))
         return text(who, element(store.buffer, type, store.at, store.offset), " = ", stored, ";\n");
       const std::string packed = text("stored", index);
@@ -330,17 +330,18 @@ class FunctionPrinter {
       for (size_t axis = kernel_.outer_rank(); axis < extents_.size(); ++axis)
         point = text('(', point, ") * ", extents_[axis], " + x", axis);
     }
-    const std::string letter = text(options_.mail_words[index], " + ", point, ", ",
-                                    type == DataType::Float32 ? "TG_BITS(" : "(uint)(", stored, "));\n");
-    if (options_.cluster_groups == 0) return "tg_post(c, " + letter;
+    const std::string message = text(options_.exchange_words[index], " + ", point, ", ",
+                                     type == DataType::Float32 ? "TG_BITS(" : "(uint)(", stored, "));\n");
+    if (options_.cluster_size == 0) return "tg_post(c, " + message;
     const bool shared = lanes_share(index);
-    return text("for (int group = ", shared ? "lane" : "0", "; group < ", options_.cluster_groups,
-                "; group += ", shared ? lanes_ : 1, ") tg_send(c->box, c->barrier, group, ", letter);
+    return text("for (int thread_block = ", shared ? "lane" : "0", "; thread_block < ", options_.cluster_size,
+                "; thread_block += ", shared ? lanes_ : 1, ") tg_send(c->box, c->barrier, thread_block, ",
+                message);
   }
 
-  /// Every lane knows a row's result, so each can send it to other groups of the cluster.
+  /// Every lane knows a row's result, so each can send it to other thread blocks of the cluster.
   bool lanes_share(size_t store) const {
-    return options_.cluster_groups > 0 && options_.mail_words[store] != kNone && lanes_ > 1 &&
+    return options_.cluster_size > 0 && options_.exchange_words[store] != kNone && lanes_ > 1 &&
            !kernel_.moves_in_row(kernel_.stores[store].at);
   }
 
@@ -386,15 +387,15 @@ class FunctionPrinter {
 
   std::string row_loop(const std::string& row) const {
     const Mapping& mapping = options_.mapping;
-    const int64_t step = mapping.rows_per_group(kernel_);
+    const int64_t step = mapping.rows_per_thread_block(kernel_);
     const int at_once = kernel_.inner_rank == 0 ? mapping.points_at_once() : 1;
     const bool ranged = options_.points == Points::OfRows;
     std::string source =
         text("const ", index_, " rows = ", ranged ? "end_row" : product(0, kernel_.outer_rank()),
              ";\nconst int lane = TG_THREAD % ", lanes_, ";\n#pragma unroll 1\nfor (", index_,
-             " base = ", ranged ? "first_row" : text('(', index_, ")c->group * ", step),
-             "; base < rows; base += ", ranged ? "" : text('(', index_, ")c->groups * "), step, ") {\n",
-             index_, " row = base + TG_THREAD / ", lanes_, " * ", at_once, ";\n");
+             " base = ", ranged ? "first_row" : text('(', index_, ")c->thread_block * ", step),
+             "; base < rows; base += ", ranged ? "" : text('(', index_, ")c->thread_blocks * "), step,
+             ") {\n", index_, " row = base + TG_THREAD / ", lanes_, " * ", at_once, ";\n");
     if (mapping.batch > 1) {
       const std::string next = text("row += ", mapping.threads * at_once, ") {\n", row, "}\n");
       return text(source, "if (base + ", step, " <= rows) {\n#pragma unroll\nfor (int i = 0; i < ",

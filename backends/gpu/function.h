@@ -15,14 +15,15 @@ enum class Space {
   Exclusive,
   /// Device memory that other steps of the same kernel may write.
   Global,
-  /// The group's own on-chip copy.
+  /// The thread block's own on-chip copy.
   Shared,
 };
 
 /// Which of a kernel's points one call does.
 enum class Points {
   All,
-  /// One group runs the rows from `first_row` to `end_row`, two more indices that the function takes last.
+  /// One thread block runs the rows from `first_row` to `end_row`, two more indices that the function takes
+  /// last.
   OfRows,
   /// One thread runs the point at `row` and `column`, likewise. The column is the last axis. Nothing is
   /// reduced.
@@ -34,17 +35,18 @@ struct FunctionOptions {
   Mapping mapping;
   /// Exclusive for all, if empty.
   std::function<Space(BufferId)> space;
-  /// Every group computes every row, so only the first writes to device memory.
+  /// Every thread block computes every row, so only the first writes to device memory.
   bool replicated = false;
-  /// For each store, the first word of the mail that takes its values instead, or kNone. Empty for none.
-  std::vector<int64_t> mail_words;
-  /// How many groups the mail goes to if they form a cluster, or else 0.
-  int cluster_groups = 0;
+  /// For each store, the first word of the exchange buffer that takes its values instead, or kNone. Empty for
+  /// none.
+  std::vector<int64_t> exchange_words;
+  /// How many thread blocks the results go to if they form a cluster, or else 0.
+  int cluster_size = 0;
   Points points = Points::All;
 };
 
-/// A device function `name(tg_context*, char* for each buffer, an index for each dim)`. The groups that its
-/// context names run a kernel together, and all threads of a group must call it.
+/// A device function `name(tg_context*, char* for each buffer, an index for each dim)`. The thread blocks
+/// that its context names run a kernel together, and all threads of a thread block must call it.
 struct Function {
   /// A hash of the rest, so equal names mean equal functions.
   std::string name;

@@ -6,7 +6,7 @@ namespace tickgraph::gpu {
 
 Access Hazards::of_element(BufferId buffer, bool writes) const {
   const auto copy = layout_.shared.find(buffer);
-  if (copy == layout_.shared.end()) return writes ? first_group_write(buffer) : Access{buffer};
+  if (copy == layout_.shared.end()) return writes ? first_thread_block_write(buffer) : Access{buffer};
   const auto begin = static_cast<int64_t>(copy->second.offset);
   return {kNone, writes, begin, begin + static_cast<int64_t>(copy->second.bytes)};
 }
@@ -14,7 +14,7 @@ Access Hazards::of_element(BufferId buffer, bool writes) const {
 Access Hazards::of_access(const StepLayout& step, BufferId buffer, const Affine& at, ExprId offset,
                           bool writes) const {
   Access access = of_element(buffer, writes);
-  if (step.dealt_out) access.unordered_tag = kNone;
+  if (step.distributed) access.unordered_tag = kNone;
   if (offset != kNone) return access;
   int64_t low = at.offset.hint();
   int64_t high = low + 1;
@@ -59,15 +59,16 @@ bool Hazards::may_share_arena(BufferId a, BufferId b) const {
   return is_temporary(a) && is_temporary(b) && live_apart;
 }
 
-bool Hazards::within_group(Accesses earlier, const Accesses& later) const {
-  // Two writes by the first group still come from different threads of it.
+bool Hazards::within_thread_block(Accesses earlier, const Accesses& later) const {
+  // Two writes by the first thread block still come from different threads of it.
   for (Access& access : earlier) access.unordered_tag = kNone;
   return conflict(earlier, later, std::bind_front(&Hazards::may_share_arena, this));
 }
 
-bool Hazards::between_groups(Accesses earlier, const Accesses& later) const {
+bool Hazards::between_thread_blocks(Accesses earlier, const Accesses& later) const {
   std::erase_if(earlier, is_on_chip);
-  return layout_.groups > 1 && conflict(earlier, later, std::bind_front(&Hazards::may_share_arena, this));
+  return layout_.thread_blocks > 1 &&
+         conflict(earlier, later, std::bind_front(&Hazards::may_share_arena, this));
 }
 
 }  // namespace tickgraph::gpu

@@ -7,7 +7,7 @@
 namespace tickgraph::gpu {
 namespace {
 
-/// Leaves room for the rows past the end that the last groups count through.
+/// Leaves room for the rows past the end that the last thread blocks count through.
 constexpr double kNarrowLimit = 1 << 30;
 
 int64_t hinted_product(std::span<const Dim> dims) {

@@ -9,9 +9,9 @@ namespace tickgraph::gpu {
 /// How many adjacent elements one instruction loads or stores.
 inline constexpr int kPackPoints = 4;
 
-/// How a kernel's rows are dealt to threads. A mapping that is wide and not packed is right at any size.
+/// How a kernel's rows are assigned to threads. A mapping that is wide and not packed is right at any size.
 struct Mapping {
-  /// In a group, and in one row. Both are powers of two.
+  /// In a thread block, and in one row. Both are powers of two.
   int threads = 1;
   int lanes = 1;
   /// Rows that a thread handles at a time, to keep more loads in flight. Only without a reduction.
@@ -23,7 +23,7 @@ struct Mapping {
   bool packed = false;
 
   int points_at_once() const { return packed ? kPackPoints : 1; }
-  int64_t rows_per_group(const Kernel& kernel) const {
+  int64_t rows_per_thread_block(const Kernel& kernel) const {
     return int64_t{threads} / lanes * batch * (kernel.inner_rank == 0 ? points_at_once() : 1);
   }
 };
@@ -32,7 +32,7 @@ struct Mapping {
 int64_t hinted_rows(const Kernel& kernel);
 int64_t hinted_row_length(const Kernel& kernel);
 
-/// The lanes that best use `total_threads`, of which `threads` form a group.
+/// The lanes that best use `total_threads`, of which `threads` form a thread block.
 int choose_lanes(const Kernel& kernel, int threads, int64_t total_threads);
 
 /// Whether a packed mapping is right at these sizes, in buffers aligned to 16 bytes.

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kUsualThreads = 256;
 constexpr int64_t kThreadsPerProcessor = 1024;
-constexpr int64_t kMaxGroups = 1 << 16;
+constexpr int64_t kMaxThreadBlocks = 1 << 16;
 
 Mapping choose_mapping(const Kernel& kernel, const Target& target, bool wide, bool packed) {
   const int64_t capacity = target.processors * kThreadsPerProcessor;
@@ -16,7 +16,7 @@ Mapping choose_mapping(const Kernel& kernel, const Target& target, bool wide, bo
       .lanes = choose_lanes(kernel, target.max_threads, capacity), .wide = wide, .packed = packed};
   while (packed && mapping.lanes > 1 && int64_t{mapping.lanes} * kPackPoints > hinted_row_length(kernel))
     mapping.lanes /= 2;
-  // Small groups spread a small kernel over more processors.
+  // Small thread blocks spread a small kernel over more processors.
   const int wanted = rows * mapping.lanes < target.processors * int64_t{kUsualThreads} ? 128 : kUsualThreads;
   mapping.threads = std::max(mapping.lanes, std::min(wanted, target.max_threads));
   if (kernel.inner_rank == 0 && rows >= 4 * capacity) mapping.batch = packed ? 2 : 4;
@@ -25,10 +25,10 @@ Mapping choose_mapping(const Kernel& kernel, const Target& target, bool wide, bo
 
 }  // namespace
 
-int64_t OrdinaryKernel::groups(const Kernel& kernel, const Sizes& sizes) const {
+int64_t OrdinaryKernel::thread_blocks(const Kernel& kernel, const Sizes& sizes) const {
   int64_t rows = 1;
   for (size_t axis = 0; axis < kernel.outer_rank(); ++axis) rows *= sizes(kernel.extents[axis]);
-  return std::clamp<int64_t>((rows - 1) / mapping.rows_per_group(kernel) + 1, 1, kMaxGroups);
+  return std::clamp<int64_t>((rows - 1) / mapping.rows_per_thread_block(kernel) + 1, 1, kMaxThreadBlocks);
 }
 
 std::string OrdinaryKernel::description() const {
@@ -47,7 +47,7 @@ std::string buffer_address(Dialect dialect, const std::string& name) {
 std::string context_source(Dialect dialect, int threads) {
   return text("TG_ASSUME(TG_THREAD >= 0 && TG_THREAD < ", threads, ");\nTG_SHARED ulong scratch[",
               dialect == Dialect::Cuda ? 32 : threads,
-              "];\ntg_context c;\nc.group = TG_GROUP;\nc.groups = TG_GROUPS;\nc.failed = 0;\n"
+              "];\ntg_context c;\nc.thread_block = TG_BLOCK;\nc.thread_blocks = TG_BLOCKS;\nc.failed = 0;\n"
               "c.status = status;\nc.scratch = scratch;\n");
 }
 

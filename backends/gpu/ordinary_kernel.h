@@ -21,8 +21,8 @@ struct OrdinaryKernel {
   Dims dims;
   Mapping mapping;
 
-  /// How many groups of `mapping.threads` to launch. Fewer would be slower, but right too.
-  int64_t groups(const Kernel& kernel, const Sizes& sizes) const;
+  /// How many thread blocks of `mapping.threads` to launch. Fewer would be slower, but right too.
+  int64_t thread_blocks(const Kernel& kernel, const Sizes& sizes) const;
   /// In a few words, for a profile.
   std::string description() const;
 };

@@ -14,19 +14,20 @@ namespace {
 /// The stop flag lies in the host's memory, and takes microseconds to read.
 constexpr int kNsPerStopCheck = 300'000;
 constexpr double kEmptyTripNs = 50;
-/// Many seconds: a group that waits this long has lost the others.
+/// Many seconds: a thread block that waits this long has lost the others.
 constexpr int kMostPolls = 1 << 27;
-/// Reading the mail sooner than this would find it stale, and hold up the writes that are on their way.
+/// Reading the exchange buffer sooner than this would find it stale, and hold up the writes that are on their
+/// way.
 constexpr int kPostingCycles = 450;
 /// A longer run is cut, so that its parts compile in parallel.
 constexpr StepId kLongestRunSteps = 96;
 /// Two barriers stand before a cluster's two boxes.
 constexpr size_t kBarriersBytes = 16;
-/// How many notes of steps' times the chip holds, and how many may be added between two looks at that room.
-constexpr int kLapNotes = 128;
-constexpr int kLapsPerCheck = 31;
+/// How many timestamps the chip holds, and how many may be added between two looks at that room.
+constexpr int kTimestampSlots = 128;
+constexpr int kTimestampsPerCheck = 31;
 
-/// A store whose values are in the mail.
+/// A store whose values are posted, and not yet delivered.
 struct Posted {
   const Kernel* kernel = nullptr;
   const Store* store = nullptr;
@@ -61,28 +62,28 @@ class PersistentPrinter {
         dialect_(target.dialect),
         sizes_(plan.sizes),
         lives_(live_ranges(program_)),
-        layout_(lay_out_region(program_, steps, lives_, sizes_, target)),
+        layout_(lay_out_persistent_kernel(program_, steps, lives_, sizes_, target)),
         hazards_(program_, layout_, lives_),
-        mail_end_(layout_.groups) {}
+        exchange_end_(layout_.thread_blocks) {}
 
   PersistentKernel print() && {
     copy_shared_buffers(false);
     for (const StepId step : steps_) print_step(step);
     if (!posted_.empty()) exchange(false);
     copy_shared_buffers(true);
-    if (uses_device_mail()) body_ += "if (leader) mail[0] = c.epoch - 1;\n";
+    if (uses_exchange_buffer()) body_ += "if (leader) exchange_buffer[0] = c.epoch - 1;\n";
 
     std::string parameters;
     for (size_t i = 0; i < buffers_.size(); ++i) parameters += buffer_parameter(dialect_, text('b', i));
     const std::string definition =
-        text('(', parameters, "TG_GLOBAL ulong* status, TG_GLOBAL volatile ulong* mail, ",
+        text('(', parameters, "TG_GLOBAL ulong* status, TG_GLOBAL volatile ulong* exchange_buffer, ",
              "TG_GLOBAL const volatile int* stop", cuda() ? ", ulong* stamps" : "", ") {\n", opening(), body_,
              "}\n");
     const std::string name = text("tg_persistent_", content_hash(definition));
     return {.name = name,
             .source = text(functions_, "TG_RESIDENT_KERNEL(", layout_.threads, ") void ", name, definition),
             .buffers = std::move(buffers_),
-            .groups = layout_.groups,
+            .thread_blocks = layout_.thread_blocks,
             .threads = layout_.threads,
             .clustered = layout_.clustered,
             .shared_bytes =
@@ -94,7 +95,7 @@ class PersistentPrinter {
 
  private:
   bool cuda() const { return dialect_ == Dialect::Cuda; }
-  bool uses_device_mail() const { return layout_.groups > 1 && !layout_.clustered; }
+  bool uses_exchange_buffer() const { return layout_.thread_blocks > 1 && !layout_.clustered; }
   size_t boxes_offset() const { return round_up(layout_.shared_bytes, kBarriersBytes) + kBarriersBytes; }
   bool on_chip(BufferId buffer) const { return layout_.shared.contains(buffer); }
 
@@ -103,8 +104,8 @@ class PersistentPrinter {
                                 : text("__local ulong words[", layout_.shared_bytes / 8 + 1, "];\n");
     source += text("TG_LOCAL char* const chip = (TG_LOCAL char*)words;\n",
                    context_source(dialect_, layout_.threads),
-                   "const bool leader = TG_THREAD == 0 && TG_GROUP == 0;\nint unchecked_ns = 0;\n");
-    source += text("TG_ASSUME(TG_GROUP >= 0 && TG_GROUP < ", layout_.groups, ");\n");
+                   "const bool leader = TG_THREAD == 0 && TG_BLOCK == 0;\nint unchecked_ns = 0;\n");
+    source += text("TG_ASSUME(TG_BLOCK >= 0 && TG_BLOCK < ", layout_.thread_blocks, ");\n");
     if (layout_.clustered) {
       source += text("const int box_words = ", box_words_, ";\nuint* const boxes = (uint*)(chip + ",
                      boxes_offset(), ");\nconst uint barriers = tg_on_chip(boxes) - ", kBarriersBytes,
@@ -112,13 +113,13 @@ class PersistentPrinter {
     }
     // The last warp keeps the time, since small steps leave it idle.
     if (cuda()) {
-      source += text("tg_await();\n__shared__ uint2 notes[", kLapNotes,
-                     "];\ntg_laps laps{TG_GROUP == 0 && TG_THREAD >= ", layout_.threads - 32,
-                     " ? stamps : nullptr, notes};\n");
+      source += text("tg_await();\n__shared__ uint2 timestamps[", kTimestampSlots,
+                     "];\ntg_step_timer timer{TG_BLOCK == 0 && TG_THREAD >= ", layout_.threads - 32,
+                     " ? stamps : nullptr, timestamps};\n");
     }
-    if (uses_device_mail()) source += "c.epoch = (uint)mail[0];\n";
-    if (layout_.groups > 1) source += next_exchange();
-    // A failure of its own steps is another group's, which this one must stay for to learn of.
+    if (uses_exchange_buffer()) source += "c.epoch = (uint)exchange_buffer[0];\n";
+    if (layout_.thread_blocks > 1) source += next_exchange();
+    // A failure of its own steps is another thread block's, which this one must stay for to learn of.
     return text(
         source, "const int failed = (int)*(TG_GLOBAL volatile ulong*)(status + TG_FAILED_STEP) - 1;\n",
         "if (failed >= 0 && (failed < ", layout_.first, " || failed > ", layout_.last, ")) return;\n");
@@ -129,8 +130,8 @@ class PersistentPrinter {
       return "++c.epoch;\nc.box = tg_on_chip(boxes + (c.epoch & 1) * box_words);\n"
              "c.barrier = barriers + (c.epoch & 1) * 8;\n";
     }
-    return text("++c.epoch;\nc.mail = mail + ", kMailHeaderWords, " + (c.epoch & 1) * ", kMailboxWords,
-                ";\n");
+    return text("++c.epoch;\nc.exchange_buffer = exchange_buffer + ", kExchangeHeaderWords,
+                " + (c.epoch & 1) * ", kExchangeBoxWords, ";\n");
   }
 
   std::string device_address(BufferId buffer) {
@@ -152,16 +153,16 @@ class PersistentPrinter {
     return text(elements(view.buffer, program_.type_of(view)), '[', sizes_(view.offset), ']');
   }
 
-  void lap(StepId next) {
-    if (unchecked_laps_ == kLapsPerCheck) make_room_for_laps();
-    ++unchecked_laps_;
-    if (cuda()) body_ += text("laps.start(", next, ");\n");
+  void stamp_step(StepId next) {
+    if (unchecked_timestamps_ == kTimestampsPerCheck) make_room_for_timestamps();
+    ++unchecked_timestamps_;
+    if (cuda()) body_ += text("timer.start(", next, ");\n");
   }
 
   /// It also stands wherever paths part or meet, so that no path is without.
-  void make_room_for_laps() {
-    unchecked_laps_ = 0;
-    if (cuda()) body_ += text("laps.settle_above(", kLapNotes - kLapsPerCheck - 1, ");\n");
+  void make_room_for_timestamps() {
+    unchecked_timestamps_ = 0;
+    if (cuda()) body_ += text("timer.flush_above(", kTimestampSlots - kTimestampsPerCheck - 1, ");\n");
   }
 
   void sync() {
@@ -169,7 +170,7 @@ class PersistentPrinter {
     pending_.since_sync.clear();
   }
 
-  /// The word of the mail that this thread takes in that round.
+  /// The word of the exchange buffer that this thread takes in that round.
   std::string received(int64_t round) const {
     return layout_.clustered
                ? text("boxes[(c.epoch & 1) * box_words + TG_THREAD + ", round * layout_.threads, ']')
@@ -195,16 +196,16 @@ class PersistentPrinter {
                   "] = ", type == DataType::Float32 ? "TG_FLOAT" : "", '(', received(round), ");\n}\n}\n");
   }
 
-  void trade_in_device_memory(int64_t rounds, const std::string& fence) {
-    body_ += text("if (TG_THREAD == 0) {\n", fence, "tg_post(&c, TG_GROUP, halt != 0);\n}\n");
+  void exchange_in_device_memory(int64_t rounds, const std::string& fence) {
+    body_ += text("if (TG_THREAD == 0) {\n", fence, "tg_post(&c, TG_BLOCK, halt != 0);\n}\n");
     std::string reads;
     std::string stale = "false";
     for (int64_t round = 0; round < rounds; ++round) {
       const std::string word = text("TG_THREAD + ", round * layout_.threads);
       body_ += text("ulong w", round, " = (ulong)c.epoch << 32;\n");
       const std::string is_stale = text("((uint)(w", round, " >> 32) != c.epoch)");
-      reads += text("if (", word, " < ", mail_end_, " && (polls == 0 || ", is_stale, ")) w", round,
-                    " = c.mail[", word, "];\n");
+      reads += text("if (", word, " < ", exchange_end_, " && (polls == 0 || ", is_stale, ")) w", round,
+                    " = c.exchange_buffer[", word, "];\n");
       stale += " | " + is_stale;
     }
     if (cuda())
@@ -213,29 +214,29 @@ class PersistentPrinter {
                   ")) break;\nif (polls == ", kMostPolls, ") TG_GIVE_UP();\n}\n");
   }
 
-  void trade_in_cluster(const std::string& fence) {
-    body_ += text("if (TG_THREAD < ", layout_.groups, ") {\n", fence,
-                  "tg_send(c.box, c.barrier, TG_THREAD, TG_GROUP, halt != 0);\n}\n",
-                  "tg_receive(c.barrier, c.epoch >> 1 & 1, ", mail_end_, ");\n");
-    box_words_ = std::max(box_words_, mail_end_);
+  void exchange_in_cluster(const std::string& fence) {
+    body_ += text("if (TG_THREAD < ", layout_.thread_blocks, ") {\n", fence,
+                  "tg_send(c.box, c.barrier, TG_THREAD, TG_BLOCK, halt != 0);\n}\n",
+                  "tg_receive(c.barrier, c.epoch >> 1 & 1, ", exchange_end_, ");\n");
+    box_words_ = std::max(box_words_, exchange_end_);
   }
 
-  /// Each group posts a token that says whether it failed, and waits for all tokens and all posted values.
-  /// No group gets two exchanges ahead of another, so two boxes are enough.
+  /// Each thread block posts a token that says whether it failed, and waits for all tokens and all posted
+  /// values. No thread block gets two exchanges ahead of another, so two boxes are enough.
   void exchange(bool fenced) {
     body_ += failure_unshared_ ? "{\nconst int halt = TG_ANY(c.failed, scratch);\n"
                                : "{\nconst int halt = 0;\nTG_SYNC();\n";
     const std::string fence = fenced ? "TG_FENCE();\n" : "";
-    const int64_t rounds = (mail_end_ - 1) / layout_.threads + 1;
+    const int64_t rounds = (exchange_end_ - 1) / layout_.threads + 1;
     if (layout_.clustered) {
-      trade_in_cluster(fence);
+      exchange_in_cluster(fence);
     } else {
-      trade_in_device_memory(rounds, fence);
+      exchange_in_device_memory(rounds, fence);
     }
     for (int64_t round = 0; round < rounds; ++round) {
       for (const Posted& posted : posted_) deliver(posted, round);
     }
-    const std::string holds_token = text("TG_THREAD < ", layout_.groups);
+    const std::string holds_token = text("TG_THREAD < ", layout_.thread_blocks);
     if (fenced) body_ += text("if (", holds_token, ") ", fence);
     body_ += failure_unshared_
                  ? text("if (TG_ANY(", holds_token, " && ", received(0), " != 0, scratch)) return;\n")
@@ -244,23 +245,23 @@ class PersistentPrinter {
 
     pending_ = {.writes_since_fence = fenced ? Accesses() : std::move(pending_.writes_since_fence)};
     posted_.clear();
-    in_mail_.clear();
-    mail_end_ = layout_.groups;
+    in_flight_.clear();
+    exchange_end_ = layout_.thread_blocks;
     failure_unshared_ = false;
   }
 
   /// Prints the barrier, if any, that must stand before these accesses.
   void wait_for(const Accesses& accesses, bool must_exchange) {
-    const bool fenced = hazards_.between_groups(pending_.writes_since_fence, accesses);
-    if (must_exchange || fenced || hazards_.within_group(in_mail_, accesses) ||
-        hazards_.between_groups(pending_.reads_since_exchange, accesses)) {
+    const bool fenced = hazards_.between_thread_blocks(pending_.writes_since_fence, accesses);
+    if (must_exchange || fenced || hazards_.within_thread_block(in_flight_, accesses) ||
+        hazards_.between_thread_blocks(pending_.reads_since_exchange, accesses)) {
       exchange(fenced);
-    } else if (hazards_.within_group(pending_.since_sync, accesses)) {
+    } else if (hazards_.within_thread_block(pending_.since_sync, accesses)) {
       sync();
     }
   }
 
-  /// Mail and failures are settled before control flow, so that every path holds whole exchanges.
+  /// Posted values and failures are settled before control flow, so that every path holds whole exchanges.
   void settle(const Accesses& accesses = {}) { wait_for(accesses, !posted_.empty() || failure_unshared_); }
 
   void record(const Accesses& accesses) {
@@ -277,7 +278,7 @@ class PersistentPrinter {
     for (const auto& [buffer, copy] : layout_.shared) {
       if (!(saving ? copy.saved : copy.loaded)) continue;
       accesses.push_back(hazards_.of_element(buffer, !saving));
-      accesses.push_back(saving ? first_group_write(buffer) : Access{buffer});
+      accesses.push_back(saving ? first_thread_block_write(buffer) : Access{buffer});
       const DataType type = program_.buffers[buffer].type;
       const std::string near = text(elements(buffer, type), "[i]");
       const std::string far = text("((TG_GLOBAL ", storage_type(type), "*)", device_address(buffer), ")[i]");
@@ -286,40 +287,42 @@ class PersistentPrinter {
                ") ", saving ? far : near, " = ", saving ? near : far, ";\n");
     }
     wait_for(accesses, false);
-    body_ += text(saving ? "if (TG_GROUP == 0) {\n" : "{\n", source, "}\n");
+    body_ += text(saving ? "if (TG_BLOCK == 0) {\n" : "{\n", source, "}\n");
     record(accesses);
   }
 
   void print_kernel(StepId id, const StepLayout& step) {
     const Kernel& kernel = step.kernel;
-    const auto mailed = [&](const Store& store) { return step.dealt_out && on_chip(store.buffer); };
+    const auto is_exchanged = [&](const Store& store) { return step.distributed && on_chip(store.buffer); };
     int64_t values = 0;
-    for (const Store& store : kernel.stores) values += mailed(store) ? stored_values(kernel, store) : 0;
+    for (const Store& store : kernel.stores) values += is_exchanged(store) ? stored_values(kernel, store) : 0;
     const bool can_fail = std::get<Kernel>(program_.steps[id].work).can_fail();
     Accesses accesses = hazards_.of_step(id);
-    wait_for(accesses, mail_end_ + values > layout_.groups + kMailValues || (failure_unshared_ && can_fail));
+    wait_for(accesses, exchange_end_ + values > layout_.thread_blocks + kExchangeValues ||
+                           (failure_unshared_ && can_fail));
 
     FunctionOptions options{dialect_, step.mapping, [this](BufferId buffer) { return space(buffer); },
-                            !step.dealt_out && layout_.groups > 1};
-    options.cluster_groups = layout_.clustered ? layout_.groups : 0;
+                            !step.distributed && layout_.thread_blocks > 1};
+    options.cluster_size = layout_.clustered ? layout_.thread_blocks : 0;
     for (const Store& store : kernel.stores) {
-      options.mail_words.push_back(mailed(store) ? mail_end_ : kNone);
-      if (!mailed(store)) continue;
-      posted_.push_back({&kernel, &store, mail_end_});
-      in_mail_.push_back(hazards_.of_store(step, store));
-      mail_end_ += stored_values(kernel, store);
+      options.exchange_words.push_back(is_exchanged(store) ? exchange_end_ : kNone);
+      if (!is_exchanged(store)) continue;
+      posted_.push_back({&kernel, &store, exchange_end_});
+      in_flight_.push_back(hazards_.of_store(step, store));
+      exchange_end_ += stored_values(kernel, store);
     }
     const Function function = print_function(kernel, options);
     if (printed_.insert(function.name).second) functions_ += function.source;
-    lap(id);
-    body_ += text("c.step = ", id, ";\nc.group = ", step.dealt_out ? "TG_GROUP" : "0",
-                  ";\nc.groups = ", step.dealt_out ? layout_.groups : 1, ";\n", function.name, "(&c");
+    stamp_step(id);
+    body_ += text("c.step = ", id, ";\nc.thread_block = ", step.distributed ? "TG_BLOCK" : "0",
+                  ";\nc.thread_blocks = ", step.distributed ? layout_.thread_blocks : 1, ";\n", function.name,
+                  "(&c");
     for (const BufferId buffer : function.buffers) body_ += text(", ", address(buffer));
     body_ += ");\n";
     record(accesses);
     if (!can_fail) return;
-    // No group may leave while mail is on its way to it.
-    if (step.dealt_out || !posted_.empty()) {
+    // No thread block may leave while values are on their way to it.
+    if (step.distributed || !posted_.empty()) {
       failure_unshared_ = true;
     } else {
       leave_if_failed();
@@ -346,27 +349,28 @@ class PersistentPrinter {
 
   void print_block(BlockId block) {
     body_ += text("if (leader) TG_ADD(status + ", entries_word(block), ", 1);\n");
-    make_room_for_laps();
+    make_room_for_timestamps();
     for (const StepId step : program_.blocks[block].steps) print_step(step);
   }
 
   void print_branch(StepId id, const BranchStep& branch) {
     const std::string selector = read(branch.selector);
-    body_ += text("const int arm", id, " = (int)", selector, ";\nif (leader) status[", last_arm_word(branch),
-                  "] = arm", id, ";\n");
+    body_ += text("const int taken", id, " = (int)", selector, ";\nif (leader) status[",
+                  last_branch_word(branch), "] = taken", id, ";\n");
     const Pending before = pending_;
     Pending after;
-    for (size_t arm = 0; arm < branch.arms.size(); ++arm) {
+    for (size_t taken = 0; taken < branch.branches.size(); ++taken) {
       pending_ = before;
-      body_ += text(arm > 0 ? "else " : "",
-                    arm + 1 < branch.arms.size() ? text("if (arm", id, " == ", arm, ") ") : "", "{\n");
-      print_block(branch.arms[arm]);
+      body_ +=
+          text(taken > 0 ? "else " : "",
+               taken + 1 < branch.branches.size() ? text("if (taken", id, " == ", taken, ") ") : "", "{\n");
+      print_block(branch.branches[taken]);
       settle();
       body_ += "}\n";
       merge(after, pending_);
     }
     pending_ = std::move(after);
-    make_room_for_laps();
+    make_room_for_timestamps();
   }
 
   void print_stop_check(StepId id) {
@@ -377,7 +381,7 @@ class PersistentPrinter {
     body_ += text("unchecked_ns += ", std::lround(std::min<double>(trip_ns, kNsPerStopCheck)),
                   ";\nif (unchecked_ns >= ", kNsPerStopCheck, ") {\nunchecked_ns = 0;\nc.step = ", id,
                   ";\nif (leader && *stop) tg_fail(&c, ", kStopped, ", 0, 0);\n");
-    if (layout_.groups > 1) {
+    if (layout_.thread_blocks > 1) {
       failure_unshared_ = true;
       exchange(false);
     } else {
@@ -410,7 +414,7 @@ class PersistentPrinter {
     settle(all);
     body_ += "}\n";
     merge(pending_, at_exit);
-    make_room_for_laps();
+    make_room_for_timestamps();
   }
 
   void print_step(StepId id) {
@@ -432,23 +436,23 @@ class PersistentPrinter {
   const Dialect dialect_;
   PinnedSizes sizes_;
   const std::vector<Lifetime> lives_;
-  const RegionLayout layout_;
+  const PersistentLayout layout_;
   const Hazards hazards_;
 
   std::vector<BufferId> buffers_;
   std::set<std::string> printed_;
   std::string functions_;
   std::string body_;
-  int unchecked_laps_ = 0;
+  int unchecked_timestamps_ = 0;
 
   Pending pending_;
   std::vector<Posted> posted_;
-  Accesses in_mail_;
+  Accesses in_flight_;
   /// The tokens come first.
-  int64_t mail_end_;
+  int64_t exchange_end_;
   /// The most that it has been.
   int64_t box_words_ = 0;
-  /// Whether one group may have failed without the others knowing.
+  /// Whether one thread block may have failed without the others knowing.
   bool failure_unshared_ = false;
 };
 
@@ -459,8 +463,9 @@ bool PersistentKernel::serves(const Sizes& sizes) const {
 }
 
 std::string PersistentKernel::description() const {
-  return groups == 1 ? "persistent, one group"
-                     : text("persistent, a ", clustered ? "cluster" : "grid", " of ", groups, " groups");
+  return thread_blocks == 1
+             ? "persistent, one group"
+             : text("persistent, a ", clustered ? "cluster" : "grid", " of ", thread_blocks, " groups");
 }
 
 bool can_persist(const Plan& plan, StepId step, double limit_ns) {

@@ -8,30 +8,32 @@
 
 namespace tickgraph::gpu {
 
-/// The mail through which groups exchange results: the number of the next exchange, then two boxes that
-/// take turns. Kernels that share it must not overlap. It starts as zeros, and again after a failure.
-inline constexpr size_t kMailboxWords = kMaxResidentGroups + kMailValues;
-inline constexpr size_t kMailHeaderWords = 16;
-inline constexpr size_t kMailWords = kMailHeaderWords + 2 * kMailboxWords;
+/// The buffer through which thread blocks exchange results: the number of the next exchange, then two boxes
+/// that take turns. Kernels that share it must not overlap. It starts as zeros, and again after a failure.
+inline constexpr size_t kExchangeBoxWords = kMaxResidentThreadBlocks + kExchangeValues;
+inline constexpr size_t kExchangeHeaderWords = 16;
+inline constexpr size_t kExchangeBufferWords = kExchangeHeaderWords + 2 * kExchangeBoxWords;
 
 /// An entry point that runs consecutive steps of one block, branches and loops included, at one set of
 /// sizes. It adds to the counts of the status words, and does nothing if another step has failed. All its
-/// groups must be resident at once. Its source follows the dialect's prelude, and its arguments are:
+/// thread blocks must be resident at once. Its source follows the dialect's prelude, and its arguments are:
 ///
 /// - `buffers`, as for an OrdinaryKernel;
-/// - the status words, the mail (unused by one group), and an int that the host sets to stop its loops;
+/// - the status words, the exchange buffer (unused by one thread block), and an int that the host sets to
+/// stop its loops;
 /// - on CUDA, the stamp words, or null.
 struct PersistentKernel {
   std::string name;
   std::string source;
   std::vector<BufferId> buffers;
-  int groups = 1;
+  int thread_blocks = 1;
   int threads = 1;
-  /// Whether its groups must be launched as one cluster, and then need no mail in device memory.
+  /// Whether its thread blocks must be launched as one cluster, and then need no exchange buffer in device
+  /// memory.
   bool clustered = false;
   /// On CUDA, the dynamic shared memory to launch it with.
   size_t shared_bytes = 0;
-  /// See RegionLayout.
+  /// See PersistentLayout.
   double persistent_ns = 0;
   double separate_ns = 0;
   std::vector<std::pair<Dim, int64_t>> pinned;

@@ -18,7 +18,7 @@ constexpr size_t kLargestSharedBuffer = 32 << 10;
 // The cost model, fitted to an H100. Times are in nanoseconds, and rates are for one processor.
 constexpr double kOperationsPerNs = 200;
 constexpr double kLoadsPerNs = 55;
-/// Weights that a loop's groups can keep in their first-level caches, and the cost of fetching others.
+/// Weights that a loop's thread blocks can keep in their first-level caches, and the cost of fetching others.
 constexpr double kCachedWeightBytes = 160 << 10;
 constexpr double kWeightBytesPerNs = 80;
 constexpr double kWeightLatencyNs = 250;
@@ -26,9 +26,9 @@ constexpr double kLoadsInFlight = 8;
 constexpr double kDependentOperationNs = 1.5;
 constexpr double kStepNs = 50;
 constexpr double kShuffleNs = 15;
-constexpr double kGroupBarriersNs = 50;
+constexpr double kThreadBlockBarriersNs = 50;
 constexpr double kExchangeNs = 800;
-constexpr double kExchangeNsPerGroup = 2;
+constexpr double kExchangeNsPerThreadBlock = 2;
 constexpr double kExchangeNsPerValue = 0.1;
 constexpr double kClusterExchangeNs = 300;
 constexpr double kClusterExchangeNsPerValue = 0.6;
@@ -45,13 +45,13 @@ double operations(const Expr& expr) {
 }
 
 /// What a kernel does at each point, and once in each row.
-struct Effort {
+struct KernelCost {
   double point_operations = 2;
   double point_loads = 0;
   double row_operations = 8;
   double reductions = 0;
 
-  explicit Effort(const Kernel& kernel) {
+  explicit KernelCost(const Kernel& kernel) {
     const std::vector<bool> varies = kernel.varies_in_row();
     for (size_t id = 0; id < varies.size(); ++id) {
       const Expr& expr = kernel.exprs[id];
@@ -74,7 +74,7 @@ Kernel pinned(Kernel kernel, PinnedSizes& sizes) {
   return kernel;
 }
 
-struct Choice {
+struct LaneChoice {
   int lanes = 1;
   double ns = INFINITY;
 };
@@ -90,18 +90,20 @@ class LayoutPlanner {
     for (const StepId step : steps) survey(step, 1);
   }
 
-  RegionLayout plan() && {
+  PersistentLayout plan() && {
     choose_shared_buffers();
     double best_ns = INFINITY;
-    int best_groups = 1;
-    for (int groups = 1; groups <= std::min(target_.resident_groups, kMaxResidentGroups); groups *= 2) {
-      if (const double ns = deal(groups); ns < best_ns)
-        std::tie(best_ns, best_groups) = std::pair(ns, groups);
+    int best_thread_blocks = 1;
+    for (int thread_blocks = 1;
+         thread_blocks <= std::min(target_.resident_thread_blocks, kMaxResidentThreadBlocks);
+         thread_blocks *= 2) {
+      if (const double ns = distribute(thread_blocks); ns < best_ns)
+        std::tie(best_ns, best_thread_blocks) = std::pair(ns, thread_blocks);
     }
-    layout_.groups = best_groups;
-    layout_.clustered = best_groups > 1 && best_groups <= target_.cluster_groups;
-    layout_.persistent_ns = kLaunchNs + deal(best_groups);
-    while (settle_mail()) {
+    layout_.thread_blocks = best_thread_blocks;
+    layout_.clustered = best_thread_blocks > 1 && best_thread_blocks <= target_.cluster_size;
+    layout_.persistent_ns = kLaunchNs + distribute(best_thread_blocks);
+    while (repair_exchanges()) {
     }
     place_shared_buffers();
     return std::move(layout_);
@@ -144,14 +146,15 @@ class LayoutPlanner {
            can_pack(kernel, Sizes());
   }
 
-  Choice best_choice(const Kernel& kernel, int groups) const {
-    const Effort effort(kernel);
+  LaneChoice best_choice(const Kernel& kernel, int thread_blocks) const {
+    const KernelCost cost(kernel);
     const auto rows = static_cast<double>(hinted_rows(kernel));
     const auto length = static_cast<double>(hinted_row_length(kernel));
-    const bool cached = looped_weight_bytes_ > 0 && looped_weight_bytes_ <= groups * kCachedWeightBytes;
+    const bool cached =
+        looped_weight_bytes_ > 0 && looped_weight_bytes_ <= thread_blocks * kCachedWeightBytes;
     const double row_weight_ns = cached ? 0 : weight_bytes(kernel) / rows / kWeightBytesPerNs;
     const double at_once = packs(kernel) ? kPackPoints : 1;
-    Choice best;
+    LaneChoice best;
     int lanes = choose_lanes(kernel, layout_.threads, 1);
     if (packs(kernel)) lanes = std::min(lanes, kLanesPerLine);
     do {
@@ -159,74 +162,75 @@ class LayoutPlanner {
       const double points = std::ceil(length / at_once / lanes) * at_once;
       const double busy_ns =
           rows_at_once *
-          (row_weight_ns + lanes * (points * effort.point_ns() + effort.row_operations / kOperationsPerNs));
+          (row_weight_ns + lanes * (points * cost.point_ns() + cost.row_operations / kOperationsPerNs));
       const double chain_ns =
-          (points * effort.point_operations + effort.row_operations) * kDependentOperationNs +
+          (points * cost.point_operations + cost.row_operations) * kDependentOperationNs +
           (row_weight_ns > 0 ? std::ceil(points / at_once / kLoadsInFlight) * kWeightLatencyNs : 0);
-      const double reduce_ns = std::log2(lanes) * kShuffleNs + (lanes > 32 ? kGroupBarriersNs : 0);
-      const double ns = kStepNs + std::ceil(rows / rows_at_once / groups) *
-                                      (std::max(busy_ns, chain_ns) + effort.reductions * reduce_ns);
+      const double reduce_ns = std::log2(lanes) * kShuffleNs + (lanes > 32 ? kThreadBlockBarriersNs : 0);
+      const double ns = kStepNs + std::ceil(rows / rows_at_once / thread_blocks) *
+                                      (std::max(busy_ns, chain_ns) + cost.reductions * reduce_ns);
       if (ns < best.ns) best = {lanes, ns};
       lanes *= 2;
     } while (lanes <= layout_.threads && lanes * at_once <= length);
     return best;
   }
 
-  double exchange_ns(const Kernel& kernel, int groups) const {
+  double exchange_ns(const Kernel& kernel, int thread_blocks) const {
     double ns = 0;
     for (const Store& store : kernel.stores) {
       if (!read_.contains(store.buffer)) continue;
-      const bool clustered = groups <= target_.cluster_groups;
+      const bool clustered = thread_blocks <= target_.cluster_size;
       const double delivery = layout_.shared.contains(store.buffer)
                                   ? (clustered ? kClusterExchangeNsPerValue : kExchangeNsPerValue) *
                                         static_cast<double>(stored_values(kernel, store))
                                   : kFenceNs;
-      ns = std::max(ns,
-                    (clustered ? kClusterExchangeNs : kExchangeNs + kExchangeNsPerGroup * groups) + delivery);
+      ns = std::max(
+          ns, (clustered ? kClusterExchangeNs : kExchangeNs + kExchangeNsPerThreadBlock * thread_blocks) +
+                  delivery);
     }
     return ns;
   }
 
-  void assign(StepLayout& step, int groups) const {
-    step.dealt_out = groups > 1;
+  void assign(StepLayout& step, int thread_blocks) const {
+    step.distributed = thread_blocks > 1;
     step.mapping = {.threads = layout_.threads,
-                    .lanes = best_choice(step.kernel, groups).lanes,
+                    .lanes = best_choice(step.kernel, thread_blocks).lanes,
                     .packed = packs(step.kernel)};
   }
 
-  /// Decides which steps are dealt out, and gives the total time.
-  double deal(int groups) {
+  /// Decides which steps are distributed, and gives the total time.
+  double distribute(int thread_blocks) {
     double total = 0;
     for (auto& [id, step] : layout_.kernels) {
       const bool stays_on_chip = std::ranges::all_of(step.kernel.stores, [&](const Store& store) {
         return layout_.shared.contains(store.buffer) || !read_.contains(store.buffer);
       });
-      const double exchange = groups > 1 ? exchange_ns(step.kernel, groups) : 0;
+      const double exchange = thread_blocks > 1 ? exchange_ns(step.kernel, thread_blocks) : 0;
       const double alone = best_choice(step.kernel, 1).ns + (stays_on_chip ? 0 : exchange);
-      const double dealt = best_choice(step.kernel, groups).ns + exchange + kStepNs;
-      assign(step, dealt < alone ? groups : 1);
-      step.ns = std::min(alone, dealt);
+      const double together = best_choice(step.kernel, thread_blocks).ns + exchange + kStepNs;
+      assign(step, together < alone ? thread_blocks : 1);
+      step.ns = std::min(alone, together);
       total += runs_[id] * step.ns;
     }
     return total;
   }
 
-  /// Repairs what the groups could not do as decided, and says whether it changed anything.
-  bool settle_mail() {
+  /// Repairs what the thread blocks could not do as decided, and says whether it changed anything.
+  bool repair_exchanges() {
     bool changed = false;
     for (auto& [id, step] : layout_.kernels) {
       int64_t values = 0;
       for (const Store& store : step.kernel.stores) {
         if (!layout_.shared.contains(store.buffer)) {
-          // The first group would overwrite what the others have yet to read.
-          if (layout_.groups == 1 || step.dealt_out ||
+          // The first thread block would overwrite what the others have yet to read.
+          if (layout_.thread_blocks == 1 || step.distributed ||
               std::ranges::count(step.kernel.exprs, store.buffer, &Expr::buffer) == 0)
             continue;
-          assign(step, layout_.groups);
+          assign(step, layout_.thread_blocks);
           changed = true;
-        } else if (step.dealt_out) {
+        } else if (step.distributed) {
           values += stored_values(step.kernel, store);
-          if (values > kMailValues || store.offset != kNone ||
+          if (values > kExchangeValues || store.offset != kNone ||
               element_size(program_.buffers[store.buffer].type) > 4)
             changed = layout_.shared.erase(store.buffer) > 0;
         }
@@ -275,7 +279,7 @@ class LayoutPlanner {
   const std::span<const Lifetime> lives_;
   PinnedSizes& sizes_;
   const Target& target_;
-  RegionLayout layout_;
+  PersistentLayout layout_;
   std::set<BufferId> read_;
   std::set<BufferId> written_;
   /// How often each kernel is expected to run.
@@ -307,16 +311,17 @@ int64_t stored_values(const Kernel& kernel, const Store& store) {
 }
 
 double serial_ns(const Kernel& kernel, const Sizes& sizes) {
-  const Effort effort(kernel);
+  const KernelCost cost(kernel);
   double rows = 1;
   double length = 1;
   for (size_t axis = 0; axis < kernel.extents.size(); ++axis)
     (axis < kernel.outer_rank() ? rows : length) *= static_cast<double>(sizes(kernel.extents[axis]));
-  return rows * (length * effort.point_ns() + effort.row_operations / kOperationsPerNs);
+  return rows * (length * cost.point_ns() + cost.row_operations / kOperationsPerNs);
 }
 
-RegionLayout lay_out_region(const Program& program, std::span<const StepId> steps,
-                            std::span<const Lifetime> lives, PinnedSizes& sizes, const Target& target) {
+PersistentLayout lay_out_persistent_kernel(const Program& program, std::span<const StepId> steps,
+                                           std::span<const Lifetime> lives, PinnedSizes& sizes,
+                                           const Target& target) {
   return LayoutPlanner(program, steps, lives, sizes, target).plan();
 }
 

@@ -10,20 +10,20 @@
 
 /// How a run of steps is laid out in one persistent kernel.
 ///
-/// Every group keeps its own on-chip copy of the small values, and runs the small steps and all control flow
-/// by itself, so those cost no more than a barrier within the group. Only a large step is dealt out between
-/// the groups, which then mail each other their results.
+/// Every thread block keeps its own on-chip copy of the small values, and runs the small steps and all
+/// control flow by itself, so those cost no more than a barrier within the thread block. Only a large step is
+/// distributed among the thread blocks, which then exchange their results.
 namespace tickgraph::gpu {
 
-/// The most results in one exchange, and the most groups.
-inline constexpr int64_t kMailValues = 8192;
-inline constexpr int kMaxResidentGroups = 256;
+/// The most results in one exchange, and the most thread blocks.
+inline constexpr int64_t kExchangeValues = 8192;
+inline constexpr int kMaxResidentThreadBlocks = 256;
 
 struct StepLayout {
   /// With constant Dims.
   Kernel kernel;
   Mapping mapping;
-  bool dealt_out = false;
+  bool distributed = false;
   /// An estimate of one run.
   double ns = 0;
 };
@@ -36,11 +36,11 @@ struct SharedBuffer {
   bool saved = false;
 };
 
-struct RegionLayout {
+struct PersistentLayout {
   /// The first step, and the last nested in any.
   StepId first = kNone;
   StepId last = kNone;
-  int groups = 1;
+  int thread_blocks = 1;
   int threads = 1;
   bool clustered = false;
   std::map<StepId, StepLayout> kernels;
@@ -71,7 +71,8 @@ int64_t stored_values(const Kernel& kernel, const Store& store);
 double serial_ns(const Kernel& kernel, const Sizes& sizes);
 
 /// `steps` follow each other in one block. `lives` are the program's `live_ranges`.
-RegionLayout lay_out_region(const Program& program, std::span<const StepId> steps,
-                            std::span<const Lifetime> lives, PinnedSizes& sizes, const Target& target);
+PersistentLayout lay_out_persistent_kernel(const Program& program, std::span<const StepId> steps,
+                                           std::span<const Lifetime> lives, PinnedSizes& sizes,
+                                           const Target& target);
 
 }  // namespace tickgraph::gpu

@@ -20,8 +20,8 @@ typedef unsigned long ulong;
 #define TG_SHARED __shared__
 #define TG_RESTRICT __restrict__
 #define TG_THREAD ((int)threadIdx.x)
-#define TG_GROUP ((int)blockIdx.x)
-#define TG_GROUPS ((int)gridDim.x)
+#define TG_BLOCK ((int)blockIdx.x)
+#define TG_BLOCKS ((int)gridDim.x)
 #define TG_SYNC() __syncthreads()
 #define TG_FENCE() __threadfence()
 #define TG_CLAIM(word, value) (atomicCAS((uint*)(word), 0u, (uint)(value)) == 0)
@@ -78,20 +78,20 @@ TG_FUNCTION void tg_await() {
 TG_FUNCTION void tg_cluster_sync() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
-// The same place in the shared memory of another group of the cluster.
-TG_FUNCTION uint tg_in_group(uint address, int group) {
-  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(group));
+// The same place in the shared memory of another thread block of the cluster.
+TG_FUNCTION uint tg_in_block(uint address, int thread_block) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(thread_block));
   return address;
 }
-// A cluster's mail goes straight into each group's box, whose barrier counts the bytes that arrive.
+// A cluster's results go straight into each thread block's box, whose barrier counts the bytes that arrive.
 TG_FUNCTION void tg_open_boxes(uint barriers) {
   if (TG_THREAD < 2) asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(barriers + 8 * TG_THREAD));
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   tg_cluster_sync();
 }
-TG_FUNCTION void tg_send(uint box, uint barrier, int group, int word, uint bits) {
+TG_FUNCTION void tg_send(uint box, uint barrier, int thread_block, int word, uint bits) {
   asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::
-               "r"(tg_in_group(box, group) + 4 * word), "r"(bits), "r"(tg_in_group(barrier, group)) : "memory");
+               "r"(tg_in_block(box, thread_block) + 4 * word), "r"(bits), "r"(tg_in_block(barrier, thread_block)) : "memory");
 }
 TG_FUNCTION void tg_receive(uint barrier, uint parity, int words) {
   if (TG_THREAD == 0)
@@ -126,58 +126,58 @@ TG_FUNCTION void tg_record(ulong* stamps, int step, ulong start, ulong end) {
 TG_FUNCTION ulong tg_launch_ns(const ulong* stamps, ulong start) {
   return min(start - *(const volatile ulong*)(stamps + TG_LAST_END), (ulong)2000);
 }
-// A kernel's time runs from its launch to the end of its last group.
+// A kernel's time runs from its launch to the end of its last thread block.
 TG_FUNCTION void tg_begin(ulong* stamps) {
-  if (stamps && TG_THREAD == 0 && TG_GROUP == 0) stamps[TG_START] = tg_now();
+  if (stamps && TG_THREAD == 0 && TG_BLOCK == 0) stamps[TG_START] = tg_now();
 }
-static __device__ __noinline__ void tg_end_group(ulong* stamps, int step) {
+static __device__ __noinline__ void tg_end_block(ulong* stamps, int step) {
   TG_SYNC();
   if (TG_THREAD != 0) return;
   const ulong end = tg_now();
-  if (TG_GROUPS > 1) {
-    if (TG_GROUP == 0) TG_FENCE();
-    if (atomicInc((uint*)(stamps + TG_GROUPS_DONE), TG_GROUPS - 1) != TG_GROUPS - 1) return;
+  if (TG_BLOCKS > 1) {
+    if (TG_BLOCK == 0) TG_FENCE();
+    if (atomicInc((uint*)(stamps + TG_THREAD_BLOCKS_DONE), TG_BLOCKS - 1) != TG_BLOCKS - 1) return;
   }
   const ulong start = min(*(volatile ulong*)(stamps + TG_START), end);
   tg_record(stamps, step, start - tg_launch_ns(stamps, start), end);
   stamps[TG_LAST_END] = end;
 }
 TG_FUNCTION void tg_end(ulong* stamps, int step) {
-  if (stamps) tg_end_group(stamps, step);
+  if (stamps) tg_end_block(stamps, step);
 }
-// Adds up all notes but the last, which becomes the first. A note is a step and the clock's low half.
-static __device__ __noinline__ void tg_settle_laps(ulong* stamps, bool with_events, uint2* notes, int count) {
+// Adds up all timestamps but the last, which becomes the first. A timestamp is a step and the clock's low half.
+static __device__ __noinline__ void tg_flush_timestamps(ulong* stamps, bool with_events, uint2* timestamps, int count) {
   __syncwarp();
   const ulong now = tg_now();
   for (int i = TG_THREAD % 32; i + 1 < count; i += 32) {
-    const ulong start = now - ((uint)now - notes[i].y), ns = notes[i + 1].y - notes[i].y;
-    if (with_events) tg_record(stamps, notes[i].x, start, start + ns);
-    else TG_ADD(stamps + TG_STEP_WORDS + notes[i].x, ns);
+    const ulong start = now - ((uint)now - timestamps[i].y), ns = timestamps[i + 1].y - timestamps[i].y;
+    if (with_events) tg_record(stamps, timestamps[i].x, start, start + ns);
+    else TG_ADD(stamps + TG_STEP_WORDS + timestamps[i].x, ns);
   }
   __syncwarp();
-  if (TG_THREAD % 32 == 0) notes[0] = notes[count - 1];
+  if (TG_THREAD % 32 == 0) timestamps[0] = timestamps[count - 1];
 }
 // In a persistent kernel, a step's time runs until the next step starts. Most of such a kernel's code runs
-// once, and is slow to fetch, so a step only leaves a note on the chip. `stamps` is null but in one warp.
-struct tg_laps {
+// once, and is slow to fetch, so a step only leaves a timestamp on the chip. `stamps` is null but in one warp.
+struct tg_step_timer {
   ulong* stamps;
-  uint2* notes;
+  uint2* timestamps;
   bool writes = stamps && TG_THREAD % 32 == 0, with_events = stamps && stamps[TG_EVENT_BUDGET] != 0;
   int count = 0;
 
   __device__ __forceinline__ void start(int step) {
     asm volatile("{ .reg .pred p; .reg .u32 now; setp.ne.u32 p, %0, 0; @p mov.u32 now, %%globaltimer_lo;"
                  "@p st.shared.v2.u32 [%1], {%2, now}; }"
-                 ::"r"((uint)writes), "r"((uint)__cvta_generic_to_shared(notes + count++)), "r"(step));
+                 ::"r"((uint)writes), "r"((uint)__cvta_generic_to_shared(timestamps + count++)), "r"(step));
   }
-  __device__ __forceinline__ void settle_above(int most) {
+  __device__ __forceinline__ void flush_above(int most) {
     if (count <= most) return;
-    if (stamps) tg_settle_laps(stamps, with_events, notes, count);
+    if (stamps) tg_flush_timestamps(stamps, with_events, timestamps, count);
     count = 1;
   }
-  __device__ __forceinline__ ~tg_laps() {
+  __device__ __forceinline__ ~tg_step_timer() {
     start(0);
-    settle_above(0);
+    flush_above(0);
     if (writes) stamps[TG_LAST_END] = tg_now();
   }
 };
@@ -196,8 +196,8 @@ typedef char tg_int8;
 #define TG_SHARED __local
 #define TG_RESTRICT restrict
 #define TG_THREAD ((int)get_local_id(0))
-#define TG_GROUP ((int)get_group_id(0))
-#define TG_GROUPS ((int)get_num_groups(0))
+#define TG_BLOCK ((int)get_group_id(0))
+#define TG_BLOCKS ((int)get_num_groups(0))
 #define TG_SYNC() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define TG_FENCE() mem_fence(CLK_GLOBAL_MEM_FENCE)
 #define TG_CLAIM(word, value) (atomic_cmpxchg((volatile __global uint*)(word), 0u, (uint)(value)) == 0)
@@ -225,10 +225,10 @@ TG_FUNCTION ushort tg_to_float16(float value) {
 )";
 
 constexpr std::string_view kCommon = R"(
-// What a device function knows of the groups that run it.
+// What a device function knows of the thread blocks that run it.
 typedef struct {
-  int group;
-  int groups;
+  int thread_block;
+  int thread_blocks;
   int step;
   int failed;
   uint epoch;
@@ -236,7 +236,7 @@ typedef struct {
   uint box;
   uint barrier;
   TG_GLOBAL ulong* status;
-  TG_GLOBAL volatile ulong* mail;
+  TG_GLOBAL volatile ulong* exchange_buffer;
   TG_LOCAL ulong* scratch;
 } tg_context;
 TG_FUNCTION float tg_from_bfloat16(ushort bits) { return TG_FLOAT((uint)bits << 16); }
@@ -259,8 +259,8 @@ TG_FUNCTION long tg_check(tg_context* c, int expr, long index, long size) {
   tg_fail(c, expr, index, size);
   return 0;
 }
-// A word of mail carries its exchange's number, so that it needs no fence and no flag.
-TG_FUNCTION void tg_post(tg_context* c, int word, uint bits) { c->mail[word] = (ulong)c->epoch << 32 | bits; }
+// A word of the exchange buffer carries its exchange's number, so that it needs no fence and no flag.
+TG_FUNCTION void tg_post(tg_context* c, int word, uint bits) { c->exchange_buffer[word] = (ulong)c->epoch << 32 | bits; }
 )";
 
 }  // namespace
@@ -273,7 +273,7 @@ std::string prelude(Dialect dialect) {
                                                        {"TICKS", kTicks},
                                                        {"START", kStart},
                                                        {"LAST_END", kLastEnd},
-                                                       {"GROUPS_DONE", kGroupsDone},
+                                                       {"THREAD_BLOCKS_DONE", kThreadBlocksDone},
                                                        {"EVENT_COUNT", kEventCount},
                                                        {"EVENT_BUDGET", kEventBudget},
                                                        {"EVENTS", kEvents},

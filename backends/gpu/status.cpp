@@ -23,7 +23,7 @@ void add_counts(const Program& program, std::span<const uint64_t> status, Tally&
     tally.block_entries[block] += entries;
     const StepId owner = program.blocks[block].owner;
     if (const auto* branch = std::get_if<BranchStep>(&program.steps[owner].work))
-      tally.last_arm[owner] = static_cast<int32_t>(status[last_arm_word(*branch)]);
+      tally.last_branch[owner] = static_cast<int32_t>(status[last_branch_word(*branch)]);
   }
 }
 

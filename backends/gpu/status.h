@@ -24,19 +24,26 @@ enum StatusWord : size_t {
 inline constexpr int64_t kStopped = -1;
 
 inline size_t entries_word(BlockId block) { return kBlockWords + 2 * static_cast<size_t>(block); }
-/// Of the branch that has these arms.
-inline size_t last_arm_word(const BranchStep& branch) { return entries_word(branch.arms.front()) + 1; }
+inline size_t last_branch_word(const BranchStep& branch) { return entries_word(branch.branches.front()) + 1; }
 inline size_t status_words(const Program& program) {
   return entries_word(static_cast<BlockId>(program.blocks.size()));
 }
 
 std::optional<Failure> read_failure(const Program& program, std::span<const uint64_t> status);
-/// Adds the blocks that the device entered, and the arms that it took.
+/// Adds the blocks that the device entered, and the branches that it took.
 void add_counts(const Program& program, std::span<const uint64_t> status, Tally& tally);
 
 /// For timed runs on CUDA, followed by a word of nanoseconds for each step. The host sets kEventBudget, and
 /// kEvents to the address of that many events, of three words each: the step, its start and its end.
-enum StampWord : size_t { kStart, kLastEnd, kGroupsDone, kEventCount, kEventBudget, kEvents, kStepWords };
+enum StampWord : size_t {
+  kStart,
+  kLastEnd,
+  kThreadBlocksDone,
+  kEventCount,
+  kEventBudget,
+  kEvents,
+  kStepWords
+};
 inline constexpr size_t kEventWords = 3;
 
 }  // namespace tickgraph::gpu

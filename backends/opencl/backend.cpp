@@ -10,7 +10,7 @@ class OpenClBackend final : public Backend {
       : device_(traits, options), contractions_(device_) {}
 
   bool takes(const Program& program, const Work& work) const override {
-    if (const auto* product = std::get_if<MatMulStep>(&work)) return contractions_.takes(program, *product);
+    if (const auto* matmul = std::get_if<MatMulStep>(&work)) return contractions_.takes(program, *matmul);
     if (const auto* convolution = std::get_if<ConvStep>(&work))
       return contractions_.takes(program, *convolution);
     const auto* kernel = std::get_if<Kernel>(&work);
@@ -18,7 +18,7 @@ class OpenClBackend final : public Backend {
                                  std::ranges::count(kernel->exprs, DataType::Float64, &Expr::type) == 0);
   }
 
-  bool wants_joined_products() const override { return true; }
+  bool wants_joined_matmuls() const override { return true; }
 
   std::unique_ptr<DeviceProgram> compile(const Program& program, ConstantCache& constants) override {
     return compile_program(program, device_, contractions_, constants);

@@ -16,13 +16,13 @@ std::string binary_of(const ProgramHandle& program) {
 }  // namespace
 
 // Some drivers print warnings to the host's standard error, hence -w.
-KernelBuilder::KernelBuilder(const DeviceTraits& device, const std::filesystem::path& cache_folder)
+KernelCompiler::KernelCompiler(const DeviceTraits& device, const std::filesystem::path& cache_folder)
     : device_(device),
       options_(text("-cl-std=CL1.2 -w",
                     device.has_exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "")),
       cache_(cache_folder, text("opencl|", device.name, '|', device.driver, '|', options_)) {}
 
-std::vector<KernelRef> KernelBuilder::build(const std::string& source, std::span<const std::string> names) {
+std::vector<KernelRef> KernelCompiler::build(const std::string& source, std::span<const std::string> names) {
   ProgramHandle program = load(source);
   if (!program) program = compile(source);
   std::vector<KernelRef> kernels;
@@ -34,11 +34,11 @@ std::vector<KernelRef> KernelBuilder::build(const std::string& source, std::span
   return kernels;
 }
 
-cl_int KernelBuilder::link(const ProgramHandle& program) const {
+cl_int KernelCompiler::link(const ProgramHandle& program) const {
   return clBuildProgram(program.get(), 1, &device_.id, options_.c_str(), nullptr, nullptr);
 }
 
-ProgramHandle KernelBuilder::load(const std::string& source) const {
+ProgramHandle KernelCompiler::load(const std::string& source) const {
   const std::optional<std::string> binary = cache_.find(source);
   if (!binary) return {};
   const size_t size = binary->size();
@@ -50,7 +50,7 @@ ProgramHandle KernelBuilder::load(const std::string& source) const {
   return {};
 }
 
-ProgramHandle KernelBuilder::compile(const std::string& source) const {
+ProgramHandle KernelCompiler::compile(const std::string& source) const {
   log(LogLevel::Debug, "compiling ", source.size(), " bytes of OpenCL C for ", device_.name);
   const char* characters = source.c_str();
   auto program = create<ProgramHandle>("clCreateProgramWithSource", clCreateProgramWithSource,

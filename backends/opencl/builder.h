@@ -17,9 +17,9 @@ struct BuiltKernel {
 using KernelRef = std::shared_ptr<BuiltKernel>;
 
 /// Compiles OpenCL C for one device, and keeps the binaries on disk. Not thread-safe.
-class KernelBuilder {
+class KernelCompiler {
  public:
-  KernelBuilder(const DeviceTraits& device, const std::filesystem::path& cache_folder);
+  KernelCompiler(const DeviceTraits& device, const std::filesystem::path& cache_folder);
 
   /// The entry points of these names. Throws Device with the compiler's log.
   std::vector<KernelRef> build(const std::string& source, std::span<const std::string> names);

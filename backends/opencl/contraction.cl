@@ -1,4 +1,4 @@
-// out = clamp(a * b + bias + addend), a tile for each work-group. Matrix products and convolutions differ
+// out = clamp(a * b + bias + addend), a tile for each work-group. Matmuls and convolutions differ
 // only in where element (m, k) of `a` lies. The host defines:
 //   QUADS        a work-item sums 4 * QUADS rows by 4 * QUADS columns
 //   CONVOLUTION  1 if `a` is the windows of a channels-last image
@@ -14,30 +14,30 @@
 // These mirror the structs in contraction.cpp.
 typedef struct {
   long row, column, batch[3];
-} Operand;
+} TileOperand;
 
 typedef struct {
   int input, output, taps, stride, dilation, pad;
-} Window;
+} TileWindow;
 
 typedef struct {
-  Operand a, b, bias, addend, out;
+  TileOperand a, b, bias, addend, out;
   int m, n, k, batch[3];
   int splits, k_per_split, has_bias, has_addend, channels, unused;
-  Window y, x;
+  TileWindow y, x;
   float low, high;
-} Problem;
+} TileProblem;
 
-int3 batch_coordinates(const Problem* p, int batch) {
+int3 batch_coordinates(const TileProblem* p, int batch) {
   const int outer = batch / p->batch[2];
   return (int3)(outer / p->batch[1], outer % p->batch[1], batch % p->batch[2]);
 }
 
-long start_of(const Operand* operand, int3 batch) {
+long start_of(const TileOperand* operand, int3 batch) {
   return batch.x * operand->batch[0] + batch.y * operand->batch[1] + batch.z * operand->batch[2];
 }
 
-void finish(const Problem* p, int3 batch, int m, int n, float sum, __global const float* bias,
+void finish(const TileProblem* p, int3 batch, int m, int n, float sum, __global const float* bias,
             __global const float* addend, __global float* out) {
   if (p->has_bias) sum += bias[start_of(&p->bias, batch) + n];
 #if CONVOLUTION
@@ -56,7 +56,7 @@ void finish(const Problem* p, int3 batch, int m, int n, float sum, __global cons
 #define BUFFER(name) __global char* name##_base, ulong name##_offset
 #define FLOATS(name) ((__global float*)(name##_base + name##_offset))
 
-KERNEL void contract(Problem p, BUFFER(bias), BUFFER(addend), BUFFER(out), __global float* partial, BUFFER(a),
+KERNEL void contract(TileProblem p, BUFFER(bias), BUFFER(addend), BUFFER(out), __global float* partial, BUFFER(a),
                      BUFFER(b)) {
   __global const float* restrict a = FLOATS(a);
   __global const float* restrict b = FLOATS(b);
@@ -160,7 +160,7 @@ KERNEL void contract(Problem p, BUFFER(bias), BUFFER(addend), BUFFER(out), __glo
 }
 
 // Adds up what the splits of k left in `partial`, in a fixed order.
-KERNEL void gather_splits(Problem p, BUFFER(bias), BUFFER(addend), BUFFER(out), __global const float* partial) {
+KERNEL void gather_splits(TileProblem p, BUFFER(bias), BUFFER(addend), BUFFER(out), __global const float* partial) {
   const int size = p.m * p.n, batch = (int)get_global_id(0) / size, at = (int)get_global_id(0) % size;
   if (batch >= p.batch[0] * p.batch[1] * p.batch[2]) return;
   float sum = 0.0f;

@@ -16,13 +16,13 @@ constexpr size_t kLocalBytes = size_t{17} << 10;
 constexpr size_t kBatchAxes = 3;
 
 // These mirror the structs in contraction.cl. Strides count elements.
-struct Operand {
+struct TileOperand {
   int64_t row = 0;
   int64_t column = 0;
   std::array<int64_t, kBatchAxes> batch{};
 };
 
-struct Window {
+struct TileWindow {
   int32_t input = 1;
   int32_t output = 1;
   int32_t taps = 1;
@@ -31,12 +31,12 @@ struct Window {
   int32_t pad = 0;
 };
 
-struct Problem {
-  Operand a, b, bias, addend, out;
+struct TileProblem {
+  TileOperand a, b, bias, addend, out;
   int32_t m = 0, n = 0, k = 0;
   std::array<int32_t, kBatchAxes> batch{1, 1, 1};
   int32_t splits = 1, k_per_split = 0, has_bias = 0, has_addend = 0, channels = 1, unused = 0;
-  Window y, x;
+  TileWindow y, x;
   float low = 0, high = 0;
 };
 
@@ -51,9 +51,9 @@ int32_t narrow(int64_t size) {
 
 int64_t count_of(int64_t size, int64_t piece) { return round_up(size, piece) / piece; }
 
-Operand operand_of(std::span<const int64_t> strides) {
+TileOperand operand_of(std::span<const int64_t> strides) {
   const size_t batch_rank = strides.size() - 2;
-  Operand operand{strides[batch_rank], strides[batch_rank + 1]};
+  TileOperand operand{strides[batch_rank], strides[batch_rank + 1]};
   std::ranges::copy(strides.first(batch_rank), operand.batch.end() - batch_rank);
   return operand;
 }
@@ -104,14 +104,14 @@ struct Contractions::Call {
   }
 
   Location a, b, out, bias, addend;
-  Problem problem;
+  TileProblem problem;
   bool convolution = false;
 };
 
 /// Below this, a launch costs more than the arithmetic, and fusing with the neighbours saves more than tiles.
 bool Contractions::is_worth_tiles(int64_t m, int64_t n, int64_t k, int64_t batch) const {
   const DeviceTraits& device = device_.traits;
-  if (device.largest_group < kThreads || device.local_bytes < kLocalBytes) return false;
+  if (device.largest_work_group < kThreads || device.local_bytes < kLocalBytes) return false;
   return m >= 8 && n >= 16 && k >= 8 &&
          static_cast<double>(m * n) * static_cast<double>(k * batch) >= 1 << 20;
 }
@@ -156,7 +156,7 @@ PackedWeights Contractions::pack(const Program& program, const ConvStep& step, C
 BoundStep Contractions::bind(const Plan& plan, const MatMulStep& step, const PackedWeights& packed,
                              Constants& constants) {
   Call call(plan, step.a, step.out, step.epilogue, constants);
-  Problem& problem = call.problem;
+  TileProblem& problem = call.problem;
   const std::vector<int64_t> shape = plan.sizes(step.out.shape);
   const size_t batch_rank = shape.size() - 2;
   std::ranges::transform(std::span(shape).first(batch_rank), problem.batch.end() - batch_rank, narrow);
@@ -183,10 +183,10 @@ BoundStep Contractions::bind(const Plan& plan, const ConvStep& step, const Packe
   Call call(plan, step.x, step.out, step.epilogue, constants);
   call.convolution = true;
   call.b = packed.location;
-  Problem& problem = call.problem;
+  TileProblem& problem = call.problem;
   const std::vector<int64_t> input = plan.sizes(step.x.shape);
   const std::vector<int64_t> output = plan.sizes(step.out.shape);
-  const auto window = [&](size_t axis) -> Window {
+  const auto window = [&](size_t axis) -> TileWindow {
     const op::WindowAxis& along = step.axes[axis];
     return {narrow(input[axis + 1]), narrow(output[axis + 1]), narrow(along.kernel),
             narrow(along.stride),    narrow(along.dilation),   narrow(plan.sizes(along.pad_before))};
@@ -209,7 +209,7 @@ BoundStep Contractions::bind(const Plan& plan, const ConvStep& step, const Packe
 }
 
 BoundStep Contractions::tile(Call& call) {
-  Problem& problem = call.problem;
+  TileProblem& problem = call.problem;
   const auto units = static_cast<int64_t>(device_.traits.compute_units);
   const int64_t batch =
       std::accumulate(problem.batch.begin(), problem.batch.end(), int64_t{1}, std::multiplies());

@@ -13,7 +13,7 @@ struct PackedWeights {
   Shape shape;
 };
 
-/// Large float32 matrix products and convolutions, as the tiled kernels of contraction.cl. Sizes are
+/// Large float32 matmuls and convolutions, as the tiled kernels of contraction.cl. Sizes are
 /// arguments, so a few variants serve every step of every model.
 class Contractions {
  public:

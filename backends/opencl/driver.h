@@ -62,7 +62,7 @@ struct DeviceTraits {
   bool has_fp64 = false;
   bool has_exact_division = false;
   size_t compute_units = 1;
-  size_t largest_group = 1;
+  size_t largest_work_group = 1;
   size_t memory_bytes = 0;
   size_t local_bytes = 0;
   size_t largest_allocation = 0;

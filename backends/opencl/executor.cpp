@@ -16,9 +16,9 @@ constexpr int64_t kEagerWaitNs = 200000;
 
 Buffer host_bytes(void* data, size_t bytes) { return {.base = data, .size = bytes}; }
 
-class BoundPlan final : public DevicePlan {
+class OpenClPlan final : public DevicePlan {
  public:
-  BoundPlan(const Plan& plan, std::vector<BoundStep> bound, Residency& residency)
+  OpenClPlan(const Plan& plan, std::vector<BoundStep> bound, Residency& residency)
       : plan(plan), steps(std::move(bound)), residency(residency) {
     const Program& program = *plan.program;
     for (const BoundStep& step : steps) {
@@ -53,7 +53,7 @@ class BoundPlan final : public DevicePlan {
 /// along each time, so that no block is counted after a failure.
 class PlanExecutor final : public Executor {
  public:
-  PlanExecutor(const BoundPlan& bound, CommandQueue& queue)
+  PlanExecutor(const OpenClPlan& bound, CommandQueue& queue)
       : bound_(bound),
         plan_(bound.plan),
         program_(*plan_.program),
@@ -240,7 +240,7 @@ class PlanExecutor final : public Executor {
         pass_memory(memory_for(std::get<RunMemory>(argument)));
       }
     }
-    const size_t items = launch.groups * launch.threads;
+    const size_t items = launch.thread_blocks * launch.threads;
     check(
         clEnqueueNDRangeKernel(queue_.get(), kernel, 1, nullptr, &items, &launch.threads, 0, nullptr, event),
         "clEnqueueNDRangeKernel");
@@ -321,7 +321,7 @@ class PlanExecutor final : public Executor {
     return true;
   }
 
-  const BoundPlan& bound_;
+  const OpenClPlan& bound_;
   const Plan& plan_;
   const Program& program_;
   CommandQueue& queue_;
@@ -344,14 +344,14 @@ class PlanExecutor final : public Executor {
   std::vector<uint64_t> entries_at_failure_;
 };
 
-std::unique_ptr<Executor> BoundPlan::instantiate(Queue& queue) const {
+std::unique_ptr<Executor> OpenClPlan::instantiate(Queue& queue) const {
   return std::make_unique<PlanExecutor>(*this, static_cast<CommandQueue&>(queue));
 }
 
 }  // namespace
 
 std::unique_ptr<DevicePlan> make_plan(const Plan& plan, std::vector<BoundStep> steps, Residency& residency) {
-  return std::make_unique<BoundPlan>(plan, std::move(steps), residency);
+  return std::make_unique<OpenClPlan>(plan, std::move(steps), residency);
 }
 
 }  // namespace tickgraph::opencl

@@ -2,8 +2,11 @@
 
 namespace tickgraph::opencl {
 
-Launch::Launch(KernelRef kernel, size_t groups, size_t threads, std::vector<Argument> arguments)
-    : kernel(std::move(kernel)), groups(groups), threads(threads), arguments(std::move(arguments)) {
+Launch::Launch(KernelRef kernel, size_t thread_blocks, size_t threads, std::vector<Argument> arguments)
+    : kernel(std::move(kernel)),
+      thread_blocks(thread_blocks),
+      threads(threads),
+      arguments(std::move(arguments)) {
   for (const Argument& argument : this->arguments) {
     const auto* location = std::get_if<Location>(&argument);
     if (location != nullptr && location->weight != nullptr) weights.push_back(location->weight);

@@ -28,10 +28,10 @@ Argument by_value(const T& value) {
 }
 
 struct Launch {
-  Launch(KernelRef kernel, size_t groups, size_t threads, std::vector<Argument> arguments);
+  Launch(KernelRef kernel, size_t thread_blocks, size_t threads, std::vector<Argument> arguments);
 
   KernelRef kernel;
-  size_t groups;
+  size_t thread_blocks;
   size_t threads;
   std::vector<Argument> arguments;
   /// Those among the arguments, in order.
@@ -54,7 +54,7 @@ struct DeviceState {
   const DeviceTraits traits;
   const BackendOptions options;
   Allocator allocator;
-  KernelBuilder builder;
+  KernelCompiler builder;
   CommandQueue uploads;
   Residency residency;
 };

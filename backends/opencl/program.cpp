@@ -16,7 +16,8 @@ constexpr double kPersistentStepNs = 20000;
 
 gpu::Target target_of(const DeviceTraits& device) {
   // A CPU runs a group's work-items one after another, so large groups only add idle turns.
-  const size_t threads = std::bit_floor(std::min<size_t>(device.largest_group, device.is_cpu ? 16 : 256));
+  const size_t threads =
+      std::bit_floor(std::min<size_t>(device.largest_work_group, device.is_cpu ? 16 : 256));
   const size_t local_bytes = std::min<size_t>(device.local_bytes, size_t{48} << 10);
   return {.dialect = gpu::Dialect::OpenCl,
           .max_threads = static_cast<int>(threads),
@@ -68,8 +69,8 @@ class CompiledProgram final : public DeviceProgram {
       const Work& work = program.steps[id].work;
       if (const auto* kernel = std::get_if<Kernel>(&work))
         steps_[id].narrow.generated = generate(*kernel, false);
-      if (const auto* product = std::get_if<MatMulStep>(&work))
-        steps_[id].packed_weights = Contractions::pack(program, *product, constants_);
+      if (const auto* matmul = std::get_if<MatMulStep>(&work))
+        steps_[id].packed_weights = Contractions::pack(program, *matmul, constants_);
       if (const auto* convolution = std::get_if<ConvStep>(&work))
         steps_[id].packed_weights = Contractions::pack(program, *convolution, constants_);
     }
@@ -84,8 +85,8 @@ class CompiledProgram final : public DeviceProgram {
       const PackedWeights& packed = steps_[id].packed_weights;
       if (const auto* kernel = std::get_if<Kernel>(&work)) {
         bound[id] = bind_kernel(plan, id, *kernel);
-      } else if (const auto* product = std::get_if<MatMulStep>(&work)) {
-        bound[id] = contractions_.bind(plan, *product, packed, constants_);
+      } else if (const auto* matmul = std::get_if<MatMulStep>(&work)) {
+        bound[id] = contractions_.bind(plan, *matmul, packed, constants_);
       } else if (const auto* convolution = std::get_if<ConvStep>(&work)) {
         bound[id] = contractions_.bind(plan, *convolution, packed, constants_);
       } else if (std::holds_alternative<LoopStep>(work) && id > persistent_until &&
@@ -152,7 +153,7 @@ class CompiledProgram final : public DeviceProgram {
     for (const Dim& dim : generated.dims) arguments.push_back(by_value(plan.sizes(dim)));
     const bool can_fail = kernel.can_fail();
     arguments.insert(arguments.end(), {can_fail ? RunMemory::Status : RunMemory::None, by_value(id)});
-    return {.launches = {{built, static_cast<size_t>(generated.groups(kernel, plan.sizes)),
+    return {.launches = {{built, static_cast<size_t>(generated.thread_blocks(kernel, plan.sizes)),
                           static_cast<size_t>(generated.mapping.threads), std::move(arguments)}},
             .description = generated.description(),
             .reports = can_fail};

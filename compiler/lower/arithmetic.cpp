@@ -11,14 +11,14 @@ namespace tickgraph {
 namespace {
 
 /// The result lies in memory as its largest computed operand does, so that a layout lasts through a chain.
-View elementwise_result(const Lowering& node) {
-  const View& leader = *std::ranges::max_element(node.inputs, {}, [&](const View& view) {
+View elementwise_result(const LoweringContext& node) {
+  const View& largest = *std::ranges::max_element(node.inputs, {}, [&](const View& view) {
     int64_t moving = 1;
     for (size_t axis = 0; axis < view.rank(); ++axis)
       moving *= view.strides[axis].same(0) ? 1 : view.shape[axis].hint();
     return std::pair(moving, !node.emit.is_constant(view));
   });
-  return node.emit.temporary_like(node.type(), node.shape(), broadcast(leader, node.shape()));
+  return node.emit.temporary_like(node.type(), node.shape(), broadcast(largest, node.shape()));
 }
 
 ExprId power(KernelBuilder& kernel, ExprId base, ExprId exponent) {
@@ -31,7 +31,7 @@ ExprId power(KernelBuilder& kernel, ExprId base, ExprId exponent) {
   return value == 2 ? square : kernel.apply(ScalarOp::Mul, square, base);
 }
 
-Views lower_elementwise(const Lowering& node) {
+Views lower_elementwise(const LoweringContext& node) {
   if (!node.is_arithmetic()) return {};
   const ScalarOp function = node.attributes<op::Elementwise>().function;
   const View result = elementwise_result(node);
@@ -44,12 +44,12 @@ Views lower_elementwise(const Lowering& node) {
   return {result};
 }
 
-Views lower_cast(const Lowering& node) {
+Views lower_cast(const LoweringContext& node) {
   if (node.operands[0].type != node.type() && !node.is_arithmetic()) return {};
   return {emit_cast(node.emit, node.input(0), node.type())};
 }
 
-Views lower_range(const Lowering& node) {
+Views lower_range(const LoweringContext& node) {
   if (!node.is_arithmetic()) return {};
   const View result = node.emit.temporary(node.type(), node.shape());
   KernelBuilder kernel(node.emit, result.shape);
@@ -69,7 +69,7 @@ Views lower_range(const Lowering& node) {
 /// A kernel whose rows run along some axes of the node's first input.
 class RowKernel : public KernelBuilder {
  public:
-  RowKernel(const Lowering& node, const std::vector<size_t>& axes)
+  RowKernel(const LoweringContext& node, const std::vector<size_t>& axes)
       : KernelBuilder(node.emit, node.inputs[0].shape, axes), node_(node), row_shape_(node.inputs[0].shape) {
     for (const size_t axis : axes) row_length_ *= std::exchange(row_shape_[axis], 1);
     element = load(node.inputs[0]);
@@ -94,12 +94,12 @@ class RowKernel : public KernelBuilder {
     return {node_.emit.reshape(result, node_.shape())};
   }
 
-  const Lowering& node_;
+  const LoweringContext& node_;
   Dims row_shape_;
   Dim row_length_ = 1;
 };
 
-Views lower_reduce(const Lowering& node) {
+Views lower_reduce(const LoweringContext& node) {
   if (!node.is_arithmetic()) return {};
   const auto& reduce = node.attributes<op::Reduce>();
   RowKernel kernel(node, reduce.axes(node.operands));
@@ -113,7 +113,7 @@ Views lower_reduce(const Lowering& node) {
   return {};
 }
 
-Views lower_arg_reduce(const Lowering& node) {
+Views lower_arg_reduce(const LoweringContext& node) {
   if (!node.is_arithmetic()) return {};
   const auto& arg = node.attributes<op::ArgReduce>();
   const size_t axis = resolve_axis(arg.axis, node.inputs[0].rank());
@@ -131,7 +131,7 @@ Views lower_arg_reduce(const Lowering& node) {
   return kernel.give_per_row(kernel.reduce(arg.last ? ScalarOp::Max : ScalarOp::Min, candidate));
 }
 
-Views lower_softmax(const Lowering& node) {
+Views lower_softmax(const LoweringContext& node) {
   if (!node.is_arithmetic()) return {};
   const auto& softmax = node.attributes<op::Softmax>();
   RowKernel kernel(node, {resolve_axis(softmax.axis, node.shape().size())});
@@ -145,7 +145,7 @@ Views lower_softmax(const Lowering& node) {
   return kernel.give_per_element(kernel.apply(ScalarOp::Mul, weight, share));
 }
 
-Views lower_normalize(const Lowering& node) {
+Views lower_normalize(const LoweringContext& node) {
   if (!node.is_arithmetic()) return {};
   const auto& normalize = node.attributes<op::Normalize>();
   const size_t first = resolve_axis(normalize.axis, node.shape().size());

@@ -25,14 +25,16 @@ View as_matrices(Emitter& emit, View view) {
 }
 
 /// Half-precision operands are multiplied and summed in single precision.
-View widened(const Lowering& node, size_t index) {
+View widened(const LoweringContext& node, size_t index) {
   const View view = node.input(index);
   return view && is_float(node.emit.type_of(view))
              ? emit_cast(node.emit, view, arithmetic_type(node.emit.type_of(view)))
              : view;
 }
 
-Views finish(const Lowering& node, const View& result) { return {emit_cast(node.emit, result, node.type())}; }
+Views finish(const LoweringContext& node, const View& result) {
+  return {emit_cast(node.emit, result, node.type())};
+}
 
 /// A zero point as one value for each of `count` rows or columns, or none if it also varies by batch.
 View zero_points(Emitter& emit, const View& zero, const Dim& count) {
@@ -43,7 +45,7 @@ View zero_points(Emitter& emit, const View& zero, const Dim& count) {
   return broadcast(emit.reshape(zero, {elements}), {count});
 }
 
-Views lower_matmul(const Lowering& node) {
+Views lower_matmul(const LoweringContext& node) {
   if (!node.is_arithmetic() || node.type() == DataType::Bool) return {};
   View a = widened(node, 0);
   View b = widened(node, 1);
@@ -80,7 +82,7 @@ View channels_last(Emitter& emit, const View& x) {
   return view;
 }
 
-View channels_last_result(const Lowering& node) {
+View channels_last_result(const LoweringContext& node) {
   Dims shape = node.shape();
   std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
   return node.emit.temporary(arithmetic_type(node.type()), shape);
@@ -114,7 +116,7 @@ View without_padding(const Emitter& emit, const View& x, std::vector<op::WindowA
 }
 
 template <class Convolution>
-Views lower_conv(const Lowering& node) {
+Views lower_conv(const LoweringContext& node) {
   if (!node.is_arithmetic() || node.type() == DataType::Bool) return {};
   const auto& conv = node.attributes<Convolution>();
   const View result = channels_last_result(node);
@@ -132,7 +134,7 @@ Views lower_conv(const Lowering& node) {
   return finish(node, moved_axis(result, result.rank() - 1, 1));
 }
 
-Views lower_pool(const Lowering& node) {
+Views lower_pool(const LoweringContext& node) {
   if (!node.is_arithmetic() || !is_float(node.type()) || node.outputs.size() > 1) return {};
   const auto& pool = node.attributes<op::Pool>();
   const View result = channels_last_result(node);

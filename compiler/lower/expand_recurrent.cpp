@@ -36,8 +36,8 @@ ExprId activation(KernelBuilder& kernel, ExprId x, std::string_view name, double
 /// Each function of a cell is a kernel of its own, and fusion joins them.
 class CellExpander {
  public:
-  CellExpander(Emitter& emit, const RecurrentStep& step, const CellVariant& variant)
-      : emit_(emit), step_(step), variant_(variant), layer_(variant.layer), hidden_(step.y.shape.back()) {}
+  CellExpander(Emitter& emit, const RecurrentStep& step, const CellOptions& options)
+      : emit_(emit), step_(step), options_(options), layer_(options.layer), hidden_(step.y.shape.back()) {}
 
   View expand() {
     if (step_.y.shape.front().same(1)) return advance(step_.first_h, step_.first_c);
@@ -79,7 +79,7 @@ class CellExpander {
   View activate_unclipped(size_t index, const View& x) {
     if (layer_.activations.empty())
       return emit_map(emit_, index == 0 && step_.cell != op::Cell::Rnn ? Sigmoid : Tanh, x);
-    const size_t at = index + variant_.direction * layer_.activations.size() / 2;
+    const size_t at = index + options_.direction * layer_.activations.size() / 2;
     return compute([&](KernelBuilder& kernel) {
       return activation(kernel, kernel.load(x), layer_.activations[at], layer_.alphas[at], layer_.betas[at]);
     });
@@ -94,27 +94,27 @@ class CellExpander {
     });
   }
 
-  View gate_product(const View& h, int64_t gate) {
-    return run_product(emit_, plan_product(emit_, h, gate_of(step_.weights, 0, gate)));
+  View gate_matmul(const View& h, int64_t gate) {
+    return emit_matmul(emit_, plan_linear(emit_, h, gate_of(step_.weights, 0, gate)));
   }
 
   /// A library does all gates in one call. As kernels they are better apart, since then they fuse.
   Views from_state(const View& h, int64_t gates) {
-    const MatMulStep whole = plan_product(emit_, h, sliced(step_.weights, 0, 0, hidden_ * gates));
-    const View together = emit_.takes(whole) ? run_product(emit_, whole) : View{};
+    const MatMulStep whole = plan_linear(emit_, h, sliced(step_.weights, 0, 0, hidden_ * gates));
+    const View together = emit_.takes(whole) ? emit_matmul(emit_, whole) : View{};
     Views shares;
     for (int64_t gate = 0; gate < gates; ++gate)
-      shares.push_back(together ? gate_of(together, 1, gate) : gate_product(h, gate));
+      shares.push_back(together ? gate_of(together, 1, gate) : gate_matmul(h, gate));
     return shares;
   }
 
   /// `next` for the sequences that reach this time, and for the others `otherwise`, or else zero.
   View within_length(const View& next, const View& otherwise) {
-    if (!variant_.lengths) return next;
+    if (!options_.lengths) return next;
     return compute([&](KernelBuilder& kernel) {
       ExprId time = trip_ ? kernel.load(trip_) : kernel.size(0);
-      if (variant_.backwards) time = kernel.apply(Sub, kernel.size(step_.y.shape.front() - 1), time);
-      const ExprId reaches = kernel.apply(Less, time, kernel.load(with_axis(variant_.lengths, 1)));
+      if (options_.backwards) time = kernel.apply(Sub, kernel.size(step_.y.shape.front() - 1), time);
+      const ExprId reaches = kernel.apply(Less, time, kernel.load(with_axis(options_.lengths, 1)));
       const ExprId value = kernel.load(next);
       return kernel.apply(Select, reaches, value,
                           otherwise ? kernel.load(otherwise) : kernel.constant(kernel.type_of(value), 0));
@@ -125,7 +125,7 @@ class CellExpander {
     const auto gate = [&](int64_t index, const View& state) {
       const View sum = add(shares[index], from_input(index));
       return activate(
-          0, variant_.peepholes ? add(sum, multiply(state, gate_of(variant_.peepholes, 0, index))) : sum);
+          0, options_.peepholes ? add(sum, multiply(state, gate_of(options_.peepholes, 0, index))) : sum);
     };
     const View input = gate(0, c);
     const View kept =
@@ -148,7 +148,7 @@ class CellExpander {
       next = advance_lstm(shares, c);
     } else if (step_.cell == op::Cell::Gru) {
       const View reset = gate(1);
-      const View recalled = resets_first ? gate_product(multiply(reset, h), 2)
+      const View recalled = resets_first ? gate_matmul(multiply(reset, h), 2)
                                          : multiply(reset, add(shares[2], step_.hidden_bias));
       const View candidate = activate(1, add(recalled, from_input(2)));
       const View update = gate(0);
@@ -166,7 +166,7 @@ class CellExpander {
 
   Emitter& emit_;
   const RecurrentStep& step_;
-  const CellVariant& variant_;
+  const CellOptions& options_;
   const op::Recurrent& layer_;
   Dim hidden_;
   /// None if there is one time step, and so no loop.
@@ -175,15 +175,15 @@ class CellExpander {
 
 }  // namespace
 
-View expand_recurrent(Emitter& emit, const RecurrentStep& step, const CellVariant& variant) {
-  return CellExpander(emit, step, variant).expand();
+View expand_recurrent(Emitter& emit, const RecurrentStep& step, const CellOptions& options) {
+  return CellExpander(emit, step, options).expand();
 }
 
-MatMulStep plan_product(Emitter& emit, const View& rows, const View& weights) {
+MatMulStep plan_linear(Emitter& emit, const View& rows, const View& weights) {
   return plan_matmul(emit, rows, moved_axis(weights, 1, 0), emit.type_of(rows));
 }
 
-View run_product(Emitter& emit, const MatMulStep& step) {
+View emit_matmul(Emitter& emit, const MatMulStep& step) {
   emit_or_expand(emit, step);
   return step.out;
 }

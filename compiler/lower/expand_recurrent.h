@@ -5,7 +5,7 @@
 namespace tickgraph {
 
 /// What a layer may ask of one direction beyond a RecurrentStep.
-struct CellVariant {
+struct CellOptions {
   const op::Recurrent& layer;
   int64_t direction = 0;
   bool backwards = false;
@@ -15,12 +15,12 @@ struct CellVariant {
   View peepholes;
 };
 
-/// Emits the step as a loop around kernels and products, and gives the last hidden state.
-View expand_recurrent(Emitter& emit, const RecurrentStep& step, const CellVariant& variant);
+/// Emits the step as a loop around kernels and matmuls, and gives the last hidden state.
+View expand_recurrent(Emitter& emit, const RecurrentStep& step, const CellOptions& options);
 
 /// The step for `rows` [B, K] times the transpose of `weights` [N, K].
-MatMulStep plan_product(Emitter& emit, const View& rows, const View& weights);
+MatMulStep plan_linear(Emitter& emit, const View& rows, const View& weights);
 /// Emits the step and gives its result.
-View run_product(Emitter& emit, const MatMulStep& step);
+View emit_matmul(Emitter& emit, const MatMulStep& step);
 
 }  // namespace tickgraph

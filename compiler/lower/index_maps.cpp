@@ -51,7 +51,7 @@ View replace_axes(View view, size_t axis, size_t count, size_t added) {
   return view;
 }
 
-bool has_usable_indices(const Lowering& node) {
+bool has_usable_indices(const LoweringContext& node) {
   return arithmetic_type(node.operands[1].type) != DataType::Undefined;
 }
 

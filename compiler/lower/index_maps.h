@@ -5,7 +5,7 @@
 /// What the rules for gathers and scatters share. The indices are a node's second input.
 namespace tickgraph {
 
-bool has_usable_indices(const Lowering& node);
+bool has_usable_indices(const LoweringContext& node);
 /// The elements of constant indices that need no more memory than they have already, or none.
 std::vector<int64_t> constant_indices(Emitter& emit, const View& indices);
 /// The affine map that gives these values over a row-major box, if there is one.

@@ -7,7 +7,7 @@ namespace tickgraph {
 namespace {
 
 /// Gathering at evenly spaced positions that are all in range is a view.
-View gather_as_view(const Lowering& node, size_t axis) {
+View gather_as_view(const LoweringContext& node, size_t axis) {
   const View& x = node.inputs[0];
   const View& indices = node.inputs[1];
   const Dim& size = x.shape[axis];
@@ -30,7 +30,7 @@ View gather_as_view(const Lowering& node, size_t axis) {
   return view;
 }
 
-Views lower_gather(const Lowering& node) {
+Views lower_gather(const LoweringContext& node) {
   const View& x = node.inputs[0];
   const View& indices = node.inputs[1];
   const size_t axis = resolve_axis(node.attributes<op::Gather>().axis, x.rank());
@@ -45,7 +45,7 @@ Views lower_gather(const Lowering& node) {
   return {result};
 }
 
-Views lower_slice_at(const Lowering& node) {
+Views lower_slice_at(const LoweringContext& node) {
   if (!has_usable_indices(node)) return {};
   const auto& slice = node.attributes<op::SliceAt>();
   const View& x = node.inputs[0];
@@ -62,7 +62,7 @@ Views lower_slice_at(const Lowering& node) {
   return {result};
 }
 
-Views lower_gather_elements(const Lowering& node) {
+Views lower_gather_elements(const LoweringContext& node) {
   if (!has_usable_indices(node)) return {};
   const View& x = node.inputs[0];
   const size_t axis = resolve_axis(node.attributes<op::GatherElements>().axis, x.rank());
@@ -75,7 +75,7 @@ Views lower_gather_elements(const Lowering& node) {
   return {result};
 }
 
-Views lower_gather_nd(const Lowering& node) {
+Views lower_gather_nd(const LoweringContext& node) {
   if (!has_usable_indices(node)) return {};
   const View& x = node.inputs[0];
   const View& indices = node.inputs[1];

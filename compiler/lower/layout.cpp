@@ -12,15 +12,15 @@ constexpr int64_t kMaxResizeTaps = 8;
 /// Planning makes a table as long as each resized axis, and is under no memory limit or timeout.
 constexpr int64_t kLongestResizedAxis = 1 << 20;
 
-Views lower_reshape(const Lowering& node) { return {node.emit.reshape(node.input(0), node.shape())}; }
+Views lower_reshape(const LoweringContext& node) { return {node.emit.reshape(node.input(0), node.shape())}; }
 
-Views lower_transpose(const Lowering& node) {
+Views lower_transpose(const LoweringContext& node) {
   return {permuted(node.input(0), node.attributes<op::Transpose>().permutation(node.operands))};
 }
 
-Views lower_expand(const Lowering& node) { return {broadcast(node.input(0), node.shape())}; }
+Views lower_expand(const LoweringContext& node) { return {broadcast(node.input(0), node.shape())}; }
 
-Views lower_slice(const Lowering& node) {
+Views lower_slice(const LoweringContext& node) {
   View view = node.input(0);
   const std::vector<op::AxisRange> ranges = op::Slice::ranges(node.operands);
   for (size_t axis = 0; axis < ranges.size(); ++axis) {
@@ -29,7 +29,7 @@ Views lower_slice(const Lowering& node) {
   return {view};
 }
 
-Views lower_split(const Lowering& node) {
+Views lower_split(const LoweringContext& node) {
   const size_t axis = resolve_axis(node.attributes<op::Split>().axis, node.shape().size());
   Views parts;
   Dim start = 0;
@@ -54,13 +54,13 @@ View concatenate(Emitter& emit, Views parts, size_t axis, const Dims& shape) {
   return result;
 }
 
-Views lower_concat(const Lowering& node) {
+Views lower_concat(const LoweringContext& node) {
   const size_t axis = resolve_axis(node.attributes<op::Concat>().axis, node.shape().size());
   return {concatenate(node.emit, {node.inputs.begin(), node.inputs.end()}, axis, node.shape())};
 }
 
 /// Repeats each element (`whole` false) or the whole of each axis (`whole` true).
-View repeat(const Lowering& node, const Dims& repeats, bool whole) {
+View repeat(const LoweringContext& node, const Dims& repeats, bool whole) {
   View from = node.input(0);
   View result = node.emit.temporary_like(node.type(), node.shape(), from);
   View to = result;
@@ -74,7 +74,7 @@ View repeat(const Lowering& node, const Dims& repeats, bool whole) {
   return result;
 }
 
-Views lower_tile(const Lowering& node) { return {repeat(node, node.operands[1].dims(), true)}; }
+Views lower_tile(const LoweringContext& node) { return {repeat(node, node.operands[1].dims(), true)}; }
 
 /// The `count` cells that pad one end of an axis, or none if they would wrap around more than once.
 View border(const View& x, size_t axis, op::PadMode mode, const Dim& count, bool leading) {
@@ -86,7 +86,7 @@ View border(const View& x, size_t axis, op::PadMode mode, const Dim& count, bool
   return sliced(x, axis, (leading ? count + skipped : size - skipped) - 1, count, -1);
 }
 
-Views lower_pad(const Lowering& node) {
+Views lower_pad(const LoweringContext& node) {
   const auto [before, after] = op::Pad::amounts(node.operands);
   const op::PadMode mode = node.attributes<op::Pad>().mode;
   const auto crops = [](const Dim& amount) { return amount < 0; };
@@ -148,7 +148,7 @@ View resize_axis(Emitter& emit, const View& x, size_t axis, const op::AxisTaps& 
   return result;
 }
 
-Views lower_resize(const Lowering& node) {
+Views lower_resize(const LoweringContext& node) {
   const auto& resize = node.attributes<op::Resize>();
   if (const auto repeats = resize.repeats(node.operands)) return {repeat(node, to_dims(*repeats), false)};
   if (!node.is_arithmetic() || resize.coordinates == op::ResizeCoordinates::TfCropAndResize) return {};

@@ -7,7 +7,7 @@
 
 namespace tickgraph {
 
-bool Lowering::is_arithmetic() const {
+bool LoweringContext::is_arithmetic() const {
   const auto computable = [](DataType type) { return arithmetic_type(type) != DataType::Undefined; };
   return std::ranges::all_of(outputs, computable, &TensorType::type) &&
          std::ranges::all_of(inputs,

@@ -7,7 +7,7 @@
 /// its steps are dropped and the node runs on the host.
 namespace tickgraph {
 
-struct Lowering {
+struct LoweringContext {
   Emitter& emit;
   const Op& op;
   /// An integer operand has its elements whenever they are known, not only if it is a shape input.
@@ -17,7 +17,7 @@ struct Lowering {
   const TensorTypes& outputs;
   bool optimize = true;
   /// Running on the host would cost transfers and a wait, so even a wasteful kernel is better.
-  bool host_is_far = false;
+  bool is_discrete_device = false;
 
   template <class T>
   const T& attributes() const {
@@ -31,7 +31,7 @@ struct Lowering {
 };
 
 using Views = std::vector<View>;
-using LoweringRule = Views (*)(const Lowering&);
+using LoweringRule = Views (*)(const LoweringContext&);
 using LoweringRules = std::span<const std::pair<std::string_view, LoweringRule>>;
 
 LoweringRules layout_rules();

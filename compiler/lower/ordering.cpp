@@ -38,11 +38,11 @@ ExprId find_best(KernelBuilder& kernel, ExprId x, ExprId free, ExprId position, 
   return kernel.apply(Select, kernel.apply(Less, first, length), first, kernel.apply(Sub, first, length));
 }
 
-Views lower_top_k(const Lowering& node) {
+Views lower_top_k(const LoweringContext& node) {
   const auto& top = node.attributes<op::TopK>();
   const View& x = node.inputs[0];
   const size_t axis = resolve_axis(top.axis, x.rank());
-  if (!node.host_is_far || !node.is_arithmetic() || node.type() == DataType::Bool ||
+  if (!node.is_discrete_device || !node.is_arithmetic() || node.type() == DataType::Bool ||
       node.shape()[axis] > kMaxBest || x.shape[axis] >= INT32_MAX / 2)
     return {};
 
@@ -66,9 +66,9 @@ Views lower_top_k(const Lowering& node) {
   return results;
 }
 
-Views lower_cumulative(const Lowering& node) {
+Views lower_cumulative(const LoweringContext& node) {
   const Operand& named_axis = node.operands[1];
-  if (!node.host_is_far || !node.is_arithmetic() || !named_axis.constant.defined()) return {};
+  if (!node.is_discrete_device || !node.is_arithmetic() || !named_axis.constant.defined()) return {};
   const auto& running = node.attributes<op::Cumulative>();
   const View& x = node.inputs[0];
   const size_t rank = x.rank();

@@ -18,13 +18,13 @@ bool has_usual_activations(const op::Recurrent& layer) {
 }
 
 /// Whether a RecurrentStep alone says all that the cell does.
-bool has_usual_cell(const Lowering& node, const op::Recurrent& layer) {
+bool has_usual_cell(const LoweringContext& node, const op::Recurrent& layer) {
   return has_usual_activations(layer) && (layer.cell != op::Cell::Gru || layer.linear_before_reset) &&
          !node.input(kPeepholes) && layer.clip == 0 && layer.cell_clip == 0 && !layer.input_forget;
 }
 
 /// The Int64 sequence lengths, checked, or none if every sequence is known to be whole.
-View checked_lengths(const Lowering& node, const Dim& time) {
+View checked_lengths(const LoweringContext& node, const Dim& time) {
   if (!node.input(kLengths)) return {};
   const Operand& given = node.operands[kLengths];
   if ((given.constant.defined() || !given.symbolic.empty()) &&
@@ -38,7 +38,7 @@ View checked_lengths(const Lowering& node, const Dim& time) {
   return lengths;
 }
 
-Views lower_recurrent(const Lowering& node) {
+Views lower_recurrent(const LoweringContext& node) {
   const auto& layer = node.attributes<op::Recurrent>();
   if (!node.is_arithmetic()) return {};
   Emitter& emit = node.emit;
@@ -81,9 +81,9 @@ Views lower_recurrent(const Lowering& node) {
       step.first_c = emit.dense(part(kFirstC, {batch, hidden}));
       step.last_c = selected(last_c, 0, direction);
     }
-    MatMulStep projection = plan_product(emit, x, part(kW, {}));
+    MatMulStep projection = plan_linear(emit, x, part(kW, {}));
     projection.epilogue.bias = emit_map(emit, ScalarOp::Add, sliced(biases, 0, 0, width), state_bias);
-    step.gates = split_axis(run_product(emit, projection), 0, time, batch);
+    step.gates = split_axis(emit_matmul(emit, projection), 0, time, batch);
     step.y = selected(y, 1, direction);
     const bool backwards = direction == 1 || layer.direction == op::Direction::Reverse;
     if (backwards) {

@@ -13,7 +13,7 @@ constexpr int64_t kMaxTurns = 256;
 constexpr int64_t kLeastElementsPerTurn = 8;
 
 /// Where each constant tuple points in `x`, if all are in range and no two are equal.
-std::vector<int64_t> distinct_offsets(const Lowering& node, const View& x) {
+std::vector<int64_t> distinct_offsets(const LoweringContext& node, const View& x) {
   const std::vector<int64_t> values = constant_indices(node.emit, node.inputs[1]);
   if (values.empty()) return {};
   const int64_t depth = node.inputs[1].shape.back().pin();
@@ -30,7 +30,7 @@ std::vector<int64_t> distinct_offsets(const Lowering& node, const View& x) {
   return std::ranges::adjacent_find(sorted) == sorted.end() ? offsets : std::vector<int64_t>{};
 }
 
-void start_from_input(const Lowering& node, const View& result) {
+void start_from_input(const LoweringContext& node, const View& result) {
   node.emit.mark_rewritten(result.buffer);
   node.emit.copy(node.inputs[0], result);
 }
@@ -38,13 +38,13 @@ void start_from_input(const Lowering& node, const View& result) {
 /// Applies one position of the first axis of `indices` and `updates` at a time to `target`, a window on the
 /// result. `find` gives the window's offset, from the first indices and how many elements to skip.
 template <class Find>
-Views scatter_in_turns(const Lowering& node, op::ScatterMode mode, const View& result, const View& target,
-                       const View& indices, const View& updates, const Find& find) {
+Views scatter_in_turns(const LoweringContext& node, op::ScatterMode mode, const View& result,
+                       const View& target, const View& indices, const View& updates, const Find& find) {
   Emitter& emit = node.emit;
   const Dim& turns = updates.shape.front();
   const View first_updates = selected(updates, 0, 0);
-  const bool pays =
-      turns <= kMaxTurns || (!node.host_is_far && product(first_updates.shape) >= kLeastElementsPerTurn);
+  const bool pays = turns <= kMaxTurns ||
+                    (!node.is_discrete_device && product(first_updates.shape) >= kLeastElementsPerTurn);
   if (!pays || (mode != op::ScatterMode::Replace && !node.is_arithmetic())) return {};
   start_from_input(node, result);
 
@@ -64,7 +64,7 @@ Views scatter_in_turns(const Lowering& node, op::ScatterMode mode, const View& r
   return {result};
 }
 
-Views lower_scatter_elements(const Lowering& node) {
+Views lower_scatter_elements(const LoweringContext& node) {
   if (!has_usable_indices(node)) return {};
   const auto& scatter = node.attributes<op::ScatterElements>();
   const View result = node.emit.temporary(node.type(), node.shape());
@@ -78,7 +78,7 @@ Views lower_scatter_elements(const Lowering& node) {
                           });
 }
 
-Views scatter_at_once(const Lowering& node, const View& result, const std::vector<int64_t>& offsets) {
+Views scatter_at_once(const LoweringContext& node, const View& result, const std::vector<int64_t>& offsets) {
   const View& indices = node.inputs[1];
   const View& updates = node.inputs[2];
   const Dims tuples(indices.shape.begin(), indices.shape.end() - 1);
@@ -99,7 +99,7 @@ Views scatter_at_once(const Lowering& node, const View& result, const std::vecto
   return {result};
 }
 
-Views lower_scatter_nd(const Lowering& node) {
+Views lower_scatter_nd(const LoweringContext& node) {
   if (!has_usable_indices(node)) return {};
   const op::ScatterMode mode = node.attributes<op::ScatterND>().mode;
   const View result = node.emit.temporary(node.type(), node.shape());

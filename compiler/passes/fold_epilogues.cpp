@@ -9,23 +9,25 @@
 namespace tickgraph {
 namespace {
 
-/// How many steps a product may be moved down, to where its residual is ready.
+/// How many steps a matmul may be moved down, to where its residual is ready.
 constexpr size_t kEpilogueWindow = 32;
 
 /// What a MatMulStep and a ConvStep have in common.
-struct Product {
+struct EpilogueOwner {
   View& out;
   Epilogue& epilogue;
   const View& weights;
 };
 
-std::optional<Product> as_product(Work& work) {
-  if (auto* matmul = std::get_if<MatMulStep>(&work)) return Product{matmul->out, matmul->epilogue, matmul->b};
-  if (auto* conv = std::get_if<ConvStep>(&work)) return Product{conv->out, conv->epilogue, conv->weights};
+std::optional<EpilogueOwner> as_epilogue_owner(Work& work) {
+  if (auto* matmul = std::get_if<MatMulStep>(&work))
+    return EpilogueOwner{matmul->out, matmul->epilogue, matmul->b};
+  if (auto* conv = std::get_if<ConvStep>(&work))
+    return EpilogueOwner{conv->out, conv->epilogue, conv->weights};
   return std::nullopt;
 }
 
-/// A kernel's access as a view with the product's axes, if it steps evenly along each of them.
+/// A kernel's access as a view with the matmul's axes, if it steps evenly along each of them.
 View on_axes_of(const View& out, std::span<const CommonAxis> axes, BufferId buffer, const Affine& at) {
   View view{buffer, at.offset, out.shape, Dims(out.rank(), 0)};
   for (const CommonAxis& axis : axes) {
@@ -41,8 +43,8 @@ bool can_replace(const Emitter& emit, BufferId buffer, const View& out) {
   return replacement.type == emit.type_of(out) && replacement.length.same(product(out.shape));
 }
 
-/// A kernel that applies one function to all of a product's result and one other operand.
-struct Follower {
+/// A kernel that applies one function to all of a matmul's result and one other operand.
+struct EpilogueCandidate {
   ScalarOp function;
   /// One of these is the other operand.
   std::optional<double> number;
@@ -50,7 +52,8 @@ struct Follower {
   BufferId result;
 };
 
-std::optional<Follower> as_follower(const Emitter& emit, const Kernel& kernel, const View& out) {
+std::optional<EpilogueCandidate> as_epilogue_candidate(const Emitter& emit, const Kernel& kernel,
+                                                       const View& out) {
   if (kernel.exprs.size() != 3 || kernel.stores.size() != 1) return std::nullopt;
   const Expr& apply = kernel.exprs.back();
   const Store& store = kernel.stores.front();
@@ -66,50 +69,52 @@ std::optional<Follower> as_follower(const Emitter& emit, const Kernel& kernel, c
   }
   const auto axes = align_accesses(out.shape, {out.offset, out.strides}, kernel.extents, own.at);
   if (!axes) return std::nullopt;
-  if (other.kind == ExprKind::Constant) return Follower{apply.function, other.real, {}, store.buffer};
+  if (other.kind == ExprKind::Constant)
+    return EpilogueCandidate{apply.function, other.real, {}, store.buffer};
   const View operand = other.kind == ExprKind::Load ? on_axes_of(out, *axes, other.buffer, other.at) : View{};
-  return operand ? std::optional(Follower{apply.function, std::nullopt, operand, store.buffer})
+  return operand ? std::optional(EpilogueCandidate{apply.function, std::nullopt, operand, store.buffer})
                  : std::nullopt;
 }
 
 /// The other operand as a vector over the channels, if it varies along nothing else.
-View per_channel(Emitter& emit, const Follower& follower, const View& out) {
+View per_channel(Emitter& emit, const EpilogueCandidate& candidate, const View& out) {
   const Dims channels{out.shape.back()};
-  if (follower.number)
-    return broadcast(emit.constant(converted(Tensor::scalar(*follower.number), emit.type_of(out))), channels);
-  const View& operand = follower.operand;
+  if (candidate.number)
+    return broadcast(emit.constant(converted(Tensor::scalar(*candidate.number), emit.type_of(out))),
+                     channels);
+  const View& operand = candidate.operand;
   if (!is_uniform(selected(operand, operand.rank() - 1, 0))) return {};
   return {operand.buffer, operand.offset, channels, {operand.strides.back()}};
 }
 
-bool fold(Emitter& emit, const Product& product, const Follower& follower) {
-  Epilogue& epilogue = product.epilogue;
-  const ScalarOp function = follower.function;
+bool fold(Emitter& emit, const EpilogueOwner& owner, const EpilogueCandidate& candidate) {
+  Epilogue& epilogue = owner.epilogue;
+  const ScalarOp function = candidate.function;
   const bool has_low = std::isfinite(epilogue.low);
   if (std::isfinite(epilogue.high)) return false;
   if (function == ScalarOp::Max || function == ScalarOp::Min) {
-    if (!follower.number || !std::isfinite(*follower.number) ||
-        (has_low && (function == ScalarOp::Max || *follower.number < epilogue.low)))
+    if (!candidate.number || !std::isfinite(*candidate.number) ||
+        (has_low && (function == ScalarOp::Max || *candidate.number < epilogue.low)))
       return false;
-    (function == ScalarOp::Max ? epilogue.low : epilogue.high) = *follower.number;
+    (function == ScalarOp::Max ? epilogue.low : epilogue.high) = *candidate.number;
     return true;
   }
   if (has_low) return false;
 
-  const View vector = per_channel(emit, follower, product.out);
+  const View vector = per_channel(emit, candidate, owner.out);
   const auto is_known = [&](const View& view) {
     return is_fixed(emit.program(), view) && emit.is_cheap_constant(view);
   };
   const bool folds_constants =
       vector && is_known(vector) && (!epilogue.bias || is_known(epilogue.bias)) &&
-      vector.shape.front().hint() <= emit.program().buffers[product.weights.buffer].length.hint();
+      vector.shape.front().hint() <= emit.program().buffers[owner.weights.buffer].length.hint();
   const View values = folds_constants ? emit.constant(emit.constant_value(vector)) : View{};
   if (folds_constants && (function == ScalarOp::Add || function == ScalarOp::Sub)) {
     const View added = function == ScalarOp::Add ? values : emit_map(emit, ScalarOp::Neg, values);
     epilogue.bias = epilogue.bias ? emit_map(emit, ScalarOp::Add, epilogue.bias, added) : added;
     return true;
   }
-  if (folds_constants && function == ScalarOp::Mul && emit.is_constant(product.weights) && !epilogue.addend) {
+  if (folds_constants && function == ScalarOp::Mul && emit.is_constant(owner.weights) && !epilogue.addend) {
     if (!std::ranges::all_of(to_reals(emit.constant_value(values)),
                              [](double factor) { return std::isfinite(factor); }))
       return false;
@@ -119,18 +124,18 @@ bool fold(Emitter& emit, const Product& product, const Follower& follower) {
     if (epilogue.bias) epilogue.bias = emit_map(emit, ScalarOp::Mul, epilogue.bias, values);
     return true;
   }
-  if (function != ScalarOp::Add || !follower.operand) return false;
+  if (function != ScalarOp::Add || !candidate.operand) return false;
   if (vector && !epilogue.bias && is_dense(vector)) {
     epilogue.bias = vector;
     return true;
   }
-  if (epilogue.addend || !is_dense(follower.operand) || !is_dense(product.out)) return false;
-  epilogue.addend = follower.operand;
+  if (epilogue.addend || !is_dense(candidate.operand) || !is_dense(owner.out)) return false;
+  epilogue.addend = candidate.operand;
   epilogue.addend.strides = row_major_strides(epilogue.addend.shape);
   return true;
 }
 
-/// Where a kernel that only moves a matrix product's result puts it, if the product can write there itself.
+/// Where a kernel that only moves a matmul's result puts it, if the matmul can write there itself.
 View moved_result(const Emitter& emit, const Kernel& kernel, const Work& work, const UseCounts& uses) {
   const auto* matmul = std::get_if<MatMulStep>(&work);
   const Expr* load = copied_load(kernel);
@@ -147,13 +152,13 @@ View moved_result(const Emitter& emit, const Kernel& kernel, const Work& work, c
 }
 
 void fold_block(Emitter& emit, std::vector<Step>& steps, const UseCounts& uses) {
-  // Where each product whose result has just one reader stands, by the buffer of that result.
-  std::unordered_map<BufferId, size_t> products;
+  // Where each matmul whose result has just one reader stands, by the buffer of that result.
+  std::unordered_map<BufferId, size_t> owners;
   std::vector<bool> dropped(steps.size());
   const auto note = [&](size_t at) {
-    const std::optional<Product> product = as_product(steps[at].work);
-    if (product && is_float(emit.type_of(product->out)) && uses.reads[product->out.buffer] == 1)
-      products[product->out.buffer] = at;
+    const std::optional<EpilogueOwner> owner = as_epilogue_owner(steps[at].work);
+    if (owner && is_float(emit.type_of(owner->out)) && uses.reads[owner->out.buffer] == 1)
+      owners[owner->out.buffer] = at;
   };
   const auto can_sink = [&](size_t from, size_t to) {
     const Effects effects = effects_of(emit, steps[from].work);
@@ -168,17 +173,17 @@ void fold_block(Emitter& emit, std::vector<Step>& steps, const UseCounts& uses) 
     note(at);
     const auto* kernel = std::get_if<Kernel>(&steps[at].work);
     for (size_t i = 0; kernel != nullptr && i < kernel->exprs.size(); ++i) {
-      const auto found = products.find(kernel->exprs[i].buffer);
-      if (found == products.end()) continue;
+      const auto found = owners.find(kernel->exprs[i].buffer);
+      if (found == owners.end()) continue;
       const size_t from = found->second;
-      const Product product = *as_product(steps[from].work);
-      const std::optional<Follower> follower = as_follower(emit, *kernel, product.out);
+      const EpilogueOwner owner = *as_epilogue_owner(steps[from].work);
+      const std::optional<EpilogueCandidate> candidate = as_epilogue_candidate(emit, *kernel, owner.out);
       const View moved = moved_result(emit, *kernel, steps[from].work, uses);
-      if ((!follower && !moved) || !can_sink(from, at)) continue;
+      if ((!candidate && !moved) || !can_sink(from, at)) continue;
       if (moved) {
-        product.out = moved;
-      } else if (fold(emit, product, *follower)) {
-        product.out.buffer = follower->result;
+        owner.out = moved;
+      } else if (fold(emit, owner, *candidate)) {
+        owner.out.buffer = candidate->result;
       } else {
         continue;
       }

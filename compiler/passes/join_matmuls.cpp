@@ -1,5 +1,5 @@
-// Products of one operand with several constant matrices, such as attention's queries, keys and values,
-// become one product with those matrices side by side. Each reader then sees its own columns of the result.
+// Matmuls of one operand with several constant matrices, such as attention's queries, keys and values,
+// become one matmul with those matrices side by side. Each reader then sees its own columns of the result.
 
 #include <unordered_map>
 
@@ -10,7 +10,7 @@
 namespace tickgraph {
 namespace {
 
-/// How many steps a product may be moved up, to its first sibling.
+/// How many steps a matmul may be moved up, to its first sibling.
 constexpr size_t kSiblingWindow = 16;
 /// Larger weights fill a device by themselves, and joining copies them.
 constexpr int64_t kMostJoinedWeights = 1 << 22;
@@ -66,9 +66,9 @@ Tensor side_by_side(Emitter& emit, std::span<const View> parts) {
   });
 }
 
-class ProductJoiner {
+class MatMulJoiner {
  public:
-  explicit ProductJoiner(Emitter& emit) : emit_(emit), uses_(emit) {}
+  explicit MatMulJoiner(Emitter& emit) : emit_(emit), uses_(emit) {}
 
   void run() {
     const std::vector<BlockId> blocks = blocks_inside_out(emit_);
@@ -86,8 +86,8 @@ class ProductJoiner {
   using Siblings = std::vector<MatMulStep*>;
 
   void note_reads(Work& work) {
-    if (auto* product = std::get_if<MatMulStep>(&work)) {
-      for (View* view : {&product->a, &product->b})
+    if (auto* matmul = std::get_if<MatMulStep>(&work)) {
+      for (View* view : {&matmul->a, &matmul->b})
         reads_[view->buffer].push_back({view->buffer, view->offset, view->shape, view->strides});
     } else if (auto* kernel = std::get_if<Kernel>(&work)) {
       for (Expr& expr : kernel->exprs) {
@@ -97,7 +97,7 @@ class ProductJoiner {
     }
   }
 
-  /// Null unless the work is a product that could join others.
+  /// Null unless the work is a matmul that could join others.
   MatMulStep* joinable(Work& work) {
     auto* step = std::get_if<MatMulStep>(&work);
     if (step == nullptr || step->out.rank() != 2 || !is_float(emit_.type_of(step->a)) ||
@@ -189,6 +189,6 @@ class ProductJoiner {
 
 }  // namespace
 
-void join_products(Emitter& emit) { ProductJoiner(emit).run(); }
+void join_matmuls(Emitter& emit) { MatMulJoiner(emit).run(); }
 
 }  // namespace tickgraph

@@ -11,12 +11,12 @@ void run_passes(Emitter& emit, bool optimize);
 
 /// Moves small steps that cannot fail and do the same on every trip to before their loop.
 void hoist_invariants(Emitter& emit);
-/// Folds scales, biases, residuals, clamps and transposes into the products and convolutions before them.
+/// Folds scales, biases, residuals, clamps and transposes into the matmuls and convolutions before them.
 void fold_epilogues(Emitter& emit);
 /// Merges kernels with those that produce what they read.
 void fuse_kernels(Emitter& emit);
-/// Makes one product of those that multiply the same operand by constants.
-void join_products(Emitter& emit);
+/// Makes one matmul of those that multiply the same operand by constants.
+void join_matmuls(Emitter& emit);
 /// Lets a scatter change a loop's carried value where it lies, so that a trip costs only what it writes.
 void update_in_place(Emitter& emit);
 /// Lets a step write straight to where its result would be copied.

@@ -79,7 +79,7 @@ size_t broadcast_source(const Dims& from, const Dims& to, int64_t index) {
 
 }  // namespace
 
-bool Folder::within_budget(const TracedNode& node) {
+bool ConstantFolder::within_budget(const TracedNode& node) {
   double stored_bytes = 0;
   double read_bytes = 0;
   double largest_input = 1;
@@ -104,7 +104,7 @@ bool Folder::within_budget(const TracedNode& node) {
   return grown_bytes_ <= kMaxGrownBytes || has_small_fixed_outputs(node);
 }
 
-std::vector<Traced> Folder::fold_constants(const TracedNode& node) {
+std::vector<Traced> ConstantFolder::fold_constants(const TracedNode& node) {
   const auto is_constant = [&](const Traced* input) { return input == nullptr || input->is_constant(emit_); };
   // A view of a constant is a constant already, and costs no memory.
   if (node.op.traits().random || is_view_op(node.op) || !std::ranges::all_of(node.inputs, is_constant))
@@ -131,7 +131,7 @@ std::vector<Traced> Folder::fold_constants(const TracedNode& node) {
   return results;
 }
 
-std::vector<Traced> Folder::fold_sizes(const TracedNode& node) {
+std::vector<Traced> ConstantFolder::fold_sizes(const TracedNode& node) {
   const auto is_symbolic = [](const Traced* input) { return input != nullptr && !input->symbolic.empty(); };
   if (std::ranges::none_of(node.inputs, is_symbolic) || !has_small_fixed_outputs(node)) return {};
   if (is_view_op(node.op) || node.op.is<op::Concat>() || node.op.is<op::Gather>()) return move_sizes(node);
@@ -153,7 +153,7 @@ std::vector<Traced> Folder::fold_sizes(const TracedNode& node) {
 }
 
 /// The reference kernel moves numbers that stand for the sizes.
-std::vector<Traced> Folder::move_sizes(const TracedNode& node) {
+std::vector<Traced> ConstantFolder::move_sizes(const TracedNode& node) {
   Dims table;
   std::vector<Value> inputs(node.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -181,7 +181,7 @@ std::vector<Traced> Folder::move_sizes(const TracedNode& node) {
   return results;
 }
 
-std::optional<Dims> Folder::compute_sizes(const TracedNode& node) {
+std::optional<Dims> ConstantFolder::compute_sizes(const TracedNode& node) {
   std::vector<Dims> operands;
   for (const Traced* input : node.inputs) {
     std::optional<Dims> sizes = input == nullptr ? Dims{} : input->sizes(emit_);
@@ -217,7 +217,7 @@ std::optional<Dims> Folder::compute_sizes(const TracedNode& node) {
   return results;
 }
 
-std::vector<Value> Folder::hints(const TracedNode& node) {
+std::vector<Value> ConstantFolder::hints(const TracedNode& node) {
   const auto is_small = [](const Dims& shape) { return count(shape) <= kMaxHintedElements; };
   if (node.op.traits().random || !std::ranges::all_of(node.outputs, is_small, &TensorType::shape)) return {};
   std::vector<Value> inputs;

@@ -15,10 +15,10 @@ struct TracedNode {
 };
 
 /// Works out at compile time what does not depend on data. Each method gives nothing if it cannot.
-class Folder {
+class ConstantFolder {
  public:
   /// Unless `thorough`, only small values are folded, since shapes may need them.
-  Folder(Emitter& emit, bool thorough) : emit_(emit), thorough_(thorough) {}
+  ConstantFolder(Emitter& emit, bool thorough) : emit_(emit), thorough_(thorough) {}
 
   /// Runs the reference kernel on constants, within a budget of memory and time. Throws what it throws.
   std::vector<Traced> fold_constants(const TracedNode& node);

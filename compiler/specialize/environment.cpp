@@ -5,7 +5,7 @@ namespace tickgraph {
 Value Environment::share(ValueId value) {
   if (value == kNone) return {};
   if (places_[value] == kNone) {
-    const Tensor* stored = schedule_.stored(value);
+    const Tensor* stored = liveness_.stored(value);
     return stored != nullptr ? Value(*stored) : Value();
   }
   Slot& held = slots_[places_[value]];

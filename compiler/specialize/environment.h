@@ -19,8 +19,8 @@ struct Provenance {
 /// The values that are alive between the programs of one run.
 class Environment {
  public:
-  Environment(const Schedule& schedule, Queue& queue)
-      : schedule_(schedule), queue_(queue), places_(schedule.graph().values.size() + kSpareValues, kNone) {}
+  Environment(const Liveness& liveness, Queue& queue)
+      : liveness_(liveness), queue_(queue), places_(liveness.graph().values.size() + kSpareValues, kNone) {}
 
   /// Ids past the graph's own, through which a chunk of a loop is given its limit and reports back.
   ValueId chunk_trips() const { return static_cast<ValueId>(places_.size() - 1); }
@@ -50,7 +50,7 @@ class Environment {
   };
   const Slot& slot(ValueId value) const { return places_[value] == kNone ? empty_ : slots_[places_[value]]; }
 
-  const Schedule& schedule_;
+  const Liveness& liveness_;
   Queue& queue_;
   /// Few values are alive at once, so they are kept together and found through `places_`.
   std::vector<Slot> slots_;

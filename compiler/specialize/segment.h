@@ -98,12 +98,12 @@ class History {
 };
 
 struct CompileContext {
-  const Schedule& schedule;
+  const Liveness& liveness;
   const Backend& backend;
   ConstantCache& constants;
   bool optimize = true;
   /// The device has memory of its own.
-  bool host_is_far = false;
+  bool is_discrete_device = false;
 };
 
 /// Compiles for the values now in the environment, and for all others that pass the same tests.

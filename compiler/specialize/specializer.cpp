@@ -14,11 +14,11 @@ Segment compile_segment(const CompileContext& context, const Entry& entry, Envir
 
 Specializer::Specializer(const CompileContext& context, Environment& environment, History& history)
     : context_(context),
-      schedule_(context.schedule),
-      graph_(schedule_.graph()),
+      liveness_(context.liveness),
+      graph_(liveness_.graph()),
       environment_(environment),
       history_(history),
-      emit_(schedule_.shared_graph(), context.backend, context.constants),
+      emit_(liveness_.shared_graph(), context.backend, context.constants),
       folder_(emit_, context.optimize) {}
 
 Segment Specializer::compile(const Entry& entry) && {
@@ -29,23 +29,23 @@ Segment Specializer::compile(const Entry& entry) && {
   }
   const Emitter::Mark start = emit_.mark();
   try {
-    compile_chunk(schedule_.order(entry.region)[entry.index]);
+    compile_chunk(liveness_.order(entry.region)[entry.index]);
     ++segment_.end;
-  } catch (const Split&) {
+  } catch (const GraphBreak&) {
     emit_.roll_back(start);
   }
   return finish();
 }
 
 void Specializer::compile_span(const Entry& entry) {
-  const std::vector<NodeId>& order = schedule_.order(entry.region);
+  const std::vector<NodeId>& order = liveness_.order(entry.region);
   const size_t last = entry.kind == Entry::Kind::Single ? entry.index + 1 : order.size();
   size_t& end = segment_.end;
   for (; end < last; ++end) {
     const Emitter::Mark start = emit_.mark();
     try {
       compile_node(order[end]);
-    } catch (const Split&) {
+    } catch (const GraphBreak&) {
       emit_.roll_back(start);
       break;
     } catch (const Diverged&) {
@@ -57,9 +57,9 @@ void Specializer::compile_span(const Entry& entry) {
     emit_.set_node(id);
     for (const ValueId output : graph_.nodes[id].outputs) {
       const bool is_observed = entry.kind == Entry::Kind::Single;
-      if (is_observed || schedule_.outlives(output, end)) yield(output, values_.at(output));
+      if (is_observed || liveness_.outlives(output, end)) yield(output, values_.at(output));
     }
-    for (const ValueId value : schedule_.dying(id)) {
+    for (const ValueId value : liveness_.dying(id)) {
       if (!environment_[value].is_none() && entry.kind == Entry::Kind::Span)
         segment_.releases.push_back(value);
     }
@@ -71,7 +71,7 @@ void Specializer::compile_node(NodeId id) {
   emit_.set_node(id);
   const Emitter::Mark start = emit_.mark();
   try {
-    if (node.op.is<op::Branch>()) return compile_branch(id);
+    if (node.op.is<op::Branch>()) return compile_conditional(id);
     if (node.op.is<op::Loop>()) return compile_loop(id);
     std::vector<Traced> results = compile_op(id, node);
     for (size_t i = 0; i < results.size(); ++i) values_[node.outputs[i]] = std::move(results[i]);
@@ -85,7 +85,7 @@ void Specializer::compile_node(NodeId id) {
 
 std::vector<Traced> Specializer::compile_op(NodeId id, const Node& node) {
   if (node.op.is<op::Identity>()) return {lookup(node.inputs.front())};
-  if (node.op.traits().dynamic) throw Split();
+  if (node.op.traits().dynamic) throw GraphBreak();
   if (const auto* shape_of = node.op.as<op::ShapeOf>()) {
     Dims sizes = shape_of->select(lookup(node.inputs.front()).shape);
     const Dims shape{std::ssize(sizes)};
@@ -105,12 +105,12 @@ std::vector<Traced> Specializer::compile_op(NodeId id, const Node& node) {
     traced.inputs.push_back(inputs[i] == kNone ? nullptr : &lookup(inputs[i]));
   }
   traced.outputs = op.infer(traced.operands, node.outputs.size());
-  if (std::ranges::count(traced.outputs, DataType::String, &TensorType::type) > 0) throw Split();
+  if (std::ranges::count(traced.outputs, DataType::String, &TensorType::type) > 0) throw GraphBreak();
 
   if (std::vector<Traced> results = folder_.fold_constants(traced); !results.empty()) return results;
   if (std::vector<Traced> results = folder_.fold_sizes(traced); !results.empty()) return results;
   std::vector<Traced> results = lower(traced);
-  const auto needs_hint = [&](ValueId output) { return schedule_.feeds_shape(output); };
+  const auto needs_hint = [&](ValueId output) { return liveness_.feeds_shape(output); };
   if (std::ranges::any_of(node.outputs, needs_hint) && !results.front().is_constant(emit_)) {
     const std::vector<Value> hints = folder_.hints(traced);
     for (size_t i = 0; i < hints.size(); ++i) results[i].hinted = hints[i].tensor();
@@ -122,7 +122,7 @@ Operand Specializer::operand_of(ValueId value, bool shapes_result) {
   if (value == kNone) return {};
   const Traced* traced = &lookup(value);
   if (shapes_result && traced->symbolic.empty() && !traced->is_constant(emit_) && !traced->hinted.defined()) {
-    if (environment_[value].is_none() || std::ranges::count(shadowed_, value) > 0) throw Split();
+    if (environment_[value].is_none() || std::ranges::count(shadowed_, value) > 0) throw GraphBreak();
     traced = &(values_[value] = import(value, true));
   }
   Operand operand{.type = traced->type, .shape = traced->shape, .symbolic = traced->symbolic};
@@ -159,8 +159,8 @@ std::vector<Traced> Specializer::lower(TracedNode& node) {
       reads_nothing = reads_nothing || is_empty(inputs[i].shape);
     }
     if (!reads_nothing || node.op.is<op::Concat>())
-      outputs = rule(
-          {emit_, node.op, node.operands, inputs, node.outputs, context_.optimize, context_.host_is_far});
+      outputs = rule({emit_, node.op, node.operands, inputs, node.outputs, context_.optimize,
+                      context_.is_discrete_device});
   }
   if (outputs.empty() || emit_.refused_since(start)) {
     emit_.roll_back(start);

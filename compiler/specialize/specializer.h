@@ -15,7 +15,7 @@ class Specializer {
 
  private:
   /// The top-level node being compiled cannot be part of this program.
-  struct Split : std::exception {};
+  struct GraphBreak : std::exception {};
   /// A FailStep was emitted, so control never gets past this point of the current block.
   struct Diverged : std::exception {};
 
@@ -36,8 +36,8 @@ class Specializer {
   // specializer_control.cpp: branches and loops.
   struct LoopParts;
   void compile_region(RegionId region);
-  void compile_branch(NodeId id);
-  void compile_arms(NodeId id, const View& selector);
+  void compile_conditional(NodeId id);
+  void compile_branches(NodeId id, const View& selector);
   void compile_loop(NodeId id);
   void compile_chunk(NodeId id);
   void compile_body(LoopParts& loop);
@@ -46,12 +46,12 @@ class Specializer {
   bool is_heavy(BlockId block);
 
   const CompileContext& context_;
-  const Schedule& schedule_;
+  const Liveness& liveness_;
   const Graph& graph_;
   Environment& environment_;
   History& history_;
   Emitter emit_;
-  Folder folder_;
+  ConstantFolder folder_;
   Segment segment_;
   std::unordered_map<ValueId, Traced> values_;
   /// Values that the environment holds, but that mean something else inside this program.

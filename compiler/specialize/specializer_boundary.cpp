@@ -21,19 +21,19 @@ uint16_t dynamic_axes(const Dims& shape) {
 
 const Traced& Specializer::lookup(ValueId value) {
   if (const auto found = values_.find(value); found != values_.end()) return found->second;
-  const Tensor* stored = schedule_.stored(value);
-  if (stored != nullptr && stored->type() == DataType::String) throw Split();
+  const Tensor* stored = liveness_.stored(value);
+  if (stored != nullptr && stored->type() == DataType::String) throw GraphBreak();
   Traced traced = stored != nullptr ? Traced::of(emit_, emit_.constant(*stored)) : import(value, false);
   return values_[value] = std::move(traced);
 }
 
 Traced Specializer::import(ValueId value, bool demands_elements) {
   if (!environment_[value].is_tensor() || environment_[value].tensor().type() == DataType::String)
-    throw Split();
+    throw GraphBreak();
   const Tensor tensor = environment_[value].tensor();
   Provenance provenance = environment_.provenance(value);
   const bool is_index = tensor.type() == DataType::Int64 || tensor.type() == DataType::Int32;
-  const bool is_shape_like = value < std::ssize(graph_.values) && schedule_.feeds_shape(value) &&
+  const bool is_shape_like = value < std::ssize(graph_.values) && liveness_.feeds_shape(value) &&
                              tensor.rank() <= 1 && tensor.elements() <= kMaxShapeLikeElements;
   const bool reads_sizes = is_index && !provenance.constant && tensor.elements() <= kMaxSymbolicElements &&
                            (demands_elements || is_shape_like);

@@ -5,7 +5,7 @@
 namespace tickgraph {
 namespace {
 
-/// An arm with a larger buffer or more weights than this is compiled apart, when it is first taken, so
+/// A branch with a larger buffer or more weights than this is compiled apart, when it is first taken, so
 /// that it costs nothing until then.
 constexpr size_t kHeavyBufferBytes = size_t{64} << 20;
 constexpr size_t kHeavyWeightBytes = size_t{128} << 20;
@@ -55,69 +55,71 @@ struct Specializer::LoopParts {
 
 void Specializer::compile_region(RegionId region) {
   emit_.block(emit_.current_block()).regions.push_back(region);
-  for (const NodeId node : schedule_.order(region)) compile_node(node);
-  emit_.set_node(schedule_.owner(region));
+  for (const NodeId node : liveness_.order(region)) compile_node(node);
+  emit_.set_node(liveness_.owner(region));
 }
 
 View Specializer::scalar(const Traced& value, DataType type) {
   // The session reads anything unusual itself, and reports what is wrong with it.
-  if (product(value.shape) != 1 || arithmetic_type(value.type) == DataType::Undefined) throw Split();
+  if (product(value.shape) != 1 || arithmetic_type(value.type) == DataType::Undefined) throw GraphBreak();
   const View view = value.to_view(emit_);
   return emit_cast(emit_, {view.buffer, view.offset}, type);
 }
 
-void Specializer::compile_branch(NodeId id) {
+void Specializer::compile_conditional(NodeId id) {
   const Node& node = graph_.nodes[id];
   const Traced& selector = lookup(node.inputs.front());
-  const auto arms = std::ssize(node.regions);
+  const auto branches = std::ssize(node.regions);
   if (const std::optional<Dims> known = selector.sizes(emit_); known && known->size() == 1) {
-    const int64_t arm = known->front().pin();
-    if (arm < 0 || arm >= arms) throw Split();
-    compile_region(node.regions[arm]);
+    const int64_t branch = known->front().pin();
+    if (branch < 0 || branch >= branches) throw GraphBreak();
+    compile_region(node.regions[branch]);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (schedule_.needs_value(node.outputs[i]))
-        values_[node.outputs[i]] = lookup(graph_.regions[node.regions[arm]].results[i]);
+      if (liveness_.needs_value(node.outputs[i]))
+        values_[node.outputs[i]] = lookup(graph_.regions[node.regions[branch]].results[i]);
     }
     return;
   }
-  if (selector.type == DataType::Bool && arms >= 2) return compile_arms(id, scalar(selector, DataType::Bool));
-  if (!is_integer(selector.type)) throw Split();
+  if (selector.type == DataType::Bool && branches >= 2)
+    return compile_branches(id, scalar(selector, DataType::Bool));
+  if (!is_integer(selector.type)) throw GraphBreak();
 
   const View checked = emit_.temporary(DataType::Int64, {});
   const View number = scalar(selector, DataType::Int64);
   KernelBuilder kernel(emit_, {});
-  kernel.store(checked, kernel.check_forwards(kernel.load(number), arms));
+  kernel.store(checked, kernel.check_forwards(kernel.load(number), branches));
   kernel.emit();
-  compile_arms(id, checked);
+  compile_branches(id, checked);
 }
 
-void Specializer::compile_arms(NodeId id, const View& selector) {
+void Specializer::compile_branches(NodeId id, const View& selector) {
   const Node& node = graph_.nodes[id];
   BranchStep step{selector};
   std::vector<size_t> returning;
-  for (size_t arm = 0; arm < node.regions.size(); ++arm) {
-    emit_.within(step.arms.emplace_back(emit_.add_block()), [&] {
+  for (size_t branch = 0; branch < node.regions.size(); ++branch) {
+    emit_.within(step.branches.emplace_back(emit_.add_block()), [&] {
       try {
-        compile_region(node.regions[arm]);
-        returning.push_back(arm);
+        compile_region(node.regions[branch]);
+        returning.push_back(branch);
       } catch (const Diverged&) {
-        return;  // That is an error only in a run that takes this arm.
+        return;  // That is an error only in a run that takes this branch.
       }
     });
-    if (is_heavy(step.arms.back())) throw Split();
+    if (is_heavy(step.branches.back())) throw GraphBreak();
   }
 
   for (size_t i = 0; i < node.outputs.size() && !returning.empty(); ++i) {
-    if (!schedule_.needs_value(node.outputs[i])) continue;
-    const auto result_of = [&](size_t arm) -> const Traced& {
-      return lookup(graph_.regions[node.regions[arm]].results[i]);
+    if (!liveness_.needs_value(node.outputs[i])) continue;
+    const auto result_of = [&](size_t branch) -> const Traced& {
+      return lookup(graph_.regions[node.regions[branch]].results[i]);
     };
     const Traced& first = result_of(returning.front());
-    if (!std::ranges::all_of(returning, [&](size_t arm) { return has_same_form(first, result_of(arm)); }))
-      throw Split();
+    if (!std::ranges::all_of(returning,
+                             [&](size_t branch) { return has_same_form(first, result_of(branch)); }))
+      throw GraphBreak();
     const std::optional<Dims> sizes = first.sizes(emit_);
-    const auto agrees = [&](size_t arm) {
-      const std::optional<Dims> other = result_of(arm).sizes(emit_);
+    const auto agrees = [&](size_t branch) {
+      const std::optional<Dims> other = result_of(branch).sizes(emit_);
       return other && same(*sizes, *other);
     };
     if (sizes && std::ranges::all_of(returning, agrees)) {
@@ -125,8 +127,8 @@ void Specializer::compile_arms(NodeId id, const View& selector) {
       continue;
     }
     const View merged = emit_.temporary(first.type, first.shape);
-    for (const size_t arm : returning)
-      emit_.within(step.arms[arm], [&] { emit_.copy(result_of(arm).to_view(emit_), merged); });
+    for (const size_t branch : returning)
+      emit_.within(step.branches[branch], [&] { emit_.copy(result_of(branch).to_view(emit_), merged); });
     values_[node.outputs[i]] = Traced::of(emit_, merged);
   }
   emit_.emit(std::move(step));
@@ -151,14 +153,14 @@ void Specializer::compile_body(LoopParts& loop) {
   loop.step = {.trip = emit_.temporary(DataType::Int64, {}), .body = emit_.add_block()};
   loop.buffers.resize(loop.node.outputs.size());
   for (size_t i = 0; i < loop.initial.size(); ++i) {
-    if (!schedule_.needs_value(loop.node.outputs[i])) continue;
+    if (!liveness_.needs_value(loop.node.outputs[i])) continue;
     const Traced& initial = loop.initial[i];
-    if (schedule_.source_of(loop.body.results[1 + i]) != parameters[1 + i])
+    if (liveness_.source_of(loop.body.results[1 + i]) != parameters[1 + i])
       loop.buffers[i] = emit_.temporary(initial.type, initial.shape);
     values_[parameters[1 + i]] = loop.buffers[i] ? Traced::of(emit_, loop.buffers[i]) : initial;
   }
   emit_.within(loop.step.body, [&] {
-    const bool counts_from_later = loop.first_trip && schedule_.needs_value(parameters.front());
+    const bool counts_from_later = loop.first_trip && liveness_.needs_value(parameters.front());
     values_[parameters.front()] =
         Traced::of(emit_, counts_from_later ? emit_map(emit_, ScalarOp::Add, loop.step.trip, loop.first_trip)
                                             : loop.step.trip);
@@ -171,8 +173,8 @@ void Specializer::compile_body(LoopParts& loop) {
 
   loop.results.resize(loop.buffers.size());
   for (size_t i = 0; i < loop.results.size(); ++i) {
-    if (!schedule_.needs_value(loop.node.outputs[i])) continue;
-    if (loop.diverges && i >= loop.initial.size()) throw Split();
+    if (!liveness_.needs_value(loop.node.outputs[i])) continue;
+    if (loop.diverges && i >= loop.initial.size()) throw GraphBreak();
     if (!loop.diverges) loop.results[i] = lookup(loop.body.results[1 + i]);
   }
   if (!loop.diverges && loop.body.results.front() != kNone) loop.goes_on = &lookup(loop.body.results.front());
@@ -183,7 +185,7 @@ void Specializer::emit_loop(LoopParts& loop, const Traced* limit, const Traced* 
   const size_t carried = loop.initial.size();
   for (size_t i = 0; i < carried; ++i) {
     if (!loop.buffers[i]) continue;
-    if (!loop.diverges && !has_same_form(loop.initial[i], loop.results[i])) throw Split();
+    if (!loop.diverges && !has_same_form(loop.initial[i], loop.results[i])) throw GraphBreak();
     emit_.copy(loop.initial[i].to_view(emit_), loop.buffers[i]);
   }
   if (limit != nullptr) loop.step.limit = scalar(*limit, DataType::Int64);
@@ -199,7 +201,7 @@ void Specializer::emit_loop(LoopParts& loop, const Traced* limit, const Traced* 
     if (loop.goes_on != nullptr && loop.step.condition)
       emit_.copy(scalar(*loop.goes_on, DataType::Bool), loop.step.condition);
     for (size_t i = carried; i < loop.results.size(); ++i) {
-      if (!schedule_.needs_value(loop.node.outputs[i])) continue;
+      if (!liveness_.needs_value(loop.node.outputs[i])) continue;
       const View row = loop.results[i].to_view(emit_);
       loop.buffers[i] = emit_.temporary(loop.results[i].type, with_axis(row, 0, stack_length).shape);
       if (is_empty(loop.buffers[i].shape)) continue;
@@ -236,23 +238,23 @@ void Specializer::compile_loop(NodeId id) {
   LoopParts loop{id, node, graph_.regions[node.regions.front()]};
   for (size_t i = 0; i < carried_count(node); ++i) {
     loop.initial.push_back(
-        schedule_.needs_value(node.outputs[i]) ? lookup(node.inputs[op::Loop::kFirstCarried + i]) : Traced{});
+        liveness_.needs_value(node.outputs[i]) ? lookup(node.inputs[op::Loop::kFirstCarried + i]) : Traced{});
   }
   const auto stacked = std::span(node.outputs).subspan(loop.initial.size());
   const bool stacks =
-      std::ranges::any_of(stacked, [&](ValueId value) { return schedule_.needs_value(value); });
+      std::ranges::any_of(stacked, [&](ValueId value) { return liveness_.needs_value(value); });
   const std::optional<Dims> trips = limit != nullptr ? limit->sizes(emit_) : std::nullopt;
-  if (stacks && (!trips || trips->size() != 1 || !is_true(condition, emit_))) throw Split();
+  if (stacks && (!trips || trips->size() != 1 || !is_true(condition, emit_))) throw GraphBreak();
 
   compile_body(loop);
   const Dim stack_length = stacks ? std::max(trips->front(), Dim(0)) : 0;
   if (stacks) {
     const double longest = kMaxStackBytes / static_cast<double>(std::max<int64_t>(loop.bytes_per_trip(), 1));
-    if (!is_true(loop.goes_on, emit_) || stack_length > static_cast<int64_t>(longest)) throw Split();
+    if (!is_true(loop.goes_on, emit_) || stack_length > static_cast<int64_t>(longest)) throw GraphBreak();
   }
   emit_loop(loop, limit, condition, stack_length);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    if (schedule_.needs_value(node.outputs[i]))
+    if (liveness_.needs_value(node.outputs[i]))
       values_[node.outputs[i]] = loop.buffers[i] ? Traced::of(emit_, loop.buffers[i]) : loop.initial[i];
   }
 }
@@ -263,7 +265,7 @@ void Specializer::compile_chunk(NodeId id) {
   LoopParts loop{id, node, graph_.regions[node.regions.front()]};
   const std::vector<ValueId>& parameters = loop.body.parameters;
   for (size_t i = 0; i < carried_count(node); ++i) {
-    loop.initial.push_back(schedule_.needs_value(node.outputs[i]) ? import(parameters[1 + i], false)
+    loop.initial.push_back(liveness_.needs_value(node.outputs[i]) ? import(parameters[1 + i], false)
                                                                   : Traced{});
   }
   loop.first_trip = import(environment_.chunk_first_trip(), false).view;
@@ -278,9 +280,9 @@ void Specializer::compile_chunk(NodeId id) {
       Traced::of(emit_, emit_map(emit_, ScalarOp::Min, remaining, emit_.integers({capacity}, {})));
   try {
     emit_loop(loop, &limit, nullptr, capacity);
-  } catch (const Split&) {
+  } catch (const GraphBreak&) {
     for (size_t i = loop.initial.size(); i < loop.results.size(); ++i) {
-      if (!schedule_.needs_value(node.outputs[i])) continue;
+      if (!liveness_.needs_value(node.outputs[i])) continue;
       const Dims shape =
           with_axis({.shape = loop.results[i].shape, .strides = loop.results[i].shape}, 0, 0).shape;
       segment_.empty_stacks.push_back(

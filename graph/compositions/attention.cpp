@@ -14,14 +14,14 @@ Term merge_heads(Term x) {
 }
 Term appended(Term past, Term fresh) { return past ? concat({past, fresh}, -2) : fresh; }
 
-Term head_product(Term a, Term b, bool grouped) {
+Term matmul_per_head(Term a, Term b, bool grouped) {
   if (!grouped) return matmul(a, b);
   const Term rows = reshape(a, {dim(a, 0), dim(b, 1), dim(a, 1) / dim(b, 1) * dim(a, 2), dim(a, 3)});
   return reshape(matmul(rows, b), {shape(a, 0, 3), dim(b, 3)});
 }
 
 Term attention_scores(Term queries, Term keys, double scale, bool grouped) {
-  const Term products = head_product(queries, transpose(keys, {0, 1, 3, 2}), grouped);
+  const Term products = matmul_per_head(queries, transpose(keys, {0, 1, 3, 2}), grouped);
   if (scale != 0) return times(products, scale);
   return products * cast_like(1 / sqrt(cast(squeeze(dim(queries, 3), {0}), DataType::Float64)), queries);
 }

@@ -12,7 +12,7 @@ Term merge_heads(Term x);
 Term appended(Term past, Term fresh);
 
 /// A product for each head of a. With `grouped`, runs of them share one head of b, which is not copied.
-Term head_product(Term a, Term b, bool grouped);
+Term matmul_per_head(Term a, Term b, bool grouped);
 /// The scaled products, [batch, heads, queries, keys]. A scale of 0 stands for 1 / sqrt(size).
 Term attention_scores(Term queries, Term keys, double scale, bool grouped);
 /// Keeps scores within the cap, unless that is 0.

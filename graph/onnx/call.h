@@ -91,9 +91,9 @@ class Call {
 };
 
 /// How one op becomes core nodes. It may give more terms than the node has outputs.
-struct Lowering {
-  constexpr Lowering(std::string_view op, Term (*lower)(const Call&)) : name(op), one(lower) {}
-  constexpr Lowering(std::string_view op, Terms (*lower)(const Call&)) : name(op), many(lower) {}
+struct ImportRule {
+  constexpr ImportRule(std::string_view op, Term (*lower)(const Call&)) : name(op), one(lower) {}
+  constexpr ImportRule(std::string_view op, Terms (*lower)(const Call&)) : name(op), many(lower) {}
   Terms operator()(const Call& call) const { return one != nullptr ? Terms{one(call)} : many(call); }
 
   /// As `qualified_name` spells it.
@@ -101,6 +101,6 @@ struct Lowering {
   Term (*one)(const Call&) = nullptr;
   Terms (*many)(const Call&) = nullptr;
 };
-using Lowerings = std::span<const Lowering>;
+using ImportRules = std::span<const ImportRule>;
 
 }  // namespace tickgraph::onnx_import

@@ -4,12 +4,12 @@
 
 namespace tickgraph::onnx_import {
 
-DataType Facts::type(ValueId value) {
+DataType ValueFacts::type(ValueId value) {
   catch_up();
   return recorded_type(value);
 }
 
-bool Facts::is_sequence(ValueId value) {
+bool ValueFacts::is_sequence(ValueId value) {
   catch_up();
   while (value != kNone && !graph_.values[value].declared.sequence && entries_[value].producer != kNone) {
     const Node& node = graph_.nodes[entries_[value].producer];
@@ -24,14 +24,14 @@ bool Facts::is_sequence(ValueId value) {
   return value != kNone && graph_.values[value].declared.sequence;
 }
 
-Tensor Facts::constant(ValueId value) {
+Tensor ValueFacts::constant(ValueId value) {
   catch_up();
   if (value == kNone || entries_[value].producer == kNone) return {};
   const auto* stored = graph_.nodes[entries_[value].producer].op.as<op::Constant>();
   return stored != nullptr ? stored->value : Tensor();
 }
 
-void Facts::catch_up() {
+void ValueFacts::catch_up() {
   entries_.resize(graph_.values.size());
   for (; nodes_seen_ < graph_.nodes.size(); ++nodes_seen_) {
     const Node& node = graph_.nodes[nodes_seen_];
@@ -41,19 +41,19 @@ void Facts::catch_up() {
   }
 }
 
-DataType Facts::recorded_type(ValueId value) const {
+DataType ValueFacts::recorded_type(ValueId value) const {
   if (value == kNone) return DataType::Undefined;
   return entries_[value].type != DataType::Undefined ? entries_[value].type
                                                      : graph_.values[value].declared.type;
 }
 
-ValueId Facts::region_result(const Node& node, size_t output) const {
+ValueId ValueFacts::region_result(const Node& node, size_t output) const {
   const std::vector<ValueId>& results = graph_.regions[node.regions.back()].results;
   const size_t index = node.op.is<op::Loop>() ? output + 1 : output;
   return index < results.size() ? results[index] : kNone;
 }
 
-DataType Facts::output_type(const Node& node, size_t output) const {
+DataType ValueFacts::output_type(const Node& node, size_t output) const {
   if (!node.regions.empty()) return recorded_type(region_result(node, output));
   std::vector<Operand> inputs;
   inputs.reserve(node.inputs.size());

@@ -7,9 +7,9 @@
 namespace tickgraph::onnx_import {
 
 /// What can be told of the values of a graph while it grows. Each node is looked at once, when first needed.
-class Facts {
+class ValueFacts {
  public:
-  explicit Facts(const Graph& graph) : graph_(graph) {}
+  explicit ValueFacts(const Graph& graph) : graph_(graph) {}
 
   /// The element type, of a sequence's items too. Undefined if it cannot be told.
   DataType type(ValueId value);

@@ -39,7 +39,7 @@ class Importer {
 
   const SourceModel& model() const { return model_; }
   GraphBuilder& builder() { return builder_; }
-  Facts& facts() { return facts_; }
+  ValueFacts& facts() { return facts_; }
   Terms lower_subgraph(const SourceGraph& graph, std::string_view attribute, const Scope& outer,
                        const Terms& arguments);
 
@@ -66,7 +66,7 @@ class Importer {
   StandardFunctions standard_functions_;
   ImportBudget budget_;
   GraphBuilder builder_;
-  Facts facts_;
+  ValueFacts facts_;
   std::map<std::string, Refusal> refusals_;
   /// Whether the error in flight names its node already.
   bool error_is_located_ = false;

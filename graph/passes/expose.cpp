@@ -151,9 +151,9 @@ class Exposer {
   }
 
   ValueId route_branch(NodeId id, const Request& request, size_t loops) {
-    for (const RegionId arm : source_.nodes[id].regions) {
-      const ValueId result = route(arm, request, loops);
-      graph_.regions[arm].results.push_back(result);
+    for (const RegionId branch : source_.nodes[id].regions) {
+      const ValueId result = route(branch, request, loops);
+      graph_.regions[branch].results.push_back(result);
     }
     return graph_.nodes[id].outputs.emplace_back(add_value(graph_));
   }

@@ -12,13 +12,13 @@ namespace tickgraph {
 namespace {
 
 /// The Switches on which a value's life depends.
-struct Fate {
+struct LifeCondition {
   /// How many it lies behind, which is 0 if it is always live.
   size_t depth = 0;
   /// A few of the nearest, for the error.
   std::vector<NodeId> switches;
 
-  void add(const Fate& other) {
+  void add(const LifeCondition& other) {
     constexpr size_t kMostNamed = 4;
     depth = std::max(depth, other.depth);
     for (const NodeId node : other.switches) {
@@ -27,9 +27,9 @@ struct Fate {
   }
 };
 
-class Guard {
+class UnitGuard {
  public:
-  Guard(Graph& graph, RegionId region) : graph_(graph), region_(region) {
+  UnitGuard(Graph& graph, RegionId region) : graph_(graph), region_(region) {
     graph_.regions[region].nodes.clear();
     nothing_ = append_op(graph_, region, op::OptionalNone{}, {});
   }
@@ -37,7 +37,7 @@ class Guard {
   void append(FlowUnit unit) {
     const NodeId head = unit.nodes.front();
     if (graph_.nodes[head].op.is<op::Merge>()) unit.reads.assign(1, rewrite_merge(head));
-    std::erase_if(unit.reads, [&](ValueId value) { return !mortals_.contains(value); });
+    std::erase_if(unit.reads, [&](ValueId value) { return !guarded_values_.contains(value); });
     const bool is_switch = graph_.nodes[head].op.is<op::Switch>();
     const RegionId home = unit.reads.empty() ? region_ : add_region(graph_);
     if (unit.origin != kNone) graph_.origins[unit.origin].region = home;
@@ -46,13 +46,13 @@ class Guard {
       return;
     }
 
-    Fate fate{.switches = std::vector<NodeId>(is_switch ? 1 : 0, head)};
+    LifeCondition condition{.switches = std::vector<NodeId>(is_switch ? 1 : 0, head)};
     Renaming inside;
     for (const ValueId value : unit.reads) {
-      fate.add(mortals_.at(value).fate);
-      inside[value] = append_op(graph_, home, op::OptionalGet{}, {mortals_.at(value).optional});
+      condition.add(guarded_values_.at(value).condition);
+      inside[value] = append_op(graph_, home, op::OptionalGet{}, {guarded_values_.at(value).optional});
     }
-    fate.depth += is_switch ? 1 : 0;
+    condition.depth += is_switch ? 1 : 0;
     std::vector<ValueId> outputs;
     std::vector<ValueId> optionals;
     for (const NodeId id : unit.nodes) {
@@ -67,34 +67,34 @@ class Guard {
       graph_.regions[home].nodes.push_back(id);
     }
     if (home != region_) optionals = append_guard(unit.reads, home, optionals);
-    for (size_t i = 0; i < outputs.size(); ++i) define(outputs[i], {optionals[i], fate});
+    for (size_t i = 0; i < outputs.size(); ++i) define(outputs[i], {optionals[i], condition});
   }
 
  private:
   using Renaming = std::unordered_map<ValueId, ValueId>;
   /// A value that may be dead.
-  struct Mortal {
+  struct GuardedValue {
     ValueId optional;
-    Fate fate;
+    LifeCondition condition;
   };
 
-  Mortal mortal(ValueId value) const {
-    const auto found = mortals_.find(value);
-    return found == mortals_.end() ? Mortal{value} : found->second;
+  GuardedValue guarded(ValueId value) const {
+    const auto found = guarded_values_.find(value);
+    return found == guarded_values_.end() ? GuardedValue{value} : found->second;
   }
   ValueId is_live(ValueId value) {
-    return append_op(graph_, region_, op::OptionalHas{}, {mortal(value).optional});
+    return append_op(graph_, region_, op::OptionalHas{}, {guarded(value).optional});
   }
 
   /// Units read the optional. The value itself, which fails when dead, is for results and for the user.
-  void define(ValueId value, const Mortal& mortal) {
+  void define(ValueId value, const GuardedValue& guarded) {
     const std::string& name = graph_.values[value].name;
     std::string message = (name.empty() ? "a result" : text("'", name, "'")) +
                           " has no value in this run: it lies on the dead side of ";
-    for (const NodeId node : mortal.fate.switches)
-      message += text(node == mortal.fate.switches.front() ? "" : " or ", describe_node(graph_, node));
-    append_node(graph_, region_, {op::OptionalGet{message}, {mortal.optional}, {value}});
-    mortals_[value] = mortal;
+    for (const NodeId node : guarded.condition.switches)
+      message += text(node == guarded.condition.switches.front() ? "" : " or ", describe_node(graph_, node));
+    append_node(graph_, region_, {op::OptionalGet{message}, {guarded.optional}, {value}});
+    guarded_values_[value] = guarded;
   }
 
   /// Runs `body` if all that it reads is live, and gives its results as optionals.
@@ -123,16 +123,16 @@ class Guard {
 
   /// Makes it an Identity of the value that it returns.
   ValueId rewrite_merge(NodeId id) {
-    Mortal preferred = mortal(graph_.nodes[id].inputs[0]);
-    Mortal fallback = mortal(graph_.nodes[id].inputs[1]);
-    if (preferred.fate.depth < fallback.fate.depth) std::swap(preferred, fallback);
+    GuardedValue preferred = guarded(graph_.nodes[id].inputs[0]);
+    GuardedValue fallback = guarded(graph_.nodes[id].inputs[1]);
+    if (preferred.condition.depth < fallback.condition.depth) std::swap(preferred, fallback);
     const ValueId chosen =
         append_op(graph_, region_, op::Branch{}, {is_live(preferred.optional)},
                   {add_region(graph_, {fallback.optional}), add_region(graph_, {preferred.optional})});
-    if (const size_t depth = fallback.fate.depth; depth > 0) {
-      preferred.fate.add(fallback.fate);
-      preferred.fate.depth = std::clamp<size_t>(preferred.fate.depth - 1, 1, depth);
-      mortals_[chosen] = {chosen, preferred.fate};
+    if (const size_t depth = fallback.condition.depth; depth > 0) {
+      preferred.condition.add(fallback.condition);
+      preferred.condition.depth = std::clamp<size_t>(preferred.condition.depth - 1, 1, depth);
+      guarded_values_[chosen] = {chosen, preferred.condition};
     }
     graph_.nodes[id].op = op::Identity{};
     graph_.nodes[id].inputs = {chosen};
@@ -142,13 +142,13 @@ class Guard {
   Graph& graph_;
   RegionId region_;
   ValueId nothing_ = kNone;
-  std::unordered_map<ValueId, Mortal> mortals_;
+  std::unordered_map<ValueId, GuardedValue> guarded_values_;
 };
 
 }  // namespace
 
 void guard_units(Graph& graph, const Flow& flow) {
-  Guard guard(graph, flow.region);
+  UnitGuard guard(graph, flow.region);
   for (const FlowUnit& unit : flow.units) guard.append(unit);
 }
 

@@ -9,7 +9,7 @@ namespace tickgraph {
 
 size_t carried_count(const Node& loop) { return loop.inputs.size() - op::Loop::kFirstCarried; }
 
-Schedule::Schedule(std::shared_ptr<const Graph> graph, std::vector<ValueId> outputs,
+Liveness::Liveness(std::shared_ptr<const Graph> graph, std::vector<ValueId> outputs,
                    const std::vector<bool>& overridden)
     : graph_(std::move(graph)),
       outputs_(std::move(outputs)),
@@ -29,21 +29,21 @@ Schedule::Schedule(std::shared_ptr<const Graph> graph, std::vector<ValueId> outp
   find_last_uses(kMainRegion, cursors);
   for (const ValueId output : outputs_) values_[output].last_use = order(kMainRegion).size();
   for (ValueId value = 0; value < std::ssize(values_); ++value) {
-    const ValueFacts& facts = values_[value];
+    const ValueUse& facts = values_[value];
     const std::vector<NodeId>& nodes = order(facts.region);
     if (facts.needed && facts.stored == nullptr && facts.last_use < nodes.size())
       nodes_[nodes[facts.last_use]].dying.push_back(value);
   }
 }
 
-ValueId Schedule::source_of(ValueId value) const {
+ValueId Liveness::source_of(ValueId value) const {
   while (values_[value].producer != kNone && graph_->nodes[values_[value].producer].op.is<op::Identity>()) {
     value = graph_->nodes[values_[value].producer].inputs.front();
   }
   return value;
 }
 
-void Schedule::index_region(RegionId region, int32_t& next_position) {
+void Liveness::index_region(RegionId region, int32_t& next_position) {
   const Region& source = graph_->regions[region];
   for (int32_t i = 0; i < std::ssize(source.parameters); ++i) {
     values_[source.parameters[i]] = {.region = region, .producer = owner(region), .index = i - 1};
@@ -63,12 +63,13 @@ void Schedule::index_region(RegionId region, int32_t& next_position) {
   }
 }
 
-std::vector<ValueId> Schedule::passed_into(ValueId value) const {
-  const ValueFacts& facts = values_[value];
+std::vector<ValueId> Liveness::passed_into(ValueId value) const {
+  const ValueUse& facts = values_[value];
   const Node& node = graph_->nodes[facts.producer];
   std::vector<ValueId> sources;
   if (node.op.is<op::Branch>()) {
-    for (const RegionId arm : node.regions) sources.push_back(graph_->regions[arm].results[facts.index]);
+    for (const RegionId branch : node.regions)
+      sources.push_back(graph_->regions[branch].results[facts.index]);
   } else if (node.op.is<op::Loop>() && facts.index != kNone) {
     const Region& body = graph_->regions[node.regions.front()];
     const auto index = static_cast<size_t>(facts.index);
@@ -81,14 +82,14 @@ std::vector<ValueId> Schedule::passed_into(ValueId value) const {
   return sources;
 }
 
-std::vector<ValueId> Schedule::read_by(NodeId id) const {
+std::vector<ValueId> Liveness::read_by(NodeId id) const {
   const Node& node = graph_->nodes[id];
   if (!node.op.is<op::Loop>()) return node.inputs;
   return {node.inputs[op::Loop::kLimit], node.inputs[op::Loop::kCondition],
           graph_->regions[node.regions.front()].results.front()};
 }
 
-void Schedule::mark_needed() {
+void Liveness::mark_needed() {
   std::vector<ValueId> pending = outputs_;
   while (!pending.empty()) {
     const ValueId value = pending.back();
@@ -108,7 +109,7 @@ void Schedule::mark_needed() {
   }
 }
 
-void Schedule::mark_shape_sources() {
+void Liveness::mark_shape_sources() {
   std::vector<ValueId> pending;
   for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
     const Node& node = graph_->nodes[id];
@@ -139,7 +140,7 @@ void Schedule::mark_shape_sources() {
   }
 }
 
-void Schedule::find_last_uses(RegionId region, std::vector<size_t>& cursors) {
+void Liveness::find_last_uses(RegionId region, std::vector<size_t>& cursors) {
   const auto use = [&](ValueId value) {
     if (needs_value(value)) values_[value].last_use = cursors[values_[value].region];
   };

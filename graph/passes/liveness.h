@@ -9,10 +9,10 @@ namespace tickgraph {
 
 /// Which of a graph's nodes one choice of outputs needs, and where each value is made and last used. It
 /// depends on neither shapes, device nor optimisation, which is why node states do not either.
-class Schedule {
+class Liveness {
  public:
   /// `overridden` says for each input whether runs replace its default.
-  Schedule(std::shared_ptr<const Graph> graph, std::vector<ValueId> outputs,
+  Liveness(std::shared_ptr<const Graph> graph, std::vector<ValueId> outputs,
            const std::vector<bool>& overridden);
 
   const Graph& graph() const { return *graph_; }
@@ -48,14 +48,14 @@ class Schedule {
   }
 
  private:
-  struct NodeFacts {
+  struct NodeUse {
     bool needed = false;
     RegionId region = kNone;
     int32_t position = 0;
     int32_t last_inside = 0;
     std::vector<ValueId> dying;
   };
-  struct ValueFacts {
+  struct ValueUse {
     bool needed = false;
     bool feeds_shape = false;
     RegionId region = kMainRegion;
@@ -66,7 +66,7 @@ class Schedule {
     size_t last_use = 0;
     const Tensor* stored = nullptr;
   };
-  struct RegionFacts {
+  struct RegionUse {
     NodeId owner = kNone;
     std::vector<NodeId> order;
   };
@@ -82,9 +82,9 @@ class Schedule {
 
   std::shared_ptr<const Graph> graph_;
   std::vector<ValueId> outputs_;
-  std::vector<NodeFacts> nodes_;
-  std::vector<ValueFacts> values_;
-  std::vector<RegionFacts> regions_;
+  std::vector<NodeUse> nodes_;
+  std::vector<ValueUse> values_;
+  std::vector<RegionUse> regions_;
 };
 
 /// How many of a Loop's outputs are carried; the rest are stacked.

@@ -14,37 +14,37 @@
 namespace tickgraph {
 namespace {
 
-/// Where a value is live: on one side of a fork or, with none, throughout the region.
-struct Place {
-  int32_t fork = kNone;
+/// Where a value is live: on one side of a conditional or, with none, throughout the region.
+struct BranchScope {
+  int32_t conditional = kNone;
   int32_t side = 0;
 };
 
-/// A future Branch. Forks that turn out to be one conditional are united under a leader.
-struct Fork {
+/// A future Branch. Those that turn out to be the same one are united under a representative.
+struct Conditional {
   ValueId predicate;
-  Place parent;
+  BranchScope parent;
   size_t depth;
-  int32_t leader;
+  int32_t representative;
   OriginId origin;
-  std::array<RegionId, 2> arms{};
+  std::array<RegionId, 2> branches{};
   std::vector<ValueId> outputs;
 };
 
 /// What becomes of a unit.
-struct Placement {
-  Place place;
-  /// The fork that a Switch opens or a Merge closes.
-  int32_t fork = kNone;
+struct UnitPlacement {
+  BranchScope place;
+  /// The conditional that a Switch opens or a Merge closes.
+  int32_t conditional = kNone;
   /// What a Merge takes from each side.
   std::array<ValueId, 2> choices{};
 };
 
-class Nester {
+class ConditionalNester {
  public:
   /// With `by_predicate`, all Switches on one predicate make one Branch. Otherwise only those do whose values
   /// meet, which lets a conditional use the result of another on the same predicate.
-  Nester(Graph& graph, const Flow& flow, bool by_predicate)
+  ConditionalNester(Graph& graph, const Flow& flow, bool by_predicate)
       : graph_(graph), flow_(flow), by_predicate_(by_predicate) {}
 
   bool run() {
@@ -58,45 +58,51 @@ class Nester {
   }
 
  private:
-  int32_t leader(int32_t fork) {
-    while (forks_[fork].leader != fork) fork = forks_[fork].leader = forks_[forks_[fork].leader].leader;
-    return fork;
+  int32_t representative(int32_t conditional) {
+    while (conditionals_[conditional].representative != conditional)
+      conditional = conditionals_[conditional].representative =
+          conditionals_[conditionals_[conditional].representative].representative;
+    return conditional;
   }
-  size_t depth(Place place) const { return place.fork == kNone ? 0 : forks_[place.fork].depth; }
-  Place parent(Place place) const { return forks_[place.fork].parent; }
+  size_t depth(BranchScope place) const {
+    return place.conditional == kNone ? 0 : conditionals_[place.conditional].depth;
+  }
+  BranchScope parent(BranchScope place) const { return conditionals_[place.conditional].parent; }
 
-  Place place_of(ValueId value) const {
+  BranchScope place_of(ValueId value) const {
     const auto found = places_.find(value);
-    return found == places_.end() ? Place{} : found->second;
+    return found == places_.end() ? BranchScope{} : found->second;
   }
   ValueId source_of(ValueId value) const {
     const auto found = copies_.find(value);
     return found == copies_.end() ? value : found->second;
   }
 
-  /// The inner of two places, uniting forks so that the other encloses it. Nothing if it cannot.
-  std::optional<Place> join(Place a, Place b) {
+  /// The inner of two places, uniting conditionals so that the other encloses it. Nothing if it cannot.
+  std::optional<BranchScope> join(BranchScope a, BranchScope b) {
     if (depth(a) < depth(b)) std::swap(a, b);
-    const Place inner = a;
+    const BranchScope inner = a;
     while (depth(a) > depth(b)) a = parent(a);
-    for (; a.fork != kNone; a = parent(a), b = parent(b)) {
-      if (a.side != b.side || forks_[a.fork].predicate != forks_[b.fork].predicate) return std::nullopt;
-      const int32_t first = leader(a.fork);
-      const int32_t second = leader(b.fork);
+    for (; a.conditional != kNone; a = parent(a), b = parent(b)) {
+      if (a.side != b.side ||
+          conditionals_[a.conditional].predicate != conditionals_[b.conditional].predicate)
+        return std::nullopt;
+      const int32_t first = representative(a.conditional);
+      const int32_t second = representative(b.conditional);
       if (first == second) break;
-      forks_[std::max(first, second)].leader = std::min(first, second);
+      conditionals_[std::max(first, second)].representative = std::min(first, second);
     }
     return inner;
   }
 
   bool place_unit(const FlowUnit& unit) {
     const Node& head = graph_.nodes[unit.nodes.front()];
-    Placement& placement = placements_.emplace_back();
+    UnitPlacement& placement = placements_.emplace_back();
     if (head.op.is<op::Merge>()) {
       if (!place_merge(head, placement)) return false;
     } else {
       for (const ValueId value : unit.reads) {
-        const std::optional<Place> inner = join(placement.place, place_of(value));
+        const std::optional<BranchScope> inner = join(placement.place, place_of(value));
         if (!inner) return false;
         placement.place = *inner;
       }
@@ -110,71 +116,76 @@ class Nester {
     return true;
   }
 
-  bool place_switch(const Node& node, Placement& placement) {
-    const Place place = placement.place;
+  bool place_switch(const Node& node, UnitPlacement& placement) {
+    const BranchScope place = placement.place;
     const ValueId predicate = source_of(node.inputs[1]);
-    const auto fresh = static_cast<int32_t>(forks_.size());
-    placement.fork =
-        by_predicate_ ? shared_.try_emplace({place.fork, place.side, predicate}, fresh).first->second : fresh;
-    if (placement.fork == fresh) forks_.push_back({predicate, place, depth(place) + 1, fresh, node.origin});
-    for (const int32_t side : {0, 1}) places_[node.outputs[side]] = {placement.fork, side};
+    const auto fresh = static_cast<int32_t>(conditionals_.size());
+    placement.conditional =
+        by_predicate_ ? shared_.try_emplace({place.conditional, place.side, predicate}, fresh).first->second
+                      : fresh;
+    if (placement.conditional == fresh)
+      conditionals_.push_back({predicate, place, depth(place) + 1, fresh, node.origin});
+    for (const int32_t side : {0, 1}) places_[node.outputs[side]] = {placement.conditional, side};
     return depth(place) < kMaxNesting;
   }
 
-  bool place_merge(const Node& node, Placement& placement) {
+  bool place_merge(const Node& node, UnitPlacement& placement) {
     ValueId preferred = node.inputs[0];
     ValueId fallback = node.inputs[1];
     if (depth(place_of(preferred)) < depth(place_of(fallback))) std::swap(preferred, fallback);
-    const Place inner = place_of(preferred);
-    const Place other = place_of(fallback);
+    const BranchScope inner = place_of(preferred);
+    const BranchScope other = place_of(fallback);
     const size_t gap = depth(inner) - depth(other);
     if (gap == 0 && inner.side == other.side) {
       placement.place = inner;
       return join(inner, other).has_value();
     }
-    placement = {parent(inner), inner.fork, {fallback, fallback}};
+    placement = {parent(inner), inner.conditional, {fallback, fallback}};
     placement.choices[inner.side] = preferred;
-    return gap <= 1 && join({inner.fork, 1 - inner.side}, other);
+    return gap <= 1 && join({inner.conditional, 1 - inner.side}, other);
   }
 
   bool results_are_live() const {
-    const auto is_live = [&](ValueId value) { return place_of(value).fork == kNone; };
+    const auto is_live = [&](ValueId value) { return place_of(value).conditional == kNone; };
     return std::ranges::all_of(graph_.regions[flow_.region].results, is_live) &&
            std::ranges::all_of(graph_.outputs, is_live, &GraphOutput::value);
   }
 
-  /// Between the units and then the forks. A fork follows all that it holds, and precedes its Merges.
+  /// Between the units and then the conditionals. A conditional follows all that it holds, and precedes its
+  /// Merges.
   Predecessors dependencies() {
     const auto units = static_cast<int32_t>(flow_.units.size());
-    Predecessors before(units + forks_.size());
-    const auto put_inside = [&](int32_t vertex, int32_t fork) {
-      if (fork != kNone) before[units + leader(fork)].push_back(vertex);
+    Predecessors before(units + conditionals_.size());
+    const auto put_inside = [&](int32_t vertex, int32_t conditional) {
+      if (conditional != kNone) before[units + representative(conditional)].push_back(vertex);
     };
     for (int32_t unit = 0; unit < units; ++unit) {
-      const Placement& placement = placements_[unit];
+      const UnitPlacement& placement = placements_[unit];
       for (const ValueId value : flow_.units[unit].reads) before[unit].push_back(flow_.producers.at(value));
-      put_inside(unit, placement.place.fork);
+      put_inside(unit, placement.place.conditional);
       if (graph_.nodes[flow_.units[unit].nodes.front()].op.is<op::Switch>()) {
-        put_inside(unit, placement.fork);
-      } else if (placement.fork != kNone) {
-        for (const int32_t producer : before[unit]) put_inside(producer, placement.fork);
-        before[unit].push_back(units + leader(placement.fork));
+        put_inside(unit, placement.conditional);
+      } else if (placement.conditional != kNone) {
+        for (const int32_t producer : before[unit]) put_inside(producer, placement.conditional);
+        before[unit].push_back(units + representative(placement.conditional));
       }
     }
-    for (int32_t fork = 0; fork < std::ssize(forks_); ++fork)
-      put_inside(units + fork, forks_[fork].parent.fork);
+    for (int32_t conditional = 0; conditional < std::ssize(conditionals_); ++conditional)
+      put_inside(units + conditional, conditionals_[conditional].parent.conditional);
     return before;
   }
 
-  RegionId region_of(Place place) {
-    return place.fork == kNone ? flow_.region : forks_[leader(place.fork)].arms[place.side];
+  RegionId region_of(BranchScope place) {
+    return place.conditional == kNone ? flow_.region
+                                      : conditionals_[representative(place.conditional)].branches[place.side];
   }
 
   void rebuild(const std::vector<int32_t>& order) {
     const auto units = static_cast<int32_t>(flow_.units.size());
     graph_.regions[flow_.region].nodes.clear();
-    for (int32_t fork = 0; fork < std::ssize(forks_); ++fork) {
-      if (leader(fork) == fork) forks_[fork].arms = {add_region(graph_), add_region(graph_)};
+    for (int32_t conditional = 0; conditional < std::ssize(conditionals_); ++conditional) {
+      if (representative(conditional) == conditional)
+        conditionals_[conditional].branches = {add_region(graph_), add_region(graph_)};
     }
     for (int32_t unit = 0; unit < units; ++unit) {
       const NodeId head = flow_.units[unit].nodes.front();
@@ -183,65 +194,70 @@ class Nester {
     for (const int32_t vertex : order) {
       if (vertex < units) {
         append_unit(flow_.units[vertex], placements_[vertex]);
-      } else if (leader(vertex - units) == vertex - units) {
-        append_branch(forks_[vertex - units]);
+      } else if (representative(vertex - units) == vertex - units) {
+        append_branch(conditionals_[vertex - units]);
       }
     }
   }
 
-  void rewrite_merge(NodeId id, const Placement& placement) {
+  void rewrite_merge(NodeId id, const UnitPlacement& placement) {
     Node& node = graph_.nodes[id];
     node.op = op::Identity{};
-    if (placement.fork == kNone) {
+    if (placement.conditional == kNone) {
       return log(LogLevel::Warning, describe_node(graph_, id),
                  ": no Switch decides between its inputs, so it always takes the first");
     }
-    Fork& fork = forks_[leader(placement.fork)];
+    Conditional& conditional = conditionals_[representative(placement.conditional)];
     for (const int32_t side : {0, 1})
-      graph_.regions[fork.arms[side]].results.push_back(placement.choices[side]);
-    node.inputs = {fork.outputs.emplace_back(add_value(graph_))};
+      graph_.regions[conditional.branches[side]].results.push_back(placement.choices[side]);
+    node.inputs = {conditional.outputs.emplace_back(add_value(graph_))};
   }
 
-  void append_unit(const FlowUnit& unit, const Placement& placement) {
+  void append_unit(const FlowUnit& unit, const UnitPlacement& placement) {
     const RegionId region = region_of(placement.place);
     if (unit.origin != kNone) graph_.origins[unit.origin].region = region;
     std::ranges::copy(unit.nodes, std::back_inserter(graph_.regions[region].nodes));
     Node& head = graph_.nodes[unit.nodes.front()];
     if (!head.op.is<op::Switch>()) return;
 
-    const std::array<RegionId, 2> arms = forks_[leader(placement.fork)].arms;
-    report_sides(graph_, head.origin, arms[0], arms[1]);
+    const std::array<RegionId, 2> branches = conditionals_[representative(placement.conditional)].branches;
+    report_sides(graph_, head.origin, branches[0], branches[1]);
     const ValueId passed = add_value(graph_);
     const std::vector<ValueId> sides = std::exchange(head.outputs, {passed});
     head.op = op::Identity{};
     for (const int32_t side : {0, 1})
-      append_node(graph_, arms[side], {op::Identity{}, {passed}, {sides[side]}});
+      append_node(graph_, branches[side], {op::Identity{}, {passed}, {sides[side]}});
   }
 
-  void append_branch(const Fork& fork) {
-    const RegionId region = region_of(fork.parent);
+  void append_branch(const Conditional& conditional) {
+    const RegionId region = region_of(conditional.parent);
     const ValueId selector = add_value(graph_);
-    append_node(graph_, region, {op::Cast{DataType::Bool}, {fork.predicate}, {selector}, {}, fork.origin});
     append_node(graph_, region,
-                {op::Branch{}, {selector}, fork.outputs, {fork.arms[0], fork.arms[1]}, fork.origin});
+                {op::Cast{DataType::Bool}, {conditional.predicate}, {selector}, {}, conditional.origin});
+    append_node(graph_, region,
+                {op::Branch{},
+                 {selector},
+                 conditional.outputs,
+                 {conditional.branches[0], conditional.branches[1]},
+                 conditional.origin});
   }
 
   Graph& graph_;
   const Flow& flow_;
   bool by_predicate_;
-  std::vector<Fork> forks_;
-  std::vector<Placement> placements_;
-  std::unordered_map<ValueId, Place> places_;
+  std::vector<Conditional> conditionals_;
+  std::vector<UnitPlacement> placements_;
+  std::unordered_map<ValueId, BranchScope> places_;
   /// What each Identity's output is a copy of.
   std::unordered_map<ValueId, ValueId> copies_;
-  /// The fork of each place and predicate.
+  /// The conditional of each place and predicate.
   std::map<std::array<int32_t, 3>, int32_t> shared_;
 };
 
 }  // namespace
 
 bool nest_conditionals(Graph& graph, const Flow& flow) {
-  return Nester(graph, flow, true).run() || Nester(graph, flow, false).run();
+  return ConditionalNester(graph, flow, true).run() || ConditionalNester(graph, flow, false).run();
 }
 
 }  // namespace tickgraph

@@ -31,7 +31,7 @@ class FrameFinder {
     nests_.resize(frames_.size());
   }
 
-  std::vector<Frame> run() && {
+  std::vector<LoopFrame> run() && {
     Predecessors before(count_ + frames_.size());
     for (int32_t id = 0; id < count_; ++id) {
       for (const int32_t source : sources(id))
@@ -128,7 +128,7 @@ class FrameFinder {
   }
 
   void record(int32_t id) {
-    Frame& home = frames_[homes_[id]];
+    LoopFrame& home = frames_[homes_[id]];
     if (role(id) == Role::LoopMerge) {
       if (merges_[at(id).inputs[1].vertex] != id) fail(ErrorCode::Unsupported, "it shares its NextIteration");
       variable_numbers_[id] = home.variables.size();
@@ -142,7 +142,7 @@ class FrameFinder {
           homes_[last.vertex] != homes_[gate.inputs[0].vertex]) {
         fail(ErrorCode::Unsupported, "an Exit must take the false side of a loop variable's Switch");
       }
-      Frame& loop = frames_[homes_[last.vertex]];
+      LoopFrame& loop = frames_[homes_[last.vertex]];
       set_predicate(loop, gate.inputs[1]);
       LoopVariable& variable = loop.variables[variable_numbers_.at(gate.inputs[0].vertex)];
       variable.last = last;
@@ -150,7 +150,7 @@ class FrameFinder {
     }
   }
 
-  static void set_predicate(Frame& loop, Port predicate) {
+  static void set_predicate(LoopFrame& loop, Port predicate) {
     if (loop.predicate.vertex != kNone && loop.predicate != predicate)
       fail(ErrorCode::Unsupported, "its loop has two conditions");
     loop.predicate = predicate;
@@ -164,13 +164,13 @@ class FrameFinder {
   std::vector<int32_t> entered_;
   std::vector<int32_t> merges_;
   std::map<int32_t, size_t> variable_numbers_;
-  std::vector<Frame> frames_;
+  std::vector<LoopFrame> frames_;
   std::vector<Nest> nests_;
 };
 
 }  // namespace
 
-std::vector<Frame> find_frames(const SourceModel& model, const Wiring& wiring) {
+std::vector<LoopFrame> find_frames(const SourceModel& model, const Wiring& wiring) {
   return FrameFinder(model, wiring).run();
 }
 

@@ -73,7 +73,7 @@ class Importer {
     return builder_.add(op::Identity{}, std::move(others));
   }
 
-  void lower_steps(const Frame& frame) {
+  void lower_steps(const LoopFrame& frame) {
     for (const int32_t step : frame.steps) {
       if (step >= std::ssize(lowered_)) {
         lower_loop(frames_[step - lowered_.size()]);
@@ -85,7 +85,7 @@ class Importer {
 
   /// A trip evaluates the condition, and runs the body only behind the loop's Switches. So the Loop makes one
   /// trip more than the user's loop, and each node runs exactly as often as in the dataflow graph.
-  void lower_loop(const Frame& frame) {
+  void lower_loop(const LoopFrame& frame) {
     const bool has_loop_cond = vertex(frame.predicate.vertex).role == Role::LoopCond;
     const OriginId reporter = has_loop_cond ? frame.predicate.vertex : kNone;
     Values inputs{kNone, kNone};
@@ -108,7 +108,7 @@ class Importer {
     }
   }
 
-  Values finish_trip(const Frame& frame, OriginId reporter) {
+  Values finish_trip(const LoopFrame& frame, OriginId reporter) {
     const ValueId predicate = value(frame.predicate);
     builder_.set_origin(reporter);
     Values results{builder_.cast(predicate, DataType::Bool)};
@@ -192,7 +192,7 @@ class Importer {
     const SourceNode& source = call.source();
     std::string reason = source.op.name;
     try {
-      if (const Lowering* lowering = find_lowering(source.op)) return (*lowering)(call);
+      if (const ImportRule* lowering = find_lowering(source.op)) return (*lowering)(call);
       if (const std::optional<Op> custom = ask_application(source))
         return to_terms(builder_, builder_.add(*custom, to_ids(call.inputs()), call.named_outputs()));
     } catch (const Error& error) {
@@ -249,7 +249,7 @@ class Importer {
   const LoadOptions& options_;
   ImportBudget budget_;
   Wiring wiring_;
-  std::vector<Frame> frames_;
+  std::vector<LoopFrame> frames_;
   std::vector<Lowered> lowered_;
   GraphBuilder builder_;
   /// The nodes that are unsupported for each reason.

@@ -8,20 +8,20 @@
 namespace tickgraph::samediff {
 namespace {
 
-struct Logic {
+struct LogicOp {
   std::string_view name;
   Role role;
   size_t inputs;
 };
 
-constexpr Logic kLogicOps[] = {
+constexpr LogicOp kLogicOps[] = {
     {"Switch", Role::Switch, 2}, {"Merge", Role::Merge, 2},       {"Enter", Role::Enter, 1},
     {"Exit", Role::Exit, 1},     {"LoopCond", Role::LoopCond, 1}, {"NextIteration", Role::NextIteration, 1},
 };
 
-class Connector {
+class WiringBuilder {
  public:
-  explicit Connector(const SourceModel& model) : model_(model) {}
+  explicit WiringBuilder(const SourceModel& model) : model_(model) {}
 
   Wiring run() && {
     for (const SourceNode& node : model_.nodes) in_context(size(), [&] { add_node(node); });
@@ -57,8 +57,8 @@ class Connector {
     Vertex& vertex = wiring_.vertices.emplace_back(Vertex{.role = Role::Op, .names = node.output_names});
     vertex.names.resize(std::max<size_t>(vertex.names.size(), 1));
     vertex.consumed.resize(vertex.names.size());
-    const auto* logic = std::ranges::find(kLogicOps, node.op.name, &Logic::name);
-    if (node.op.family != Family::Logic || logic == std::end(kLogicOps)) return;
+    const auto* logic = std::ranges::find(kLogicOps, node.op.name, &LogicOp::name);
+    if (node.op.family != Family::LogicOp || logic == std::end(kLogicOps)) return;
     vertex.role = logic->role;
     if (node.inputs.size() != logic->inputs)
       fail(ErrorCode::InvalidModel, "expected ", logic->inputs, " input(s), got ", node.inputs.size());
@@ -143,7 +143,7 @@ class Connector {
 
 }  // namespace
 
-Wiring connect(const SourceModel& model) { return Connector(model).run(); }
+Wiring connect(const SourceModel& model) { return WiringBuilder(model).run(); }
 
 std::string describe_vertex(const SourceModel& model, const Wiring& wiring, int32_t vertex) {
   if (vertex >= std::ssize(model.nodes))

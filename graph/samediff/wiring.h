@@ -49,7 +49,7 @@ struct LoopVariable {
 };
 
 /// The main graph, which comes first, or a loop.
-struct Frame {
+struct LoopFrame {
   /// In an order in which they can run: vertices and, numbered on from the last of those, inner frames. A
   /// loop's Enter and Exit nodes run in the frame around it.
   std::vector<int32_t> steps;
@@ -58,6 +58,6 @@ struct Frame {
 };
 
 /// Throws InvalidModel for a cycle that is no loop and for frames that do not nest.
-std::vector<Frame> find_frames(const SourceModel& model, const Wiring& wiring);
+std::vector<LoopFrame> find_frames(const SourceModel& model, const Wiring& wiring);
 
 }  // namespace tickgraph::samediff

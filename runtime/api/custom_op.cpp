@@ -70,9 +70,9 @@ void expect_numeric(DataType type) {
   if (type == DataType::String) fail(ErrorCode::Unsupported, "a custom op cannot take or give strings");
 }
 
-class Kernel final : public op::CustomKernel {
+class ApplicationKernel final : public op::CustomKernel {
  public:
-  Kernel(std::shared_ptr<const OpDefinition> definition, const ForeignAttributes& attributes)
+  ApplicationKernel(std::shared_ptr<const OpDefinition> definition, const ForeignAttributes& attributes)
       : definition_(std::move(definition)), attributes_(attributes) {}
 
   TensorTypes infer(Operands inputs, size_t outputs) const override {
@@ -144,7 +144,8 @@ const std::string& OpObject::domain() const { return definition->domain; }
 const std::string& OpObject::name() const { return definition->name; }
 
 Op OpObject::instantiate(const ForeignAttributes& attributes) const {
-  return op::Custom{domain(), name(), attributes, std::make_shared<Kernel>(definition, attributes)};
+  return op::Custom{domain(), name(), attributes,
+                    std::make_shared<ApplicationKernel>(definition, attributes)};
 }
 
 }  // namespace tickgraph::api

@@ -8,11 +8,11 @@ static_assert(kMaxRank <= TG_MAX_RANK);
 static_assert(TG_INT2 == static_cast<int>(DataType::Int2));
 
 /// Tells a caller when tickgraph has finished with its memory.
-struct Loan {
+struct ReleaseCallback {
   void (*release)(void*) = nullptr;
   void* context = nullptr;
 
-  ~Loan() {
+  ~ReleaseCallback() {
     if (release != nullptr) release(context);
   }
 };
@@ -138,12 +138,13 @@ using namespace tickgraph::api;
 tg_status tg_value_wrap(const tg_tensor* tensor, void (*release)(void*), void* context, tg_value** value) {
   return guarded([&] {
     tg_value*& result = cleared(value, "value");
-    const std::shared_ptr<Loan> loan = release != nullptr ? std::make_shared<Loan>() : nullptr;
-    Tensor borrowed = borrow(*required(tensor, "tensor"), loan);
+    const std::shared_ptr<ReleaseCallback> callback =
+        release != nullptr ? std::make_shared<ReleaseCallback>() : nullptr;
+    Tensor borrowed = borrow(*required(tensor, "tensor"), callback);
     result = create<ValueObject>(std::move(borrowed), device_of(*tensor));
-    if (!loan) return;
-    loan->release = release;
-    loan->context = context;
+    if (!callback) return;
+    callback->release = release;
+    callback->context = context;
   });
 }
 

@@ -12,15 +12,15 @@
 namespace tickgraph {
 
 /// A segment compiled for the device.
-struct Variant {
+struct CompiledSegment {
   Segment segment;
   /// Null if the program has no steps.
   std::unique_ptr<DeviceProgram> device;
 };
 
-/// A variant bound to the values of its symbols.
+/// A compiled segment bound to the values of its symbols.
 struct BoundPlan {
-  std::shared_ptr<const Variant> variant;
+  std::shared_ptr<const CompiledSegment> compiled;
   std::vector<int64_t> symbols;
   std::shared_ptr<const Plan> plan;
   std::unique_ptr<DevicePlan> device;
@@ -28,59 +28,61 @@ struct BoundPlan {
   std::vector<Shape> yield_shapes;
   std::vector<Tensor> yield_values;
 
-  const Segment& segment() const { return variant->segment; }
+  const Segment& segment() const { return compiled->segment; }
 };
 
 /// One choice of outputs and of overridden defaults, and all that has been compiled for it.
-class Route {
+class Signature {
  public:
-  Route(std::shared_ptr<const Graph> graph, std::vector<ValueId> outputs, std::span<const std::string> names,
-        std::vector<bool> overridden);
+  Signature(std::shared_ptr<const Graph> graph, std::vector<ValueId> outputs,
+            std::span<const std::string> names, std::vector<bool> overridden);
 
-  /// The same route over the graph as compile/guesses rewrites it. Null if there is none, or once a guess
-  /// has proved wrong.
-  Route* guessing() const { return refuted_.load(std::memory_order_relaxed) ? nullptr : guessing_.get(); }
-  void refute_guesses() { refuted_.store(true, std::memory_order_relaxed); }
+  /// The same signature over the graph as `speculate` rewrites it. Null if there is none, or once a
+  /// speculation has proved wrong.
+  Signature* speculative() const {
+    return misspeculated_.load(std::memory_order_relaxed) ? nullptr : speculative_.get();
+  }
+  void abandon_speculation() { misspeculated_.store(true, std::memory_order_relaxed); }
 
   bool serves(std::span<const std::string> names, const std::vector<bool>& overridden) const {
     return std::ranges::equal(names, names_) && overridden == overridden_;
   }
-  const Schedule& schedule() const { return *schedule_; }
-  const std::shared_ptr<const Schedule>& shared_schedule() const { return schedule_; }
+  const Liveness& liveness() const { return *liveness_; }
+  const std::shared_ptr<const Liveness>& shared_liveness() const { return liveness_; }
   const std::string& output_name(size_t index) const;
   /// A number below `entry_count()` that no other entry has.
   size_t key_of(const Entry& entry) const {
-    return schedule_->order(entry.region)[entry.index] * Entry::kKinds + static_cast<size_t>(entry.kind);
+    return liveness_->order(entry.region)[entry.index] * Entry::kKinds + static_cast<size_t>(entry.kind);
   }
-  size_t entry_count() const { return schedule_->graph().nodes.size() * Entry::kKinds; }
+  size_t entry_count() const { return liveness_->graph().nodes.size() * Entry::kKinds; }
 
  private:
   friend class Engine;
-  struct CachedVariant {
-    std::shared_ptr<const Variant> variant;
+  struct CachedSegment {
+    std::shared_ptr<const CompiledSegment> compiled;
     std::map<std::vector<int64_t>, std::shared_ptr<const BoundPlan>> plans;
     /// Their keys, oldest first.
     std::deque<std::vector<int64_t>> ages;
   };
-  struct Compiled {
+  struct EntryCache {
     History history;
     /// The newest first.
-    std::deque<CachedVariant> variants;
+    std::deque<CachedSegment> segments;
   };
 
   std::vector<std::string> names_;
   std::vector<bool> overridden_;
-  std::shared_ptr<const Schedule> schedule_;
-  std::unordered_map<size_t, Compiled> compiled_;
-  std::unique_ptr<Route> guessing_;
-  std::atomic<bool> refuted_ = false;
+  std::shared_ptr<const Liveness> liveness_;
+  std::unordered_map<size_t, EntryCache> entries_;
+  std::unique_ptr<Signature> speculative_;
+  std::atomic<bool> misspeculated_ = false;
 };
 
 /// A graph on one device with one set of options: the back end, the weights as it wants them, and bounded
 /// caches of programs and plans. Thread-safe.
 class Engine {
  public:
-  /// How many plans a variant keeps, and a session too.
+  /// How many plans a compiled segment keeps, and a session too.
   static constexpr size_t kMaxPlans = 512;
 
   Engine(std::shared_ptr<const Graph> graph, const EngineOptions& options);
@@ -92,22 +94,23 @@ class Engine {
   Allocator& host_allocator() { return host_allocator_; }
 
   /// No names means the graph's outputs.
-  std::shared_ptr<Route> route(std::span<const std::string> names, const std::vector<bool>& overridden);
+  std::shared_ptr<Signature> signature(std::span<const std::string> names,
+                                       const std::vector<bool>& overridden);
   /// The plan for the values now in the environment, compiled and bound if there is none yet.
-  std::shared_ptr<const BoundPlan> plan(Route& route, const Entry& entry, Environment& environment);
+  std::shared_ptr<const BoundPlan> plan(Signature& signature, const Entry& entry, Environment& environment);
   /// What a FailStep of that node would say of the present sizes, which need not be those it was compiled
   /// for.
-  std::optional<std::string> explain_failure(const Route& route, const Entry& entry, Environment& environment,
-                                             NodeId node);
+  std::optional<std::string> explain_failure(const Signature& signature, const Entry& entry,
+                                             Environment& environment, NodeId node);
 
  private:
-  CompileContext context(const Route& route) {
-    return {route.schedule(), *backend_, constants_, options_.optimize,
+  CompileContext context(const Signature& signature) {
+    return {signature.liveness(), *backend_, constants_, options_.optimize,
             options_.backend.device.kind != DeviceKind::Cpu};
   }
-  std::shared_ptr<const Variant> compile(Route& route, const Entry& entry, Environment& environment,
-                                         History& history);
-  std::shared_ptr<const BoundPlan> try_to_bind(Route::CachedVariant& cached, Environment& environment);
+  std::shared_ptr<const CompiledSegment> compile(Signature& signature, const Entry& entry,
+                                                 Environment& environment, History& history);
+  std::shared_ptr<const BoundPlan> try_to_bind(Signature::CachedSegment& cached, Environment& environment);
 
   std::shared_ptr<const Graph> graph_;
   EngineOptions options_;
@@ -115,7 +118,7 @@ class Engine {
   Allocator host_allocator_;
   ConstantCache constants_;
   std::mutex mutex_;
-  std::deque<std::shared_ptr<Route>> routes_;
+  std::deque<std::shared_ptr<Signature>> signatures_;
   /// Kept so that finding a cached plan allocates nothing.
   std::vector<int64_t> symbols_;
 };

@@ -44,14 +44,14 @@ bool admit_sequence(ValueId value, const DeclaredType& declared, const Sequence&
 
 }  // namespace
 
-void admit_inputs(const Schedule& schedule, std::span<const Value> inputs, Environment& environment) {
-  const Graph& graph = schedule.graph();
+void admit_inputs(const Liveness& liveness, std::span<const Value> inputs, Environment& environment) {
+  const Graph& graph = liveness.graph();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const GraphInput& input = graph.inputs[i];
     const DeclaredType& declared = graph.values[input.value].declared;
     const Value& given = inputs[i];
     if (given.is_none()) {
-      if (!schedule.needs_value(input.value) || input.default_value.defined() || declared.optional) continue;
+      if (!liveness.needs_value(input.value) || input.default_value.defined() || declared.optional) continue;
       fail(ErrorCode::InvalidArgument, "input '", input.name, "' is missing: expected ", declared);
     }
     const bool fits =

@@ -9,10 +9,10 @@ namespace tickgraph {
 namespace {
 
 /// Works out from region entries how often control passed through each node.
-class Passage {
+class VisitCounts {
  public:
-  explicit Passage(const RunTrace& trace)
-      : trace_(trace), schedule_(*trace.schedule), graph_(schedule_.graph()) {}
+  explicit VisitCounts(const RunTrace& trace)
+      : trace_(trace), liveness_(*trace.liveness), graph_(liveness_.graph()) {}
 
   /// How often control passed the node or, for a branch or loop, got into it.
   uint64_t count(NodeId node, RegionId region) const {
@@ -23,9 +23,9 @@ class Passage {
   /// False if control reached the region's owner but never chose it, or if that holds further out.
   bool is_active(RegionId region) const {
     for (; trace_.region_entries[region] == 0 && region != kMainRegion;
-         region = schedule_.region_of_node(schedule_.owner(region))) {
-      const NodeId owner = schedule_.owner(region);
-      if (schedule_.needs_node(owner) && count(owner, schedule_.region_of_node(owner)) > 0) return false;
+         region = liveness_.region_of_node(liveness_.owner(region))) {
+      const NodeId owner = liveness_.owner(region);
+      if (liveness_.needs_node(owner) && count(owner, liveness_.region_of_node(owner)) > 0) return false;
     }
     return true;
   }
@@ -33,8 +33,8 @@ class Passage {
  private:
   bool is_unfinished(RegionId region) const {
     if (trace_.stopped_at == kNone) return false;
-    RegionId inner = schedule_.region_of_node(trace_.stopped_at);
-    while (inner != region && inner != kMainRegion) inner = schedule_.region_of_node(schedule_.owner(inner));
+    RegionId inner = liveness_.region_of_node(trace_.stopped_at);
+    while (inner != region && inner != kMainRegion) inner = liveness_.region_of_node(liveness_.owner(inner));
     return inner == region;
   }
 
@@ -42,32 +42,32 @@ class Passage {
     const Node& core = graph_.nodes[node];
     if (node == trace_.stopped_at && core.op.is<op::Loop>())
       return trace_.region_entries[core.regions.front()] == 0;
-    return schedule_.position(node) >= schedule_.position(trace_.stopped_at);
+    return liveness_.position(node) >= liveness_.position(trace_.stopped_at);
   }
 
   const RunTrace& trace_;
-  const Schedule& schedule_;
+  const Liveness& liveness_;
   const Graph& graph_;
 };
 
 /// For each origin, the core node with which it counts as done: the last that the run needed, unless the run
 /// stopped inside one of them.
 std::vector<NodeId> deciding_nodes(const RunTrace& trace) {
-  const Schedule& schedule = *trace.schedule;
-  const Graph& graph = schedule.graph();
+  const Liveness& liveness = *trace.liveness;
+  const Graph& graph = liveness.graph();
   const auto holds_stop = [&](NodeId node) {
     return trace.stopped_at != kNone &&
-           (node == trace.stopped_at || schedule.encloses(node, trace.stopped_at));
+           (node == trace.stopped_at || liveness.encloses(node, trace.stopped_at));
   };
   const auto rank = [&](NodeId node) {
     const bool is_control = graph.origins[graph.nodes[node].origin].control != ControlKind::None;
     return std::pair(is_control && !graph.nodes[node].regions.empty() && holds_stop(node),
-                     schedule.position(node));
+                     liveness.position(node));
   };
   std::vector<NodeId> deciding(graph.origins.size(), kNone);
   for (NodeId node = 0; node < std::ssize(graph.nodes); ++node) {
     const OriginId origin = graph.nodes[node].origin;
-    if (origin == kNone || !schedule.needs_node(node)) continue;
+    if (origin == kNone || !liveness.needs_node(node)) continue;
     if (deciding[origin] == kNone || rank(node) > rank(deciding[origin])) deciding[origin] = node;
   }
   return deciding;
@@ -90,7 +90,7 @@ void report_arms(const Origin& origin, const RunTrace& trace, NodeState& state) 
 
 void assign_groups(const RunTrace& trace, std::vector<NodeState>& states) {
   const auto join = [&](std::span<const NodeId> nodes) {
-    const std::vector<OriginId> origins = origins_of(trace.schedule->graph(), nodes);
+    const std::vector<OriginId> origins = origins_of(trace.liveness->graph(), nodes);
     for (const OriginId origin : origins) {
       NodeState& state = states[origin];
       // A node that leads any step is its own group, so that its time stands under its own id.
@@ -128,13 +128,13 @@ void assign_times(const Graph& graph, const RunTrace& trace, std::vector<NodeSta
 std::vector<NodeState> derive_node_states(const Graph& graph, const RunTrace& trace) {
   std::vector<NodeState> states(graph.origins.size());
   for (OriginId id = 0; id < std::ssize(states); ++id) states[id].id = id;
-  if (trace.schedule) {
-    const Passage passage(trace);
+  if (trace.liveness) {
+    const VisitCounts visits(trace);
     const std::vector<NodeId> deciding = deciding_nodes(trace);
     for (NodeState& state : states) {
       const RegionId region = graph.origins[state.id].region;
-      state.active = passage.is_active(region);
-      state.executions = deciding[state.id] == kNone ? 0 : passage.count(deciding[state.id], region);
+      state.active = visits.is_active(region);
+      state.executions = deciding[state.id] == kNone ? 0 : visits.count(deciding[state.id], region);
       state.executed = state.executions > 0;
     }
     assign_groups(trace, states);

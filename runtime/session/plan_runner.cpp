@@ -43,12 +43,12 @@ class ResultsGuard {
 }  // namespace
 
 ReadyPlan& PlanRunner::find(const Entry& entry) {
-  const size_t key = route_.key_of(entry);
+  const size_t key = signature_.key_of(entry);
   ReadyPlan* ready = latest_[key];
   if (ready == nullptr || !ready->segment().match(environment_, symbols_) ||
       symbols_ != ready->bound->symbols) {
     const int64_t start_ns = context_.recorder.timed() ? steady_ns() : 0;
-    ready = latest_[key] = &prepare(entry, context_.engine->plan(route_, entry, environment_));
+    ready = latest_[key] = &prepare(entry, context_.engine->plan(signature_, entry, environment_));
     if (context_.recorder.timed()) context_.recorder.add_plan_time(steady_ns() - start_ns);
   }
   ready->last_use = ++uses_;
@@ -63,7 +63,7 @@ ReadyPlan& PlanRunner::prepare(const Entry& entry, std::shared_ptr<const BoundPl
   if (ready.bound->device) ready.executor = ready.bound->device->instantiate(*context_.device_queue);
   ready.slots.resize(ready.bound->plan->slot_count());
   const std::vector<Yield>& yields = ready.segment().yields;
-  const std::vector<ValueId>& outputs = route_.schedule().outputs();
+  const std::vector<ValueId>& outputs = signature_.liveness().outputs();
   const Program& program = *ready.bound->plan->program;
   const std::vector<NodeId> writers = find_writers(program);
   for (size_t i = 0; i < yields.size(); ++i) {
@@ -86,7 +86,7 @@ void PlanRunner::evict_oldest() {
   const auto median = uses.begin() + std::ssize(uses) / 2;
   std::ranges::nth_element(uses, median);
   for (auto at = ready_.begin(); at != ready_.end();) {
-    ReadyPlan*& latest = latest_[route_.key_of(at->second.entry)];
+    ReadyPlan*& latest = latest_[signature_.key_of(at->second.entry)];
     // Each entry keeps its latest plan, so that a graph of many stretches never evicts what it runs.
     at = at->second.last_use < *median && latest != &at->second ? ready_.erase(at) : std::next(at);
   }
@@ -99,13 +99,13 @@ void PlanRunner::clear() {
 
 template <class Allocate>
 auto PlanRunner::allocating_for(const ReadyPlan& ready, NodeId node, const Allocate& allocate) {
-  const Schedule& schedule = route_.schedule();
+  const Liveness& liveness = signature_.liveness();
   if (node == kNone) return allocate(kNone);
   try {
-    return allocate(schedule.graph().nodes[node].origin);
+    return allocate(liveness.graph().nodes[node].origin);
   } catch (const Error& error) {
-    context_.recorder.stop_at(schedule.order(ready.entry.region)[ready.entry.index]);
-    fail(error.code(), describe_node(schedule.graph(), node), ": ", error.what());
+    context_.recorder.stop_at(liveness.order(ready.entry.region)[ready.entry.index]);
+    fail(error.code(), describe_node(liveness.graph(), node), ": ", error.what());
   }
 }
 
@@ -191,7 +191,7 @@ void PlanRunner::publish(ReadyPlan& ready) {
 
 void PlanRunner::report(ReadyPlan& ready) {
   const Failure failure = *ready.tally.failure;
-  const Graph& graph = route_.schedule().graph();
+  const Graph& graph = signature_.liveness().graph();
   const Step& step = ready.bound->plan->program->steps[failure.step];
   const NodeId node = failure.node != kNone ? failure.node : step.nodes.front();
   context_.recorder.stop_at(node);
@@ -200,7 +200,7 @@ void PlanRunner::report(ReadyPlan& ready) {
 
   std::string message = failure.message;
   if (std::holds_alternative<FailStep>(step.work) && !ready.bound->symbols.empty()) {
-    message = context_.engine->explain_failure(route_, ready.entry, environment_, node).value_or(message);
+    message = context_.engine->explain_failure(signature_, ready.entry, environment_, node).value_or(message);
   }
   fail(failure.code, describe_node(graph, node), ": ", message);
 }

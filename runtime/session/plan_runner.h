@@ -28,8 +28,11 @@ struct ReadyPlan {
 /// Finds the plan for the values in an environment, runs it, and puts what it yields there.
 class PlanRunner {
  public:
-  PlanRunner(RunContext& context, Route& route, Environment& environment)
-      : context_(context), route_(route), environment_(environment), latest_(route.entry_count()) {}
+  PlanRunner(RunContext& context, Signature& signature, Environment& environment)
+      : context_(context),
+        signature_(signature),
+        environment_(environment),
+        latest_(signature.entry_count()) {}
 
   /// Valid until the next call.
   ReadyPlan& find(const Entry& entry);
@@ -52,10 +55,10 @@ class PlanRunner {
   [[noreturn]] void report(ReadyPlan& ready);
 
   RunContext& context_;
-  Route& route_;
+  Signature& signature_;
   Environment& environment_;
   std::unordered_map<const BoundPlan*, ReadyPlan> ready_;
-  /// By the route's key: the plan that each entry used last.
+  /// By the signature's key: the plan that each entry used last.
   std::vector<ReadyPlan*> latest_;
   std::vector<int64_t> symbols_;
   uint64_t uses_ = 0;

@@ -40,16 +40,16 @@ struct RegionRunner::LoopState {
   bool has_trips_left() const { return goes_on && trip < limit; }
 };
 
-RegionRunner::RegionRunner(RunContext& context, Route& route)
+RegionRunner::RegionRunner(RunContext& context, Signature& signature)
     : context_(context),
-      route_(route),
-      schedule_(route.schedule()),
-      graph_(schedule_.graph()),
-      environment_(schedule_, context.queue),
-      plans_(context, route, environment_) {}
+      signature_(signature),
+      liveness_(signature.liveness()),
+      graph_(liveness_.graph()),
+      environment_(liveness_, context.queue),
+      plans_(context, signature, environment_) {}
 
 template <class Body>
-auto RegionRunner::blaming(NodeId node, const Body& body) {
+auto RegionRunner::naming_node_on_error(NodeId node, const Body& body) {
   try {
     return body();
   } catch (const Error& error) {
@@ -69,21 +69,21 @@ void RegionRunner::start() {
 
 void RegionRunner::finish() {
   if (ReadyPlan* ready = std::exchange(under_way_, nullptr)) {
-    blaming(schedule_.order(kMainRegion)[ready->entry.index], [&] { plans_.finish(*ready); });
+    naming_node_on_error(liveness_.order(kMainRegion)[ready->entry.index], [&] { plans_.finish(*ready); });
   }
 }
 
 void RegionRunner::run_region(RegionId region) {
   context_.recorder.enter(region);
-  const std::vector<NodeId>& order = schedule_.order(region);
+  const std::vector<NodeId>& order = liveness_.order(region);
   for (size_t index = 0; index < order.size();) {
     if (context_.stop.requested()) context_.stop_at(graph_, order[index]);
-    index = blaming(order[index], [&] { return advance(region, index); });
+    index = naming_node_on_error(order[index], [&] { return advance(region, index); });
   }
 }
 
 size_t RegionRunner::advance(RegionId region, size_t index) {
-  const std::vector<NodeId>& order = schedule_.order(region);
+  const std::vector<NodeId>& order = liveness_.order(region);
   const NodeId id = order[index];
   const Node& node = graph_.nodes[id];
   const bool is_observed = context_.options.observer != nullptr;
@@ -116,16 +116,16 @@ size_t RegionRunner::advance(RegionId region, size_t index) {
   }
   if (is_observed && !is_control)
     (*context_.options.observer)(id, observed_inputs, host_values(node.outputs));
-  for (const ValueId value : schedule_.dying(id)) environment_.release(value);
+  for (const ValueId value : liveness_.dying(id)) environment_.release(value);
   for (const ValueId value : node.outputs) {
-    if (!schedule_.needs_value(value)) environment_.release(value);
+    if (!liveness_.needs_value(value)) environment_.release(value);
   }
   return index + 1;
 }
 
 void RegionRunner::evaluate(NodeId id) {
   const Node& node = graph_.nodes[id];
-  const std::vector<ValueId>& dying = schedule_.dying(id);
+  const std::vector<ValueId>& dying = liveness_.dying(id);
   inputs_.clear();
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const ValueId input = node.inputs[i];
@@ -167,29 +167,29 @@ void RegionRunner::release_locals(RegionId region) {
   const Region& source = graph_.regions[region];
   for (const ValueId value : source.parameters) environment_.release(value);
   for (const ValueId value : source.results) {
-    if (value != kNone && schedule_.region_of_value(value) == region) environment_.release(value);
+    if (value != kNone && liveness_.region_of_value(value) == region) environment_.release(value);
   }
 }
 
 void RegionRunner::run_branch(NodeId id) {
   const Node& node = graph_.nodes[id];
-  const int64_t arm = read_scalar(node.inputs.front(), DataType::Int64, "selector");
-  if (arm < 0 || arm >= std::ssize(node.regions))
-    fail(ErrorCode::RunFailed, Failure::bad_index(kNone, id, arm, std::ssize(node.regions)).message);
-  const RegionId region = node.regions[arm];
+  const int64_t branch = read_scalar(node.inputs.front(), DataType::Int64, "selector");
+  if (branch < 0 || branch >= std::ssize(node.regions))
+    fail(ErrorCode::RunFailed, Failure::bad_index(kNone, id, branch, std::ssize(node.regions)).message);
+  const RegionId region = node.regions[branch];
   run_region(region);
   const std::vector<ValueId>& results = graph_.regions[region].results;
   for (size_t i = 0; i < results.size(); ++i) {
-    if (!schedule_.needs_value(node.outputs[i])) continue;
+    if (!liveness_.needs_value(node.outputs[i])) continue;
     Provenance provenance = environment_.provenance(results[i]);
-    provenance.fresh = provenance.fresh && schedule_.region_of_value(results[i]) == region;
+    provenance.fresh = provenance.fresh && liveness_.region_of_value(results[i]) == region;
     environment_.set(node.outputs[i], environment_.share(results[i]), provenance);
   }
   release_locals(region);
 }
 
 void RegionRunner::run_loop(const Entry& entry) {
-  const NodeId id = schedule_.order(entry.region)[entry.index];
+  const NodeId id = liveness_.order(entry.region)[entry.index];
   const Node& node = graph_.nodes[id];
   const ValueId limit = node.inputs[op::Loop::kLimit];
   const ValueId condition = node.inputs[op::Loop::kCondition];
@@ -206,7 +206,7 @@ void RegionRunner::run_loop(const Entry& entry) {
   const std::vector<ValueId>& parameters = graph_.regions[loop.body].parameters;
   for (size_t i = 0; i < loop.carried; ++i) {
     const ValueId initial = node.inputs[op::Loop::kFirstCarried + i];
-    if (schedule_.needs_value(node.outputs[i]))
+    if (liveness_.needs_value(node.outputs[i]))
       environment_.set(parameters[1 + i], environment_.share(initial),
                        {.dynamic_axes = environment_.provenance(initial).dynamic_axes});
   }
@@ -225,7 +225,7 @@ void RegionRunner::run_loop(const Entry& entry) {
   }
 
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    if (!schedule_.needs_value(node.outputs[i])) continue;
+    if (!liveness_.needs_value(node.outputs[i])) continue;
     if (i < loop.carried) {
       const Provenance provenance = environment_.provenance(parameters[1 + i]);
       environment_.set(node.outputs[i], environment_.take(parameters[1 + i]), provenance);
@@ -263,14 +263,14 @@ bool RegionRunner::run_chunk(LoopState& loop, int64_t most_trips) {
   loop.goes_on =
       loop.goes_on && read_scalar(environment_.chunk_condition(), DataType::Bool, "condition") != 0;
   for (const ValueId output : std::span(loop.node.outputs).subspan(loop.carried)) {
-    if (schedule_.needs_value(output)) stack_of(output).add_rows(environment_.take(output).tensor(), trips);
+    if (liveness_.needs_value(output)) stack_of(output).add_rows(environment_.take(output).tensor(), trips);
   }
   return true;
 }
 
 void RegionRunner::run_trip(LoopState& loop) {
   const Region& body = graph_.regions[loop.body];
-  if (schedule_.needs_value(body.parameters.front())) {
+  if (liveness_.needs_value(body.parameters.front())) {
     const Tensor trip = context_.allocate(DataType::Int64, {}, false, {});
     *trip.data<int64_t>() = loop.trip;
     environment_.set(body.parameters.front(), trip, {.dynamic_elements = true});
@@ -282,7 +282,7 @@ void RegionRunner::run_trip(LoopState& loop) {
 
   loop.next.resize(loop.carried);
   for (size_t i = 0; i < loop.node.outputs.size(); ++i) {
-    if (!schedule_.needs_value(loop.node.outputs[i])) continue;
+    if (!liveness_.needs_value(loop.node.outputs[i])) continue;
     const ValueId result = body.results[1 + i];
     if (i < loop.carried) {
       loop.next[i] = {environment_.share(result),
@@ -293,7 +293,7 @@ void RegionRunner::run_trip(LoopState& loop) {
   }
   release_locals(loop.body);
   for (size_t i = 0; i < loop.carried; ++i) {
-    if (schedule_.needs_value(loop.node.outputs[i]))
+    if (liveness_.needs_value(loop.node.outputs[i]))
       environment_.set(body.parameters[1 + i], std::move(loop.next[i].first), loop.next[i].second);
   }
 }

@@ -5,13 +5,13 @@
 
 namespace tickgraph {
 
-/// Runs a route's regions: as plans wherever sizes can be known beforehand, and between those by taking a
+/// Runs a signature's regions: as plans wherever sizes can be known beforehand, and between those by taking a
 /// branch, repeating a loop or calling a reference kernel itself.
 class RegionRunner {
  public:
-  RegionRunner(RunContext& context, Route& route);
+  RegionRunner(RunContext& context, Signature& signature);
 
-  const Route& route() const { return route_; }
+  const Signature& signature() const { return signature_; }
   Environment& environment() { return environment_; }
   PlanRunner& plans() { return plans_; }
 
@@ -46,11 +46,11 @@ class RegionRunner {
 
   /// Calls `body`. If that throws and no node has been named yet, the run stopped at this one.
   template <class Body>
-  auto blaming(NodeId node, const Body& body);
+  auto naming_node_on_error(NodeId node, const Body& body);
 
   RunContext& context_;
-  Route& route_;
-  const Schedule& schedule_;
+  Signature& signature_;
+  const Liveness& liveness_;
   const Graph& graph_;
   Environment environment_;
   PlanRunner plans_;

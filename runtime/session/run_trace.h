@@ -8,7 +8,7 @@
 
 namespace tickgraph {
 
-class Schedule;
+class Liveness;
 
 /// What a profile says of one step of one plan.
 struct StepInfo {
@@ -42,9 +42,9 @@ struct MemorySample {
 /// What the last run did, in the form that is cheapest to record. A copy stays valid for good.
 struct RunTrace {
   /// Null before the first run.
-  std::shared_ptr<const Schedule> schedule;
+  std::shared_ptr<const Liveness> liveness;
   /// For each region: how often control entered it, and a number that is highest for the latest entered
-  /// among the arms of one branch.
+  /// among the branches of one node.
   std::vector<uint64_t> region_entries;
   std::vector<uint64_t> region_order;
   /// The node that failed or was next when the run stopped, or kNone.

@@ -32,11 +32,11 @@ bool any_overlap(std::span<const Value> inputs, std::span<const Value> outputs) 
 
 }  // namespace
 
-/// A session's means of running one route, with its guesses or without.
+/// A session's means of running one signature, with speculation or without.
 struct Runners {
-  std::shared_ptr<Route> route;
+  std::shared_ptr<Signature> signature;
   std::optional<RegionRunner> exact;
-  std::optional<RegionRunner> guessing;
+  std::optional<RegionRunner> speculative;
 };
 
 class Session::State : public RunContext {
@@ -51,19 +51,19 @@ class Session::State : public RunContext {
     outputs_overlap_inputs = any_overlap(inputs, results);
     inputs_ = inputs;
     try {
-      choose_route();
-      begin(options.observer == nullptr ? runners_.front().route->guessing() : nullptr);
+      choose_signature();
+      begin(options.observer == nullptr ? runners_.front().signature->speculative() : nullptr);
     } catch (...) {
       recorder.forget_run();
       if (runner_ != nullptr) runner().environment().clear();
       throw;
     }
-    ending_on_failure([&] { despite_wrong_guesses([&] { runner().start(); }); });
+    ending_on_failure([&] { retrying_without_speculation([&] { runner().start(); }); });
   }
 
   void finish() {
     ending_on_failure([&] {
-      despite_wrong_guesses([&] { runner().finish(); });
+      retrying_without_speculation([&] { runner().finish(); });
       deliver();
     });
     end_run();
@@ -72,7 +72,7 @@ class Session::State : public RunContext {
   void trim() {
     for (Runners& each : runners_) {
       if (each.exact) each.exact->plans().clear();
-      if (each.guessing) each.guessing->plans().clear();
+      if (each.speculative) each.speculative->plans().clear();
     }
     arena = {};
     engine->backend().allocator().trim();
@@ -82,7 +82,7 @@ class Session::State : public RunContext {
  private:
   RegionRunner& runner() { return *runner_; }
 
-  void choose_route() {
+  void choose_signature() {
     const std::span<const Value> inputs = inputs_;
     const std::vector<GraphInput>& declared = engine->graph().inputs;
     if (inputs.size() != declared.size())
@@ -92,44 +92,44 @@ class Session::State : public RunContext {
       overridden_[i] = declared[i].default_value.defined() && !inputs[i].is_none();
 
     const auto found = std::ranges::find_if(
-        runners_, [&](const Runners& each) { return each.route->serves(options.outputs, overridden_); });
+        runners_, [&](const Runners& each) { return each.signature->serves(options.outputs, overridden_); });
     if (found != runners_.end()) {
       runners_.splice(runners_.begin(), runners_, found);
     } else {
       runner_ = nullptr;
-      runners_.emplace_front(engine->route(options.outputs, overridden_));
+      runners_.emplace_front(engine->signature(options.outputs, overridden_));
       if (runners_.size() > kMaxRunners) runners_.pop_back();
     }
-    const size_t count = runners_.front().route->schedule().outputs().size();
+    const size_t count = runners_.front().signature->liveness().outputs().size();
     if (outputs.size() != count ||
         (!options.keep_on_device.empty() && options.keep_on_device.size() != count)) {
       fail(ErrorCode::InvalidArgument, "expected room for ", count, " outputs, got ", outputs.size());
     }
   }
 
-  void begin(Route* guessing) {
+  void begin(Signature* speculative) {
     Runners& runners = runners_.front();
-    std::optional<RegionRunner>& chosen = guessing != nullptr ? runners.guessing : runners.exact;
-    if (!chosen) chosen.emplace(*this, guessing != nullptr ? *guessing : *runners.route);
+    std::optional<RegionRunner>& chosen = speculative != nullptr ? runners.speculative : runners.exact;
+    if (!chosen) chosen.emplace(*this, speculative != nullptr ? *speculative : *runners.signature);
     runner_ = &*chosen;
-    admit_inputs(runner().route().schedule(), inputs_, runner().environment());
-    recorder.begin_run(runner().route().shared_schedule());
+    admit_inputs(runner().signature().liveness(), inputs_, runner().environment());
+    recorder.begin_run(runner().signature().shared_liveness());
   }
 
-  /// A run that fails with guesses is repeated whole without them. Unless that fails too, they were wrong.
+  /// A speculative run that fails is repeated whole without speculation. Unless that fails too, it was wrong.
   template <class Body>
-  void despite_wrong_guesses(const Body& body) {
+  void retrying_without_speculation(const Body& body) {
     try {
       return body();
     } catch (const Error& error) {
-      const bool is_exact = &runner().route() == runners_.front().route.get();
+      const bool is_exact = &runner().signature() == runners_.front().signature.get();
       if (is_exact || (error.code() != ErrorCode::RunFailed && error.code() != ErrorCode::Unsupported)) throw;
     }
     runner().environment().clear();
     begin(nullptr);
     runner().start();
     runner().finish();
-    runners_.front().route->refute_guesses();
+    runners_.front().signature->abandon_speculation();
     log(LogLevel::Info, "sizes in a loop change from trip to trip, so its trips now run one by one");
   }
 
@@ -175,7 +175,7 @@ class Session::State : public RunContext {
     const Tensor& target = outputs[index].tensor();
     if (!value.is_tensor() || value.tensor().type() != target.type() ||
         value.tensor().bytes() > target.buffer().size) {
-      fail(ErrorCode::InvalidArgument, "output '", runner().route().output_name(index), "' is ", value,
+      fail(ErrorCode::InvalidArgument, "output '", runner().signature().output_name(index), "' is ", value,
            ", which does not fit the bound ", target);
     }
     const Tensor& result = value.tensor();
@@ -186,7 +186,7 @@ class Session::State : public RunContext {
 
   void deliver() {
     Environment& environment = runner().environment();
-    const std::vector<ValueId>& values = runner().route().schedule().outputs();
+    const std::vector<ValueId>& values = runner().signature().liveness().outputs();
     // A result may still be a view of an input that a bound output is about to overwrite.
     for (size_t i = 0; i < values.size() && outputs_overlap_inputs; ++i) {
       const bool is_fresh = environment.provenance(values[i]).fresh;

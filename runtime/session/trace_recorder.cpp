@@ -19,15 +19,15 @@ void TraceRecorder::start_clock(bool timed, size_t event_budget) {
   trace_.start_ticks = timed ? ticks() : 0;
 }
 
-void TraceRecorder::begin_run(const std::shared_ptr<const Schedule>& schedule) {
-  if (trace_.schedule != schedule) {
-    trace_.schedule = schedule;
+void TraceRecorder::begin_run(const std::shared_ptr<const Liveness>& liveness) {
+  if (trace_.liveness != liveness) {
+    trace_.liveness = liveness;
     evaluated_.clear();
   }
   ++run_;
   order_ = 0;
   plans_.clear();
-  trace_.region_entries.assign(schedule->graph().regions.size(), 0);
+  trace_.region_entries.assign(liveness->graph().regions.size(), 0);
   trace_.region_order.assign(trace_.region_entries.size(), 0);
   trace_.stopped_at = kNone;
   trace_.programs.clear();
@@ -49,7 +49,7 @@ void TraceRecorder::end_run(const Allocator& allocator) {
 
 void TraceRecorder::begin_plan(const Program& program, Tally& tally, TraceSlot& slot) {
   tally.block_entries.assign(program.blocks.size(), 0);
-  tally.last_arm.resize(program.steps.size());
+  tally.last_branch.resize(program.steps.size());
   tally.failure.reset();
   if (!timed()) return;
   tally.times = times_of(slot, program.steps.size());
@@ -91,7 +91,7 @@ void TraceRecorder::add_evaluation(NodeId node, std::span<const Value> outputs, 
   TraceSlot& slot = evaluated_[node];
   if (timed() && !slot.steps)
     slot.steps =
-        std::make_shared<const StepInfos>(describe_evaluation(trace_.schedule->graph(), node, outputs));
+        std::make_shared<const StepInfos>(describe_evaluation(trace_.liveness->graph(), node, outputs));
   if (timed()) {
     StepTime& time = times_of(slot, 1).front();
     ++time.calls;
@@ -118,24 +118,24 @@ void TraceRecorder::count_regions(const Program& program, const Tally& tally) {
     for (const RegionId region : block.regions) enter(region, entries);
     const auto* branch =
         block.owner == kNone ? nullptr : std::get_if<BranchStep>(&program.steps[block.owner].work);
-    // The arm taken last must come after its siblings, of which the later ones are yet to be counted.
-    if (branch != nullptr && branch->arms[tally.last_arm[block.owner]] == id)
+    // The branch taken last must come after its siblings, of which the later ones are yet to be counted.
+    if (branch != nullptr && branch->branches[tally.last_branch[block.owner]] == id)
       trace_.region_order[block.regions.front()] += trace_.region_order.size();
   }
   order_ += trace_.region_order.size();
 }
 
-/// Arms that were decided while compiling count with their block, though the run may have ended first.
+/// Branches that were chosen while compiling count with their block, though the run may have ended first.
 void TraceRecorder::uncount_unreached(const Program& program, StepId failed) {
-  const Schedule& schedule = *trace_.schedule;
+  const Liveness& liveness = *trace_.liveness;
   for (StepId step = failed; step != kNone;) {
     const Block& block = program.blocks[program.steps[step].block];
     step = block.owner;
     if (block.regions.empty() ||
-        (step != kNone && !schedule.encloses(schedule.owner(block.regions.front()), trace_.stopped_at)))
+        (step != kNone && !liveness.encloses(liveness.owner(block.regions.front()), trace_.stopped_at)))
       continue;
     for (const RegionId region : block.regions) {
-      if (schedule.position(schedule.owner(region)) >= schedule.position(trace_.stopped_at))
+      if (liveness.position(liveness.owner(region)) >= liveness.position(trace_.stopped_at))
         --trace_.region_entries[region];
     }
   }

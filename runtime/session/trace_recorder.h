@@ -26,7 +26,7 @@ class TraceRecorder {
 
   /// Comes first in each run. `begin_run` may follow more than once, if the run starts over.
   void start_clock(bool timed, size_t event_budget);
-  void begin_run(const std::shared_ptr<const Schedule>& schedule);
+  void begin_run(const std::shared_ptr<const Liveness>& liveness);
   void end_run(const Allocator& allocator);
   /// Forgets the last run, for one that is refused before it starts.
   void forget_run() {

@@ -52,7 +52,7 @@ TEST_CASE("products of one operand join where the back end wants it and their re
     const auto is_joined = [&](const char* name) {
       return state_of(session, name).group == state_of(session, "first").id;
     };
-    const bool joins = session.backend().wants_joined_products();
+    const bool joins = session.backend().wants_joined_matmuls();
     CHECK(is_joined("second") == joins);
     CHECK(is_joined("third") == (joins && last_reader == LastReader::ByRows));
   }

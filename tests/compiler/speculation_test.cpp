@@ -40,7 +40,7 @@ TEST_CASE("a loop that slices by its trip and appends to a list is one program")
   for (const char* name : {"empty", "joined"}) CHECK(state_of(session, name).executions == 1);
 }
 
-TEST_CASE("a wrong guess changes no result, error or node state") {
+TEST_CASE("a wrong speculation changes no result, error or node state") {
   const EngineOptions options = GENERATE(from_range(engines_under_test()));
   INFO(describe(options));
   Model model(negated_pairs());

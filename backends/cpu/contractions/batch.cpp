@@ -26,27 +26,27 @@ Batch::Batch(const Plan& plan, const MatMulStep& step) {
   }
 }
 
-Split Split::of(const Batch& batch, int threads, int64_t most_rows, int64_t panel_width) {
+JobPartition JobPartition::of(const Batch& batch, int threads, int64_t most_rows, int64_t panel_width) {
   constexpr int64_t kFewestRows = 6;
-  Split split{threads, divide_up(batch.rows, most_rows), 1, panel_width};
+  JobPartition partition{threads, divide_up(batch.rows, most_rows), 1, panel_width};
   const int64_t panels = divide_up(batch.columns, panel_width);
-  const auto evenness = [&](const Split& way) {
+  const auto evenness = [&](const JobPartition& way) {
     const auto fill = [](int64_t items, int64_t parts) {
       return static_cast<double>(items) / static_cast<double>(divide_up(items, parts) * parts);
     };
     return fill(batch.count * way.parts(), threads) * fill(panels, way.column_parts);
   };
   // Threads that divide the columns share the rows, and the reverse: it is cheaper to share the smaller.
-  Split best = split;
+  JobPartition best = partition;
   for (int64_t tries = 0; tries < 4 * threads && evenness(best) < 0.95; ++tries) {
-    const bool rows_divide = batch.rows / (split.row_parts + 1) >= kFewestRows;
-    if (split.column_parts < panels && split.column_parts < threads &&
-        (!rows_divide || batch.columns / split.column_parts >= batch.rows / split.row_parts)) {
-      ++split.column_parts;
+    const bool rows_divide = batch.rows / (partition.row_parts + 1) >= kFewestRows;
+    if (partition.column_parts < panels && partition.column_parts < threads &&
+        (!rows_divide || batch.columns / partition.column_parts >= batch.rows / partition.row_parts)) {
+      ++partition.column_parts;
     } else if (rows_divide) {
-      ++split.row_parts;
+      ++partition.row_parts;
     }
-    if (evenness(split) > evenness(best)) best = split;
+    if (evenness(partition) > evenness(best)) best = partition;
   }
   return best;
 }

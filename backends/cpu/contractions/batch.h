@@ -16,7 +16,7 @@ class Batch {
  public:
   Batch(const Plan& plan, const MatMulStep& step);
 
-  /// Where one product's matrices start, in elements from the first product's.
+  /// Where one matmul's matrices start, in elements from the first matmul's.
   struct Offsets {
     int64_t a = 0;
     int64_t b = 0;
@@ -53,8 +53,8 @@ class Batch {
   std::vector<Axis> axes_;
 };
 
-/// How a batch of products is cut into jobs.
-struct Split {
+/// How a batch of matmuls is cut into jobs.
+struct JobPartition {
   int threads = 1;
   int64_t row_parts = 1;
   int64_t column_parts = 1;
@@ -75,7 +75,7 @@ struct Split {
   }
 
   /// Parts have at most `most_rows` rows, and whole panels. More are made if the threads need them.
-  static Split of(const Batch& batch, int threads, int64_t most_rows, int64_t panel_width);
+  static JobPartition of(const Batch& batch, int threads, int64_t most_rows, int64_t panel_width);
 };
 
 }  // namespace tickgraph::cpu

@@ -7,7 +7,7 @@
 
 #include <tickgraph/graph/ops/layers/recurrent.h>
 
-/// What the vector routines for products, windows and recurrent cells are given. Strides count elements.
+/// What the vector routines for matmuls, windows and recurrent cells are given. Strides count elements.
 namespace tickgraph::cpu {
 
 struct Range {
@@ -32,7 +32,7 @@ struct Rows {
 };
 
 /// A stretch of each input row, and the rows of the weights that it meets. A window has one for each tap.
-struct Segment {
+struct DepthRun {
   int64_t offset = 0;
   int64_t weight_row = 0;
   int64_t depth = 1;
@@ -71,10 +71,10 @@ struct Matrix {
 
 /// Rows times weights. Packed weights are panels of `Routines::panel_width` columns, each a dense matrix of
 /// `depth` rows; the last is only as many whole vectors wide as it must be.
-struct Product {
+struct Gemm {
   Rows<const float> in;
   int64_t in_step = 1;
-  std::span<const Segment> segments;
+  std::span<const DepthRun> depth_runs;
   const float* weights = nullptr;
   int64_t depth = 0;
   /// 0 for packed weights. Otherwise they are a matrix with this row stride, of whole vectors.
@@ -85,7 +85,7 @@ struct Product {
 };
 
 /// Each row of a matrix with adjacent columns, times one vector. The factor and the bias may be null.
-struct Dots {
+struct Gemv {
   Matrix matrix;
   const float* vector = nullptr;
   Rows<const float> factor;
@@ -101,7 +101,7 @@ struct ChannelWindow {
   enum class Kind : uint8_t { Weighted, Sum, Max };
   Kind kind = Kind::Weighted;
   Rows<const float> in;
-  std::span<const Segment> taps;
+  std::span<const DepthRun> taps;
   /// A row of whole vectors for each tap.
   const float* weights = nullptr;
   /// What each pixel's Sum is divided by.
@@ -151,7 +151,7 @@ struct Recurrence {
 /// Unsigned bytes times one panel of signed ones, each less its zero point. The panel has `panel_width`
 /// columns, with four rows interleaved at a time, and is followed by each column's sum as an Int32, and then
 /// by a byte that is 1 if no two neighbours in a column have magnitudes that add up to more than 128.
-struct QuantizedProduct {
+struct QuantizedGemm {
   struct RowTerms {
     int32_t zero = 0;
     /// Of the row less its zero point.

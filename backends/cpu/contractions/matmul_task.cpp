@@ -11,16 +11,16 @@ constexpr int64_t kMostRowsInPlace = 12;
 /// A copy of `b` is made again for each part of the rows.
 constexpr int64_t kMostRowsPerCopy = 1536;
 
-class FloatProductTask : public Task {
+class FloatMatMulTask : public Task {
  protected:
-  FloatProductTask(const Machine& machine, const Plan& plan, const MatMulStep& step)
+  FloatMatMulTask(const Machine& machine, const Plan& plan, const MatMulStep& step)
       : machine_(machine),
         batch_(plan, step),
         epilogue_(plan, step.epilogue),
         factors_(step.epilogue.scale.defined() ? step.epilogue.scale.data<float>() : nullptr) {}
 
   /// Of the job's rows, from the first column on.
-  Results results_of(const Context& context, const Split::Job& job) const {
+  Results results_of(const Context& context, const JobPartition::Job& job) const {
     const auto& [at, rows, columns] = job;
     Results results = epilogue_.results(context, at.addend + rows.first * batch_.addend.row_stride);
     results.rows = rows.size();
@@ -37,11 +37,11 @@ class FloatProductTask : public Task {
 };
 
 /// For a result with one row or one column, whose operands both have their summed axis adjacent.
-class DotTask final : public FloatProductTask {
+class GemvTask final : public FloatMatMulTask {
  public:
-  DotTask(const Machine& machine, const Plan& plan, const MatMulStep& step)
-      : FloatProductTask(machine, plan, step), length_(batch_.rows * batch_.columns) {
-    const int threads = machine.threads_for_product(batch_.count, 1, batch_.depth, length_);
+  GemvTask(const Machine& machine, const Plan& plan, const MatMulStep& step)
+      : FloatMatMulTask(machine, plan, step), length_(batch_.rows * batch_.columns) {
+    const int threads = machine.threads_for_matmul(batch_.count, 1, batch_.depth, length_);
     parts_ = std::min(length_, divide_up(threads, batch_.count));
     threaded_ = threads > 1;
   }
@@ -77,42 +77,44 @@ class DotTask final : public FloatProductTask {
   bool threaded_ = false;
 };
 
-class MatMulTask final : public FloatProductTask {
+class MatMulTask final : public FloatMatMulTask {
  public:
   /// `weights` is null unless `b` was packed beforehand.
   MatMulTask(const Machine& machine, const Plan& plan, const MatMulStep& step, const Weights* weights)
-      : FloatProductTask(machine, plan, step), weights_(weights), segment_{.depth = batch_.depth} {
+      : FloatMatMulTask(machine, plan, step), weights_(weights), depth_run_{.depth = batch_.depth} {
     const int64_t width = machine.routines.panel_width;
-    split_ = Split::of(batch_,
-                       machine.threads_for_product(batch_.count, batch_.rows, batch_.depth, batch_.columns),
-                       weights != nullptr ? kRowsPerJob : kMostRowsPerCopy, width);
+    partition_ = JobPartition::of(
+        batch_, machine.threads_for_matmul(batch_.count, batch_.rows, batch_.depth, batch_.columns),
+        weights != nullptr ? kRowsPerJob : kMostRowsPerCopy, width);
     in_place_ = batch_.rows <= kMostRowsInPlace && batch_.b.column_stride == 1 && factors_ == nullptr;
     if (weights == nullptr) panel_bytes_ = round_up(batch_.depth * width * sizeof(float), kBufferAlignment);
   }
 
   void run(Context& context) const override {
-    machine_.pool.for_each(batch_.count * split_.parts(), split_.threads > 1, [&](int64_t job, int thread) {
-      multiply(context, split_.job(batch_, job), thread);
-    });
+    machine_.pool.for_each(
+        batch_.count * partition_.parts(), partition_.threads > 1,
+        [&](int64_t job, int thread) { multiply(context, partition_.job(batch_, job), thread); });
   }
   std::string name() const override { return weights_ != nullptr ? "product, packed weights" : "product"; }
-  size_t scratch_bytes() const override { return panel_bytes_ * (split_.threads > 1 ? machine_.threads : 1); }
+  size_t scratch_bytes() const override {
+    return panel_bytes_ * (partition_.threads > 1 ? machine_.threads : 1);
+  }
 
  private:
-  void multiply(const Context& context, const Split::Job& job, int thread) const {
+  void multiply(const Context& context, const JobPartition::Job& job, int thread) const {
     const auto& [at, rows, columns] = job;
     const Routines& routines = machine_.routines;
     const Matrices& a = batch_.a;
     const Results results = results_of(context, job);
-    Product product{.in = {context.at<float>(a.first) + at.a + rows.first * a.row_stride, a.row_stride},
-                    .in_step = a.column_stride,
-                    .segments = {&segment_, 1},
-                    .depth = batch_.depth,
-                    .results = results.of_columns(columns.first, columns.size())};
+    Gemm gemm{.in = {context.at<float>(a.first) + at.a + rows.first * a.row_stride, a.row_stride},
+              .in_step = a.column_stride,
+              .depth_runs = {&depth_run_, 1},
+              .depth = batch_.depth,
+              .results = results.of_columns(columns.first, columns.size())};
     if (weights_ != nullptr) {
-      product.weights = weights_->get<float>(context, {}) + columns.first * batch_.depth;
-      product.streams = true;
-      return routines.multiply(product);
+      gemm.weights = weights_->get<float>(context, {}) + columns.first * batch_.depth;
+      gemm.streams = true;
+      return routines.multiply(gemm);
     }
     const Matrices& b = batch_.b;
     auto* panel = reinterpret_cast<float*>(context.scratch() + thread * panel_bytes_);
@@ -125,45 +127,46 @@ class MatMulTask final : public FloatProductTask {
                       factors_ != nullptr ? factors_ + column : nullptr, panel,
                       round_up(width, routines.lanes));
       }
-      product.weights = copies ? panel : first;
-      product.weight_stride = copies ? 0 : b.row_stride;
-      product.results = results.of_columns(column, width);
-      routines.multiply(product);
+      gemm.weights = copies ? panel : first;
+      gemm.weight_stride = copies ? 0 : b.row_stride;
+      gemm.results = results.of_columns(column, width);
+      routines.multiply(gemm);
     }
   }
 
   const Weights* weights_;
-  Segment segment_;
-  Split split_;
+  DepthRun depth_run_;
+  JobPartition partition_;
   bool in_place_ = false;
   size_t panel_bytes_ = 0;
 };
 
 /// Rounds rows with adjacent columns to bf16, and multiplies them by weights that were rounded beforehand.
-class Bf16Task final : public FloatProductTask {
+class Bf16Task final : public FloatMatMulTask {
  public:
   Bf16Task(const Machine& machine, const Plan& plan, const MatMulStep& step, const Weights& weights)
-      : FloatProductTask(machine, plan, step),
+      : FloatMatMulTask(machine, plan, step),
         weights_(weights),
         pairs_(divide_up(batch_.depth, 2)),
-        split_(Split::of(batch_, machine.threads_for_product(1, batch_.rows, pairs_, batch_.columns),
-                         kRowsPerJob, machine.routines.panel_width)),
-        thread_bytes_(
-            round_up(divide_up(batch_.rows, split_.row_parts) * pairs_ * sizeof(float), kBufferAlignment)) {}
+        partition_(JobPartition::of(batch_,
+                                    machine.threads_for_matmul(1, batch_.rows, pairs_, batch_.columns),
+                                    kRowsPerJob, machine.routines.panel_width)),
+        thread_bytes_(round_up(divide_up(batch_.rows, partition_.row_parts) * pairs_ * sizeof(float),
+                               kBufferAlignment)) {}
 
   void run(Context& context) const override {
-    machine_.pool.for_each(split_.parts(), split_.threads > 1, [&](int64_t index, int thread) {
-      const Split::Job job = split_.job(batch_, index);
+    machine_.pool.for_each(partition_.parts(), partition_.threads > 1, [&](int64_t index, int thread) {
+      const JobPartition::Job job = partition_.job(batch_, index);
       auto* rounded = reinterpret_cast<float*>(context.scratch() + thread * thread_bytes_);
       for (int64_t row = 0; row < job.rows.size(); ++row) {
         machine_.routines.pair_columns(
             context.at<float>(batch_.a.first) + (job.rows.first + row) * batch_.a.row_stride, batch_.depth,
             rounded + row * pairs_);
       }
-      const Segment segment{.depth = pairs_};
+      const DepthRun depth_run{.depth = pairs_};
       machine_.routines.multiply_pairs(
           {.in = {rounded, pairs_},
-           .segments = {&segment, 1},
+           .depth_runs = {&depth_run, 1},
            .weights = weights_.get<float>(context, {}) + job.columns.first * pairs_,
            .depth = pairs_,
            .streams = true,
@@ -172,18 +175,18 @@ class Bf16Task final : public FloatProductTask {
   }
   std::string name() const override { return "bf16 product"; }
   size_t scratch_bytes() const override {
-    return thread_bytes_ * (split_.threads > 1 ? machine_.threads : 1);
+    return thread_bytes_ * (partition_.threads > 1 ? machine_.threads : 1);
   }
 
  private:
   const Weights& weights_;
   int64_t pairs_;
-  Split split_;
+  JobPartition partition_;
   size_t thread_bytes_;
 };
 
 /// Vectors that run along the summed axis are worth adding up only if they are mostly full.
-bool suits_dots(const MatMulStep& step, const Routines& routines) {
+bool suits_gemv(const MatMulStep& step, const Routines& routines) {
   const size_t row_axis = step.out.rank() - 2;
   return step.a.strides.back().same(1) && step.b.strides[row_axis].same(1) &&
          step.a.shape.back().hint() >= routines.lanes / 2;
@@ -194,9 +197,9 @@ bool suits_dots(const MatMulStep& step, const Routines& routines) {
 TaskMaker prepare(const Preparation& with, const MatMulStep& step) {
   if (with.program.type_of(step.out) == DataType::Int32) return prepare_quantized(with, step);
   const Machine& machine = with.machine;
-  const bool dots = suits_dots(step, machine.routines);
+  const bool gemv = suits_gemv(step, machine.routines);
   std::optional<Weights> weights;
-  if (step.b.rank() == 2 && is_fixed(with.program, step.b) && !(dots && step.b.shape.back().same(1))) {
+  if (step.b.rank() == 2 && is_fixed(with.program, step.b) && !(gemv && step.b.shape.back().same(1))) {
     const WeightLayout layout{.depth = step.b.shape[0].hint(),
                               .depth_stride = step.b.strides[0].hint(),
                               .columns = step.b.shape[1].hint(),
@@ -208,10 +211,10 @@ TaskMaker prepare(const Preparation& with, const MatMulStep& step) {
     }
     weights = pack_panels(with, step.b, layout, machine.routines.panel_width, step.epilogue.scale);
   }
-  return [&machine, step, dots, weights](const Plan& plan) -> std::unique_ptr<Task> {
+  return [&machine, step, gemv, weights](const Plan& plan) -> std::unique_ptr<Task> {
     const bool is_vector =
         plan.sizes(step.out.shape.back()) == 1 || plan.sizes(step.out.shape.end()[-2]) == 1;
-    if (dots && is_vector && !weights) return std::make_unique<DotTask>(machine, plan, step);
+    if (gemv && is_vector && !weights) return std::make_unique<GemvTask>(machine, plan, step);
     return std::make_unique<MatMulTask>(machine, plan, step, weights ? &*weights : nullptr);
   };
 }

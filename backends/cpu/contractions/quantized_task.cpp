@@ -1,4 +1,4 @@
-// Products of bytes. The routine multiplies unsigned rows by signed weights, so an operand of the other kind
+// Matmuls of bytes. The routine multiplies unsigned rows by signed weights, so an operand of the other kind
 // has its top bit flipped and its zero point moved by 128.
 
 #include <tickgraph/backends/cpu/contractions/batch.h>
@@ -11,7 +11,7 @@ namespace {
 
 constexpr uint8_t kTopBit = 0x80;
 
-/// Lays `b` out as QuantizedProduct describes.
+/// Lays `b` out as QuantizedGemm describes.
 struct PanelPacker {
   int64_t width = 0;
   int64_t depth = 0;
@@ -56,26 +56,27 @@ class QuantizedTask final : public Task {
                 b_zero_.flip},
         padded_depth_(round_up<int64_t>(batch_.depth, 4)) {
     const int threads =
-        machine.threads_for_product(batch_.count, batch_.rows, padded_depth_ / 4, batch_.columns);
-    split_ = Split::of(batch_, threads, kRowsPerJob, packer_.width);
-    const int64_t rows = divide_up(batch_.rows, split_.row_parts);
+        machine.threads_for_matmul(batch_.count, batch_.rows, padded_depth_ / 4, batch_.columns);
+    partition_ = JobPartition::of(batch_, threads, kRowsPerJob, packer_.width);
+    const int64_t rows = divide_up(batch_.rows, partition_.row_parts);
     const auto reserve = [&](size_t bytes) {
       return std::exchange(thread_bytes_, thread_bytes_ + round_up(bytes, kBufferAlignment));
     };
     reserve(rows * padded_depth_);
-    terms_at_ = reserve(rows * sizeof(QuantizedProduct::RowTerms));
+    terms_at_ = reserve(rows * sizeof(QuantizedGemm::RowTerms));
     zeros_at_ = reserve(packer_.width * sizeof(int32_t));
     panel_at_ = reserve(weights != nullptr ? 0 : packer_.bytes());
   }
 
   void run(Context& context) const override {
-    machine_.pool.for_each(batch_.count * split_.parts(), split_.threads > 1, [&](int64_t job, int thread) {
-      multiply(context, split_.job(batch_, job), context.scratch() + thread * thread_bytes_);
-    });
+    machine_.pool.for_each(
+        batch_.count * partition_.parts(), partition_.threads > 1, [&](int64_t job, int thread) {
+          multiply(context, partition_.job(batch_, job), context.scratch() + thread * thread_bytes_);
+        });
   }
   std::string name() const override { return "8-bit product"; }
   size_t scratch_bytes() const override {
-    return thread_bytes_ * (split_.threads > 1 ? machine_.threads : 1);
+    return thread_bytes_ * (partition_.threads > 1 ? machine_.threads : 1);
   }
 
  private:
@@ -94,10 +95,10 @@ class QuantizedTask final : public Task {
     uint8_t flip;
   };
 
-  void multiply(const Context& context, const Split::Job& job, std::byte* scratch) const {
+  void multiply(const Context& context, const JobPartition::Job& job, std::byte* scratch) const {
     const auto& [at, rows, columns] = job;
     auto* in = reinterpret_cast<uint8_t*>(scratch);
-    auto* terms = reinterpret_cast<QuantizedProduct::RowTerms*>(scratch + terms_at_);
+    auto* terms = reinterpret_cast<QuantizedGemm::RowTerms*>(scratch + terms_at_);
     auto* zeros = reinterpret_cast<int32_t*>(scratch + zeros_at_);
     auto* own_panel = reinterpret_cast<int8_t*>(scratch + panel_at_);
     for (int64_t i = 0; i < rows.size(); ++i) {
@@ -131,7 +132,7 @@ class QuantizedTask final : public Task {
   ZeroPoints b_zero_;
   PanelPacker packer_;
   int64_t padded_depth_;
-  Split split_;
+  JobPartition partition_;
   /// A thread's scratch memory starts with the rows.
   size_t terms_at_ = 0;
   size_t zeros_at_ = 0;

@@ -23,9 +23,9 @@ class RecurrentTask final : public Task {
         first_c_(plan, step.first_c),
         last_c_(plan, step.last_c) {
     const int64_t width = padded_ * op::gate_count(cell_);
-    unit_parts_ = std::min<int64_t>(machine.threads_for_product(1, batch_, hidden_, width),
+    unit_parts_ = std::min<int64_t>(machine.threads_for_matmul(1, batch_, hidden_, width),
                                     padded_ / machine.routines.lanes);
-    row_parts_ = std::min<int64_t>(machine.threads_for_product(times_, batch_, hidden_, width),
+    row_parts_ = std::min<int64_t>(machine.threads_for_matmul(times_, batch_, hidden_, width),
                                    batch_ / kRecurrentRowsPerThread);
   }
 

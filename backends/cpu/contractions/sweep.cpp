@@ -119,14 +119,14 @@ Sweep::Layout Sweep::lay_out(const Point& extents, int64_t pixel, bool is_copy) 
   int64_t stride = pixel;
   for (size_t i = kSweepAxes; i-- > 0;)
     layout.cell_strides[i] = std::exchange(stride, checked_mul(stride, extents[i]));
-  std::vector<Segment> taps(1);
+  std::vector<DepthRun> taps(1);
   for (size_t i = 0; i < kSweepAxes; ++i) {
     const Axis& axis = axes_[i];
     const int64_t step = is_copy ? axis.step : 1;
     layout.position_strides[i] = axis.stride / step * layout.cell_strides[i];
-    std::vector<Segment> finer;
+    std::vector<DepthRun> finer;
     finer.reserve(taps.size() * axis.taps.size());
-    for (const Segment& outer : taps) {
+    for (const DepthRun& outer : taps) {
       for (const auto& tap : axis.taps) {
         finer.push_back({outer.offset + (tap.offset - axis.low) / step * layout.cell_strides[i],
                          outer.weight_row * axis.kernel + tap.index * options_.depth, options_.depth});
@@ -134,13 +134,13 @@ Sweep::Layout Sweep::lay_out(const Point& extents, int64_t pixel, bool is_copy) 
     }
     taps = std::move(finer);
   }
-  for (const Segment& tap : taps) {
-    Segment* last = layout.segments.empty() || !options_.joins_taps ? nullptr : &layout.segments.back();
+  for (const DepthRun& tap : taps) {
+    DepthRun* last = layout.depth_runs.empty() || !options_.joins_taps ? nullptr : &layout.depth_runs.back();
     if (last != nullptr && last->offset + last->depth == tap.offset &&
         last->weight_row + last->depth == tap.weight_row) {
       last->depth += tap.depth;
     } else {
-      layout.segments.push_back(tap);
+      layout.depth_runs.push_back(tap);
     }
   }
   return layout;
@@ -171,7 +171,7 @@ Sweep::Box Sweep::open(int64_t index, const float* x, float* copy, const Routine
   const Layout& layout = inside ? input_ : copy_;
   box.in = {inside ? x + start : copy, layout.position_strides[row_axis_],
             layout.position_strides[line_axis_]};
-  box.segments = layout.segments;
+  box.depth_runs = layout.depth_runs;
   box.line_length = counts[row_axis_];
   box.out_stride = axes_[row_axis_].out_step * out_strides_[row_axis_];
   box.out_line_stride = axes_[line_axis_].out_step * out_strides_[line_axis_];

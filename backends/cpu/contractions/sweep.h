@@ -44,7 +44,7 @@ class Sweep {
     int64_t channels = 0;
     /// What a pixel takes up in a copy. If that is more than its channels, every box is copied.
     int64_t padded_channels = 0;
-    /// Of each tap's Segment. If it is all the channels, adjacent taps become one.
+    /// Of each tap's DepthRun. If it is all the channels, adjacent taps become one.
     int64_t depth = 1;
     bool joins_taps = false;
     float padding = 0;
@@ -53,7 +53,7 @@ class Sweep {
 
   struct Box {
     Rows<const float> in;
-    std::span<const Segment> segments;
+    std::span<const DepthRun> depth_runs;
     int64_t rows = 0;
     int64_t line_length = 0;
     /// Counted in pixels of the output.
@@ -85,7 +85,7 @@ class Sweep {
   struct Layout {
     Point cell_strides{};
     Point position_strides{};
-    std::vector<Segment> segments;
+    std::vector<DepthRun> depth_runs;
   };
 
   void choose_chunks();

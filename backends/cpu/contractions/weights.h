@@ -47,7 +47,7 @@ struct WeightLayout {
   int64_t rows() const { return std::ssize(tap_offsets) * depth; }
 };
 
-/// Each group's matrix as panels of `width` columns, as Product describes. `scale` has one factor for each
+/// Each group's matrix as panels of `width` columns, as Gemm describes. `scale` has one factor for each
 /// column of each group, or is undefined.
 Weights pack_panels(const Preparation& with, const View& view, const WeightLayout& layout, int64_t width,
                     const Tensor& scale);

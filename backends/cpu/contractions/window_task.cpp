@@ -76,7 +76,7 @@ int64_t tap_count(std::span<const op::WindowAxis> axes) {
   return taps;
 }
 
-/// A product whose rows are the windows themselves.
+/// A matmul whose rows are the windows themselves.
 class ConvTask final : public SweepTask {
  public:
   ConvTask(const Machine& machine, const Plan& plan, const ConvStep& step, const Weights& weights)
@@ -87,7 +87,7 @@ class ConvTask final : public SweepTask {
         group_outputs_(outputs_ / groups_),
         depth_(group_inputs_ * tap_count(step.axes)),
         group_panels_(divide_up(group_outputs_, machine.routines.panel_width)) {
-    threads_ = machine.threads_for_product(groups_, pixels_, depth_, group_outputs_);
+    threads_ = machine.threads_for_matmul(groups_, pixels_, depth_, group_outputs_);
     const int64_t panels = groups_ * group_panels_;
     const int64_t boxes_wanted = threads_ > 1 ? divide_up(2 * threads_, panels) : 1;
     add_sweeps(sweeps_of(plan, step.x, step.axes, step.transposed),
@@ -111,7 +111,7 @@ class ConvTask final : public SweepTask {
         const int64_t column = (panel - group * group_panels_) * routines.panel_width;
         const int64_t columns = std::min((end - panel) * routines.panel_width, group_outputs_ - column);
         routines.multiply({.in = {box.in.first + group * group_inputs_, box.in.stride, box.in.line_stride},
-                           .segments = box.segments,
+                           .depth_runs = box.depth_runs,
                            .weights = weights + (group * padded_outputs + column) * depth_,
                            .depth = depth_,
                            .streams = true,
@@ -183,7 +183,7 @@ class ChannelWindowTask final : public SweepTask {
     for_each_box(context, 1, [&](const Sweep::Box& box, const Results& results, int64_t /*part*/) {
       const float* divisors = kind_ == Kind::Sum ? divisors_.data<float>() + box.out_first : nullptr;
       machine_.routines.slide(
-          {kind_, box.in, box.segments, weights, {divisors, box.out_stride, box.out_line_stride}, results});
+          {kind_, box.in, box.depth_runs, weights, {divisors, box.out_stride, box.out_line_stride}, results});
     });
   }
   std::string name() const override { return weights_ != nullptr ? "depthwise convolution" : "pool"; }

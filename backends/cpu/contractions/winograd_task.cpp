@@ -40,7 +40,7 @@ class WinogradTask final : public Task {
         tiles_(plan.sizes(step.x.shape[0]) * tiles_down_ * tiles_across_),
         tile_parts_(divide_up(tiles_, kTilesPerJob)) {
     const int64_t width = machine.routines.panel_width;
-    threads_ = machine.threads_for_product(kTerms, tiles_, x_.channels, out_.channels);
+    threads_ = machine.threads_for_matmul(kTerms, tiles_, x_.channels, out_.channels);
     column_parts_ = std::clamp<int64_t>(threads_ / tile_parts_, 1, divide_up(out_.channels, width));
     if (column_parts_ == 1) tile_parts_ = std::min(tiles_, round_up<int64_t>(tile_parts_, threads_));
     // The extra vector keeps the terms off each other's cache sets.
@@ -102,14 +102,14 @@ class WinogradTask final : public Task {
                            {context.at<float>(x_.first) + first, depth, x_.width * depth}, depth);
     }
     float* sums = inputs + kTerms * input_stride_;
-    const Segment segment{.depth = depth};
+    const DepthRun depth_run{.depth = depth};
     bool finite = true;
     for (int64_t column = columns.first; column < columns.end; column += routines.panel_width) {
       const int64_t width = std::min(routines.panel_width, columns.end - column);
       for (int64_t term = 0; term < kTerms; ++term) {
         routines.multiply(
             {.in = {inputs + term * input_stride_, depth},
-             .segments = {&segment, 1},
+             .depth_runs = {&depth_run, 1},
              .weights = weights_.get<float>(context, {}) + (column * kTerms + term * width) * depth,
              .depth = depth,
              .streams = true,

@@ -18,7 +18,7 @@ inline constexpr Spread kByRow = 2;
 inline constexpr Spread kByPoint = 3;
 
 /// A tile's worth of elements. Strides are in bytes, and zero where the value does not vary.
-struct Grid {
+struct StridedTile {
   Address address;
   int64_t row_stride = 0;
   int64_t column_stride = 0;
@@ -42,11 +42,11 @@ struct Tile {
   Fault* fault = nullptr;
 
   template <class T>
-  T* row(const Grid& grid, int64_t row) const {
+  T* row(const StridedTile& grid, int64_t row) const {
     return (grid.address + row * grid.row_stride).template in<T>(bases);
   }
   template <class T>
-  T& at(const Grid& grid, int64_t row, int64_t column) const {
+  T& at(const StridedTile& grid, int64_t row, int64_t column) const {
     return *(grid.address + (row * grid.row_stride + column * grid.column_stride)).template in<T>(bases);
   }
 };
@@ -62,16 +62,16 @@ struct Instruction {
   Spread columns = kUniform;
   ScalarOp function = ScalarOp::Add;
   int32_t node = 0;
-  Grid out;
-  std::array<Grid, 3> in;
+  StridedTile out;
+  std::array<StridedTile, 3> in;
   /// Byte offsets that stand in for the strides of a move's side in memory, where no one stride will do.
   const int64_t* row_table = nullptr;
   const int64_t* column_table = nullptr;
 
-  int64_t row_offset(const Grid& memory, int64_t row) const {
+  int64_t row_offset(const StridedTile& memory, int64_t row) const {
     return row_table != nullptr ? row_table[row] : row * memory.row_stride;
   }
-  int64_t column_offset(const Grid& memory, int64_t column) const {
+  int64_t column_offset(const StridedTile& memory, int64_t column) const {
     return column_table != nullptr ? column_table[column] : column * memory.column_stride;
   }
 };

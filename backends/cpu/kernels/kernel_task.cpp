@@ -64,9 +64,9 @@ class TiledTask final : public Task {
       for (int64_t unit = 0; unit < units_; ++unit) share_unit(unit, context, fault);
     } else {
       pool_.for_each(parts_, true, [&](int64_t part, int /*thread*/) {
-        Walker walker = start(context, part, part, fault);
+        TileWorker worker = start(context, part, part, fault);
         const Range units = Range::part(part, parts_, units_);
-        for (int64_t unit = units.first; unit < units.end; ++unit) run_unit(unit, walker);
+        for (int64_t unit = units.first; unit < units.end; ++unit) run_unit(unit, worker);
       });
     }
     if (fault.kind != Fault::Kind::None) report(fault, context);
@@ -78,7 +78,7 @@ class TiledTask final : public Task {
 
  private:
   /// What one part of the work is done with.
-  struct Walker {
+  struct TileWorker {
     const Context& context;
     Tile tile;
     uintptr_t* cursors;
@@ -90,7 +90,7 @@ class TiledTask final : public Task {
     return context.scratch() + part * part_bytes_;
   }
 
-  Walker start(const Context& context, int64_t part, int64_t kept_area, Fault& fault) const {
+  TileWorker start(const Context& context, int64_t part, int64_t kept_area, Fault& fault) const {
     auto* bases = reinterpret_cast<uintptr_t*>(registers(context, part) + program_.register_bytes);
     bases[kAbsoluteBase] = 0;
     bases[kScratchBase] = reinterpret_cast<uintptr_t>(registers(context, part));
@@ -101,65 +101,65 @@ class TiledTask final : public Task {
   }
 
   /// A unit is a tile, or all the tiles that one reduction spans.
-  void run_unit(int64_t unit, Walker& walker) const {
+  void run_unit(int64_t unit, TileWorker& worker) const {
     const Tiling& tiling = program_.tiling;
     if (!tiling.sweeps()) {
-      go_to(unit / tiling.columns.tiles(), unit % tiling.columns.tiles(), walker);
-      execute(program_.instructions, walker.tile);
+      go_to(unit / tiling.columns.tiles(), unit % tiling.columns.tiles(), worker);
+      execute(program_.instructions, worker.tile);
     }
     for (size_t pass = 0; pass < program_.passes.size(); ++pass)
-      run_pass(pass, unit, {0, program_.passes[pass].sweeps ? unit_tiles_ : 1}, walker);
+      run_pass(pass, unit, {0, program_.passes[pass].sweeps ? unit_tiles_ : 1}, worker);
   }
 
   /// Gives each thread some of the unit's tiles.
   void share_unit(int64_t unit, const Context& context, Fault& fault) const {
-    Walker first = start(context, 0, 0, fault);
+    TileWorker first = start(context, 0, 0, fault);
     for (size_t pass = 0; pass < program_.passes.size(); ++pass) {
       const bool sweeps = program_.passes[pass].sweeps;
       pool_.for_each(sweeps ? parts_ : 1, true, [&](int64_t part, int /*thread*/) {
         if (part == 0)
           return run_pass(pass, unit, sweeps ? Range::part(0, parts_, unit_tiles_) : Range{0, 1}, first);
-        Walker walker = start(context, part, 0, fault);
-        run_pass(pass, unit, Range::part(part, parts_, unit_tiles_), walker);
+        TileWorker worker = start(context, part, 0, fault);
+        run_pass(pass, unit, Range::part(part, parts_, unit_tiles_), worker);
       });
       for (const TileProgram::Total& total : program_.passes[pass].totals) combine(total, first);
     }
   }
 
   /// Leaves the whole reduction's results in every part's register.
-  void combine(const TileProgram::Total& total, const Walker& first) const {
+  void combine(const TileProgram::Total& total, const TileWorker& first) const {
     const Spread across = kByPoint & ~program_.tiling.reduced;
     const auto of_part = [&](int64_t part) {
       return registers(first.context, part) + program_.instructions[total.instruction].out.address.offset;
     };
-    const Grid whole{Address::of(of_part(0)), 0, total.element_size};
+    const StridedTile whole{Address::of(of_part(0)), 0, total.element_size};
     for (int64_t part = 1; part < parts_; ++part) {
-      const Grid share{Address::of(of_part(part)), 0, total.element_size};
+      const StridedTile share{Address::of(of_part(part)), 0, total.element_size};
       total.combine({.columns = across, .out = whole, .in = {whole, share}}, first.tile);
     }
     for (int64_t part = 1; part < parts_; ++part)
       std::copy_n(of_part(0), first.tile.counts[across] * total.element_size, of_part(part));
   }
 
-  void run_pass(size_t pass, int64_t unit, Range tiles, Walker& walker) const {
+  void run_pass(size_t pass, int64_t unit, Range tiles, TileWorker& worker) const {
     const size_t begin = pass > 0 ? program_.passes[pass - 1].end : 0;
     for (int64_t index = tiles.first; index < tiles.end; ++index) {
-      program_.tiling.reduced == kByRow ? go_to(index, unit, walker) : go_to(unit, index, walker);
+      program_.tiling.reduced == kByRow ? go_to(index, unit, worker) : go_to(unit, index, worker);
       if (program_.kept_bytes > 0)
-        walker.cursors[program_.kept_cursor] =
-            reinterpret_cast<uintptr_t>(walker.kept + index * program_.kept_bytes);
-      walker.tile.continues = index > tiles.first;
+        worker.cursors[program_.kept_cursor] =
+            reinterpret_cast<uintptr_t>(worker.kept + index * program_.kept_bytes);
+      worker.tile.continues = index > tiles.first;
       execute(std::span(program_.instructions).subspan(begin, program_.passes[pass].end - begin),
-              walker.tile);
+              worker.tile);
     }
   }
 
-  void go_to(int64_t row_tile, int64_t column_tile, Walker& walker) const {
+  void go_to(int64_t row_tile, int64_t column_tile, TileWorker& worker) const {
     for (size_t cursor = 0; cursor < program_.cursors.size(); ++cursor)
-      walker.cursors[cursor] = reinterpret_cast<uintptr_t>(walker.context.at<void>(program_.cursors[cursor]));
-    const int64_t rows = advance(program_.tiling.rows, row_tile, walker.cursors);
-    const int64_t columns = advance(program_.tiling.columns, column_tile, walker.cursors);
-    walker.tile.counts = {1, columns, rows, rows * columns};
+      worker.cursors[cursor] = reinterpret_cast<uintptr_t>(worker.context.at<void>(program_.cursors[cursor]));
+    const int64_t rows = advance(program_.tiling.rows, row_tile, worker.cursors);
+    const int64_t columns = advance(program_.tiling.columns, column_tile, worker.cursors);
+    worker.tile.counts = {1, columns, rows, rows * columns};
   }
 
   /// Moves the cursors on to one of the group's tiles, and gives its count of points.

@@ -164,7 +164,7 @@ void reduce_points(const Instruction& instruction, const Tile& tile) {
   const bool along_columns = instruction.out.column_stride == 0;
   const int64_t results = tile.counts[along_columns ? kByRow : kByColumn];
   const int64_t length = tile.counts[along_columns ? kByColumn : kByRow];
-  const Grid& in = instruction.in[0];
+  const StridedTile& in = instruction.in[0];
   T* out = tile.row<T>(instruction.out, 0);
   for (int64_t result = 0; result < results; ++result) {
     const auto item = [&](int64_t i) {

@@ -22,8 +22,8 @@ struct Sides {
     }
   }
 
-  const Grid& memory_grid;
-  const Grid& other_grid;
+  const StridedTile& memory_grid;
+  const StridedTile& other_grid;
   Address memory;
   std::byte* other;
 };
@@ -50,8 +50,8 @@ template <Move kDirection, size_t kSize>
 void move_indirectly(const Instruction& instruction, const Tile& tile) {
   constexpr auto kStep = static_cast<int64_t>(kSize);
   const int64_t columns = tile.counts[instruction.columns];
-  const Grid offsets = instruction.in[1];
-  const Grid mask = instruction.in[2];
+  const StridedTile offsets = instruction.in[1];
+  const StridedTile mask = instruction.in[2];
   for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
     const Sides<kDirection, kSize> sides(instruction, tile, row);
     const int64_t step = sides.other_grid.column_stride;
@@ -73,7 +73,7 @@ void move_indirectly(const Instruction& instruction, const Tile& tile) {
 }
 
 void write_positions(const Instruction& instruction, const Tile& tile) {
-  const Grid in = instruction.in[0];
+  const StridedTile in = instruction.in[0];
   const int64_t columns = tile.counts[instruction.columns];
   for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
     const auto first = static_cast<int64_t>(tile.bases[in.address.base] + in.address.offset +

@@ -14,7 +14,7 @@ constexpr size_t kMostKeptBytes = size_t{8} << 20;
 template <class Visit>
 void for_each_register(Instruction& instruction, const Visit& visit) {
   if (instruction.out.address.base == kScratchBase) visit(instruction.out.address);
-  for (Grid& grid : instruction.in)
+  for (StridedTile& grid : instruction.in)
     if (grid.address.base == kScratchBase) visit(grid.address);
 }
 
@@ -111,7 +111,7 @@ Instruction& TileAssembler::add(const Place& out, std::initializer_list<Place> i
     // One value for each row: they are computed side by side, as if they were columns.
     std::swap(instruction.row_table, instruction.column_table);
     std::swap(instruction.out.row_stride, instruction.out.column_stride);
-    for (Grid& grid : instruction.in) std::swap(grid.row_stride, grid.column_stride);
+    for (StridedTile& grid : instruction.in) std::swap(grid.row_stride, grid.column_stride);
   } else if (out.spread == kByPoint && (!flat || program_.tiling.columns.ragged())) {
     instruction.rows = kByRow;
     instruction.columns = kByColumn;
@@ -138,8 +138,8 @@ int64_t TileAssembler::interleaved_runs(const Instruction& read) const {
 
 Operation TileAssembler::choose_move(Move direction, const Instruction& instruction,
                                      int64_t element_size) const {
-  const Grid& to = instruction.out;
-  const Grid& from = instruction.in[0];
+  const StridedTile& to = instruction.out;
+  const StridedTile& from = instruction.in[0];
   const auto side = static_cast<size_t>(direction);
   if (direction == Move::Read && element_size == sizeof(float)) {
     if (const int64_t runs = interleaved_runs(instruction)) return routines_.interleave[runs - 2];
@@ -149,8 +149,8 @@ Operation TileAssembler::choose_move(Move direction, const Instruction& instruct
   if (to.column_stride == element_size && from.column_stride == element_size) return routines_.copy[side];
   if (element_size == sizeof(float)) {
     if (to.column_stride == element_size && from.column_stride == 0) return routines_.fill[side];
-    const Grid& across = to.column_stride == element_size ? from : to;
-    const Grid& along = to.column_stride == element_size ? to : from;
+    const StridedTile& across = to.column_stride == element_size ? from : to;
+    const StridedTile& along = to.column_stride == element_size ? to : from;
     if (instruction.row_table == nullptr && instruction.rows == kByRow && across.row_stride == element_size &&
         along.column_stride == element_size)
       return routines_.transpose;

@@ -6,7 +6,7 @@ namespace tickgraph::cpu {
 
 /// Elements that an instruction can name: in a register, in a constant or in a buffer.
 struct Place {
-  Grid grid;
+  StridedTile grid;
   Spread spread = kUniform;
   int64_t element_size = 0;
   const int64_t* row_table = nullptr;

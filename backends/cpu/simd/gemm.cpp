@@ -11,14 +11,14 @@ namespace tickgraph::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 template <int kRows>
-HWY_INLINE void dot_rows(const Dots& dots, int64_t first) {
-  const Matrix& matrix = dots.matrix;
+HWY_INLINE void dot_rows(const Gemv& gemv, int64_t first) {
+  const Matrix& matrix = gemv.matrix;
   const float* rows = matrix.first + first * matrix.row_stride;
   Vector sums[kRows];
   HWY_UNROLL(8)
   for (Vector& sum : sums) sum = splat(0);
   const auto add = [&](int64_t column, int64_t lanes) TICKGRAPH_INLINE_LAMBDA {
-    const Vector x = load(dots.vector + column, lanes);
+    const Vector x = load(gemv.vector + column, lanes);
     HWY_UNROLL(8)
     for (int row = 0; row < kRows; ++row)
       sums[row] = hn::MulAdd(load(rows + row * matrix.row_stride + column, lanes), x, sums[row]);
@@ -28,24 +28,24 @@ HWY_INLINE void dot_rows(const Dots& dots, int64_t first) {
   if (column < matrix.columns) add(column, matrix.columns - column);
   HWY_UNROLL(8)
   for (int row = 0; row < kRows; ++row)
-    dots.out.first[(first + row) * dots.out.stride] = hn::ReduceSum(kFloats, sums[row]);
+    gemv.out.first[(first + row) * gemv.out.stride] = hn::ReduceSum(kFloats, sums[row]);
 }
 
-void dot(const Dots& dots) {
-  const int64_t rows = dots.matrix.rows;
+void dot(const Gemv& gemv) {
+  const int64_t rows = gemv.matrix.rows;
   int64_t row = 0;
-  for (; row + 8 <= rows; row += 8) dot_rows<8>(dots, row);
-  for (; row < rows; ++row) dot_rows<1>(dots, row);
-  const bool clamps = dots.low != Results().low || dots.high != Results().high;
-  if (!clamps && dots.factor.first == nullptr && dots.bias.first == nullptr && dots.addend.first == nullptr)
+  for (; row + 8 <= rows; row += 8) dot_rows<8>(gemv, row);
+  for (; row < rows; ++row) dot_rows<1>(gemv, row);
+  const bool clamps = gemv.low != Results().low || gemv.high != Results().high;
+  if (!clamps && gemv.factor.first == nullptr && gemv.bias.first == nullptr && gemv.addend.first == nullptr)
     return;
   for (row = 0; row < rows; ++row) {
     const auto term = [&](const Rows<const float>& terms, float otherwise) {
       return terms.first != nullptr ? terms.first[row * terms.stride] : otherwise;
     };
-    float& out = dots.out.first[row * dots.out.stride];
-    out = std::clamp(out * term(dots.factor, 1) + term(dots.bias, 0) + term(dots.addend, 0), dots.low,
-                     dots.high);
+    float& out = gemv.out.first[row * gemv.out.stride];
+    out = std::clamp(out * term(gemv.factor, 1) + term(gemv.bias, 0) + term(gemv.addend, 0), gemv.low,
+                     gemv.high);
   }
 }
 
@@ -77,7 +77,7 @@ void pack(const Matrix& from, const float* factors, float* to, int64_t to_stride
 
 }  // namespace
 
-void add_products(Routines& routines) {
+void add_gemm(Routines& routines) {
   routines.panel_width = kPanelWidth;
   routines.multiply = multiply<FloatTerms>;
   routines.dot = dot;
@@ -89,6 +89,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tickgraph::cpu::simd {
-TICKGRAPH_SIMD_ENTRY(add_products)
+TICKGRAPH_SIMD_ENTRY(add_gemm)
 }  // namespace tickgraph::cpu::simd
 #endif

@@ -17,8 +17,8 @@ template <Move kDirection, void (*kMove)(const uint8_t*, uint8_t*, int64_t)>
 void move_rows(const Instruction& instruction, const Tile& tile) {
   const int64_t bytes = tile.counts[instruction.columns] * instruction.out.column_stride;
   const int64_t rows = tile.counts[instruction.rows];
-  const Grid in = instruction.in[0];
-  const Grid out = instruction.out;
+  const StridedTile in = instruction.in[0];
+  const StridedTile out = instruction.out;
   const auto* from = tile.row<const uint8_t>(in, 0);
   auto* to = tile.row<uint8_t>(out, 0);
   for (int64_t row = 0; row < rows; ++row) {
@@ -49,8 +49,8 @@ HWY_INLINE void fill_words(const uint8_t* from, uint8_t* to, int64_t bytes) {
 
 void transpose_tile(const Instruction& instruction, const Tile& tile) {
   constexpr int64_t kSize = sizeof(float);
-  const Grid& in = instruction.in[0];
-  const Grid& out = instruction.out;
+  const StridedTile& in = instruction.in[0];
+  const StridedTile& out = instruction.out;
   const auto* from = tile.row<const float>(in, 0);
   auto* to = tile.row<float>(out, 0);
   const int64_t rows = tile.counts[kByRow];

@@ -16,19 +16,19 @@ inline constexpr int64_t kPassDepth = 512;
 
 /// One pass of all the rows over one panel.
 struct Pass {
-  HWY_INLINE Pass(const Product& product, const Results& into)
+  HWY_INLINE Pass(const Gemm& gemm, const Results& into)
       : results(into),
-        in(product.in, into.line_length),
+        in(gemm.in, into.line_length),
         out(into.out, into.line_length),
         addend(into.addend, into.line_length),
-        in_step(product.in_step) {}
+        in_step(gemm.in_step) {}
 
   const Results& results;
   RowCursor<const float> in;
   RowCursor<float> out;
   RowCursor<const float> addend;
   int64_t in_step;
-  std::span<const Segment> segments;
+  std::span<const DepthRun> depth_runs;
   const float* weights = nullptr;
   int64_t weight_stride = 0;
   Lookahead ahead;
@@ -47,9 +47,9 @@ void multiply_tiles(Pass& pass, int64_t tiles) {
       return results.bias != nullptr ? load(results.bias + vector * kLanes, lanes(vector)) : splat(0);
     });
     Lookahead ahead = pass.ahead;
-    for (const Segment& segment : pass.segments) {
-      sums.add(in, segment.offset, pass.in_step, segment.depth,
-               pass.weights + segment.weight_row * pass.weight_stride, pass.weight_stride, ahead);
+    for (const DepthRun& depth_run : pass.depth_runs) {
+      sums.add(in, depth_run.offset, pass.in_step, depth_run.depth,
+               pass.weights + depth_run.weight_row * pass.weight_stride, pass.weight_stride, ahead);
     }
     pass.ahead = ahead;
 
@@ -93,20 +93,20 @@ inline constexpr auto kTileFunctions = []<int... kIndex>(std::integer_sequence<i
 }(std::make_integer_sequence<int, 8 * kPanelVectors>());
 
 template <class Terms>
-void run_pass(const Product& product, const Results& results, const float* panel,
-              std::span<const Segment> segments) {
+void run_pass(const Gemm& gemm, const Results& results, const float* panel,
+              std::span<const DepthRun> depth_runs) {
   const auto vectors = static_cast<int>(divide_up(results.columns, kLanes));
   const TileFunction* by_rows = &kTileFunctions<Terms>[(vectors - 1) * 8];
-  Pass pass(product, results);
-  pass.segments = segments;
+  Pass pass(gemm, results);
+  pass.depth_runs = depth_runs;
   pass.weights = panel;
-  pass.weight_stride = product.weight_stride != 0 ? product.weight_stride : vectors * kLanes;
+  pass.weight_stride = gemm.weight_stride != 0 ? gemm.weight_stride : vectors * kLanes;
   pass.ahead.next = reinterpret_cast<const char*>(panel);
   const int64_t tiles = vectors == kPanelVectors ? divide_up(results.rows, most_rows(kPanelVectors))
                                                  : divide_up(results.rows, most_rows(1));
-  if (product.streams && !segments.empty()) {
+  if (gemm.streams && !depth_runs.empty()) {
     const int64_t row_bytes = pass.weight_stride * static_cast<int64_t>(sizeof(float));
-    pass.ahead = {pass.ahead.next + (segments.back().weight_row + segments.back().depth) * row_bytes,
+    pass.ahead = {pass.ahead.next + (depth_runs.back().weight_row + depth_runs.back().depth) * row_bytes,
                   std::min(kCacheLine, divide_up(row_bytes, tiles))};
   }
   if (tiles == 1) return by_rows[results.rows - 1](pass, 1);
@@ -118,16 +118,16 @@ void run_pass(const Product& product, const Results& results, const float* panel
 
 /// Each pass after the first adds to what the one before it left in the output.
 template <class Terms>
-void run_passes(const Product& product, Results results, const float* panel) {
+void run_passes(const Gemm& gemm, Results results, const float* panel) {
   const float low = std::exchange(results.low, Results().low);
   const float high = std::exchange(results.high, Results().high);
-  const auto run = [&](std::span<const Segment> segments, bool is_last) {
+  const auto run = [&](std::span<const DepthRun> depth_runs, bool is_last) {
     if (is_last) std::tie(results.low, results.high) = std::pair(low, high);
-    run_pass<Terms>(product, results, panel, segments);
+    run_pass<Terms>(gemm, results, panel, depth_runs);
     results.bias = nullptr;
     results.addend = {results.out.first, results.out.stride, results.out.line_stride};
   };
-  for (std::span<const Segment> left = product.segments; !left.empty();) {
+  for (std::span<const DepthRun> left = gemm.depth_runs; !left.empty();) {
     size_t count = 1;
     int64_t depth = left.front().depth;
     while (count < left.size() && depth + left[count].depth <= kPassDepth) depth += left[count++].depth;
@@ -136,8 +136,8 @@ void run_passes(const Product& product, Results results, const float* panel) {
     } else {
       for (int64_t part = 0, parts = divide_up(depth, kPassDepth); part < parts; ++part) {
         const Range range = Range::part(part, parts, depth);
-        const Segment piece{left.front().offset + range.first * product.in_step,
-                            left.front().weight_row + range.first, range.size()};
+        const DepthRun piece{left.front().offset + range.first * gemm.in_step,
+                             left.front().weight_row + range.first, range.size()};
         run({&piece, 1}, left.size() == 1 && range.end == depth);
       }
     }
@@ -146,15 +146,15 @@ void run_passes(const Product& product, Results results, const float* panel) {
 }
 
 template <class Terms>
-void multiply(const Product& product) {
-  const Results& all = product.results;
+void multiply(const Gemm& gemm) {
+  const Results& all = gemm.results;
   const bool in_passes =
-      product.depth > kPassDepth && all.rows > most_rows(kPanelVectors) && !product.segments.empty();
+      gemm.depth > kPassDepth && all.rows > most_rows(kPanelVectors) && !gemm.depth_runs.empty();
   for (int64_t column = 0; column < all.columns; column += kPanelWidth) {
     const Results results = all.of_columns(column, std::min(kPanelWidth, all.columns - column));
-    const float* panel = product.weights + column * (product.weight_stride != 0 ? 1 : product.depth);
-    in_passes ? run_passes<Terms>(product, results, panel)
-              : run_pass<Terms>(product, results, panel, product.segments);
+    const float* panel = gemm.weights + column * (gemm.weight_stride != 0 ? 1 : gemm.depth);
+    in_passes ? run_passes<Terms>(gemm, results, panel)
+              : run_pass<Terms>(gemm, results, panel, gemm.depth_runs);
   }
 }
 

@@ -1,4 +1,4 @@
-// Products of bf16, on the one target that has an instruction for them.
+// Matmuls of bf16, on the one target that has an instruction for them.
 #define TICKGRAPH_SIMD_EXTRA_TARGETS HWY_AVX3_ZEN4
 
 // clang-format off

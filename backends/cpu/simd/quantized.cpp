@@ -40,14 +40,14 @@ HWY_INLINE void add_quads(hn::Vec<decltype(kUnsignedBytes)> a, hn::Vec<decltype(
 }
 
 template <int kRows, bool kSmall>
-void multiply_rows(const QuantizedProduct& product, int64_t first_row, Lookahead& lookahead) {
-  const int64_t stride = product.padded_depth;
-  const uint8_t* in = product.in + first_row * stride;
+void multiply_rows(const QuantizedGemm& gemm, int64_t first_row, Lookahead& lookahead) {
+  const int64_t stride = gemm.padded_depth;
+  const uint8_t* in = gemm.in + first_row * stride;
   Words sums[kRows][kPanelVectors];
   HWY_UNROLL(32)
   for (int i = 0; i < kRows * kPanelVectors; ++i)
     sums[i / kPanelVectors][i % kPanelVectors] = hn::Zero(kIntegers);
-  const int8_t* weights = product.panel;
+  const int8_t* weights = gemm.panel;
   Lookahead ahead = lookahead;
   for (const uint8_t* const end = in + stride; in != end; in += 4, weights += 4 * kPanelWidth) {
     __builtin_prefetch(ahead.next, 0, 2);
@@ -73,32 +73,30 @@ void multiply_rows(const QuantizedProduct& product, int64_t first_row, Lookahead
   for (int i = 0; i < kRows * kPanelVectors; ++i) {
     const int64_t row = first_row + i / kPanelVectors;
     const int64_t column = i % kPanelVectors * kLanes;
-    const QuantizedProduct::RowTerms& terms = product.row_terms[row];
+    const QuantizedGemm::RowTerms& terms = gemm.row_terms[row];
     Words sum = sums[i / kPanelVectors][i % kPanelVectors];
     sum = hn::NegMulAdd(hn::Set(kIntegers, terms.zero), hn::LoadU(kIntegers, column_sums + column), sum);
-    sum = hn::NegMulAdd(hn::Set(kIntegers, terms.sum), hn::LoadU(kIntegers, product.column_zeros + column),
-                        sum);
-    if (column < product.columns) {
+    sum = hn::NegMulAdd(hn::Set(kIntegers, terms.sum), hn::LoadU(kIntegers, gemm.column_zeros + column), sum);
+    if (column < gemm.columns) {
       store(hn::BitCast(kFloats, sum),
-            reinterpret_cast<float*>(product.out.first + row * product.out.stride + column),
-            product.columns - column);
+            reinterpret_cast<float*>(gemm.out.first + row * gemm.out.stride + column), gemm.columns - column);
     }
   }
 }
 
-void multiply_bytes(const QuantizedProduct& product) {
+void multiply_bytes(const QuantizedGemm& gemm) {
   constexpr auto kByRows = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
     constexpr bool kSmallIsQuicker = HWY_TARGET > HWY_AVX3_DL;
     return std::array{std::array{multiply_rows<kIndex + 1, false>...},
                       std::array{multiply_rows<kIndex + 1, kSmallIsQuicker>...}};
   }(std::make_integer_sequence<int, kMostRows>());
-  const auto& by_rows = kByRows[product.panel[(product.padded_depth + 4) * kPanelWidth]];
-  const int64_t tiles = divide_up(product.rows, kMostRows);
-  Lookahead ahead{reinterpret_cast<const char*>(product.panel) + product.padded_depth * kPanelWidth,
+  const auto& by_rows = kByRows[gemm.panel[(gemm.padded_depth + 4) * kPanelWidth]];
+  const int64_t tiles = divide_up(gemm.rows, kMostRows);
+  Lookahead ahead{reinterpret_cast<const char*>(gemm.panel) + gemm.padded_depth * kPanelWidth,
                   std::min(kCacheLine, divide_up(4 * kPanelWidth, tiles))};
   for (int64_t tile = 0; tile < tiles; ++tile) {
-    const Range rows = Range::part(tile, tiles, product.rows);
-    by_rows[rows.size() - 1](product, rows.first, ahead);
+    const Range rows = Range::part(tile, tiles, gemm.rows);
+    by_rows[rows.size() - 1](gemm, rows.first, ahead);
   }
 }
 

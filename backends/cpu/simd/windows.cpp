@@ -41,7 +41,7 @@ HWY_INLINE void slide_tile(const ChannelWindow& window, Cursors& cursors) {
     Vector totals[kPixels];
     HWY_UNROLL(8)
     for (Vector& total : totals) total = first;
-    for (const Segment& tap : window.taps) {
+    for (const DepthRun& tap : window.taps) {
       const Vector weight =
           kKind == Kind::Weighted ? load(window.weights + tap.weight_row * weight_stride + channel) : first;
       HWY_UNROLL(8)

@@ -16,8 +16,10 @@ constexpr int kKeysPerStage = 64;
 /// Puts neighbouring rows on different banks.
 constexpr int kRowPaddingBytes = 16;
 
-Tile scoring_tile(int element_bytes) { return {kRows, 128, 2, 4, 1, 32 * element_bytes, 2}; }
-Tile mixing_tile(int element_bytes) { return {kRows, 32, 2, 4, 1, kKeysPerStage * element_bytes, 3}; }
+TileShape query_key_tile(int element_bytes) { return {kRows, 128, 2, 4, 1, 32 * element_bytes, 2}; }
+TileShape weight_value_tile(int element_bytes) {
+  return {kRows, 32, 2, 4, 1, kKeysPerStage * element_bytes, 3};
+}
 
 /// The steps that use a buffer, each named once.
 struct Users {
@@ -46,7 +48,7 @@ bool walks(const Kernel& kernel, const Affine& at, const View& view) {
          kernel.extents.back().same(view.shape.back()) && product(kernel.extents).same(product(view.shape));
 }
 
-bool weighs(const Kernel& kernel, const View& scores, const View& weights) {
+bool is_row_transform(const Kernel& kernel, const View& scores, const View& weights) {
   return kernel.inner_rank == 1 && !kernel.can_fail() && kernel.stores.size() == 1 &&
          kernel.stores[0].offset == kNone && walks(kernel, kernel.stores[0].at, weights) &&
          same(scores.shape, weights.shape) && std::ranges::all_of(kernel.exprs, [&](const Expr& expr) {
@@ -54,7 +56,8 @@ bool weighs(const Kernel& kernel, const View& scores, const View& weights) {
          });
 }
 
-std::optional<Attention> attention_from(const Program& program, StepId first, std::span<const Users> users) {
+std::optional<AttentionSteps> attention_from(const Program& program, StepId first,
+                                             std::span<const Users> users) {
   const auto only_reader = [&](BufferId buffer) {
     const Users& its = users[buffer];
     const bool is_private = program.buffers[buffer].role == BufferRole::Temporary &&
@@ -63,17 +66,17 @@ std::optional<Attention> attention_from(const Program& program, StepId first, st
                             program.steps[its.readers[0]].block == program.steps[first].block;
     return is_private ? its.readers[0] : kNone;
   };
-  const auto* scoring = std::get_if<MatMulStep>(&program.steps[first].work);
-  const StepId second = scoring != nullptr ? only_reader(scoring->out.buffer) : kNone;
+  const auto* query_key = std::get_if<MatMulStep>(&program.steps[first].work);
+  const StepId second = query_key != nullptr ? only_reader(query_key->out.buffer) : kNone;
   const auto* kernel = second != kNone ? std::get_if<Kernel>(&program.steps[second].work) : nullptr;
   if (kernel == nullptr || kernel->stores.empty()) return std::nullopt;
   const BufferId weights = kernel->stores[0].buffer;
   const StepId third = only_reader(weights);
-  const auto* mixing = third != kNone ? std::get_if<MatMulStep>(&program.steps[third].work) : nullptr;
-  if (mixing == nullptr || mixing->a.buffer != weights || mixing->b.buffer == weights ||
-      !only_adds(scoring->epilogue) || !is_bare(mixing->epilogue) ||
-      program.type_of(scoring->out) != program.type_of(mixing->a) ||
-      !weighs(*kernel, scoring->out, mixing->a))
+  const auto* weight_value = third != kNone ? std::get_if<MatMulStep>(&program.steps[third].work) : nullptr;
+  if (weight_value == nullptr || weight_value->a.buffer != weights || weight_value->b.buffer == weights ||
+      !only_adds(query_key->epilogue) || !is_bare(weight_value->epilogue) ||
+      program.type_of(query_key->out) != program.type_of(weight_value->a) ||
+      !is_row_transform(*kernel, query_key->out, weight_value->a))
     return std::nullopt;
 
   bool operands_last = true;
@@ -83,16 +86,17 @@ std::optional<Attention> attention_from(const Program& program, StepId first, st
         operands_last = operands_last && (writer <= step || writer > third);
     });
   }
-  return operands_last ? std::optional(Attention{first, second, third}) : std::nullopt;
+  return operands_last ? std::optional(AttentionSteps{first, second, third}) : std::nullopt;
 }
 
 class AttentionTask final : public Task {
  public:
-  AttentionTask(std::string name, TiledProblem scoring, TiledProblem mixing, const DeviceKernel& kernel,
-                const Grid& grid, std::vector<BufferId> buffers, std::vector<int64_t> numbers)
+  AttentionTask(std::string name, TiledProblem query_key, TiledProblem weight_value,
+                const DeviceKernel& kernel, const Grid& grid, std::vector<BufferId> buffers,
+                std::vector<int64_t> numbers)
       : name_(std::move(name)),
-        scoring_(std::move(scoring)),
-        mixing_(std::move(mixing)),
+        query_key_(std::move(query_key)),
+        weight_value_(std::move(weight_value)),
         kernel_(kernel),
         grid_(grid),
         buffers_(std::move(buffers)),
@@ -100,20 +104,20 @@ class AttentionTask final : public Task {
 
   void launch(const Launch& launch) const override {
     std::vector<uint64_t> arguments;
-    scoring_.append_arguments(launch, arguments);
-    mixing_.append_arguments(launch, arguments);
+    query_key_.append_arguments(launch, arguments);
+    weight_value_.append_arguments(launch, arguments);
     arguments.push_back(argument(launch.stamps));
     for (const BufferId buffer : buffers_) arguments.push_back(argument(launch.buffers[buffer]));
     arguments.insert(arguments.end(), numbers_.begin(), numbers_.end());
-    launch_kernel(kernel_, grid_, launch.lane, arguments);
+    launch_kernel(kernel_, grid_, launch.site, arguments);
   }
   std::string name() const override { return name_; }
   bool stamps_itself() const override { return true; }
 
  private:
   std::string name_;
-  TiledProblem scoring_;
-  TiledProblem mixing_;
+  TiledProblem query_key_;
+  TiledProblem weight_value_;
   const DeviceKernel& kernel_;
   Grid grid_;
   std::vector<BufferId> buffers_;
@@ -132,7 +136,7 @@ std::string call_source(const gpu::Function& function, const std::map<BufferId, 
   return text(source, ", ", indices, ");\n");
 }
 
-/// Its one argument holds both products, the stamps, the function's buffers, and then the numbers: the step,
+/// Its one argument holds both matmuls, the stamps, the function's buffers, and then the numbers: the step,
 /// the pitch and the function's dims.
 const DeviceKernel& request_attention(KernelStore& store, const std::string& parts,
                                       const gpu::Function& function, const std::string& bounds,
@@ -140,7 +144,7 @@ const DeviceKernel& request_attention(KernelStore& store, const std::string& par
   const std::string entry = text("(const arguments all) {\ntg_begin(all.stamps);\ntg_context c;\n", body,
                                  "tg_end(all.stamps, all.numbers[0]);\n}\n");
   const std::string before = text(
-      parts, function.source, "struct arguments { tg_product first, second; ulong* stamps; char* buffers[",
+      parts, function.source, "struct arguments { tg_matmul first, second; ulong* stamps; char* buffers[",
       function.buffers.size(), "]; long numbers[", function.dims.size() + 2, "]; };\n");
   const std::string name = text("tg_attention_", gpu::content_hash(before + bounds + entry));
   return store.request(
@@ -156,31 +160,31 @@ std::vector<int64_t> numbers_of(const Plan& plan, const gpu::Function& function,
 
 }  // namespace
 
-std::vector<Attention> find_attention(const Program& program) {
+std::vector<AttentionSteps> find_attention(const Program& program) {
   const std::vector<Users> users = find_users(program);
-  std::vector<Attention> found;
+  std::vector<AttentionSteps> found;
   for (StepId step = 0; step < std::ssize(program.steps); ++step) {
-    const std::optional<Attention> attention = attention_from(program, step, users);
+    const std::optional<AttentionSteps> attention = attention_from(program, step, users);
     if (!attention) continue;
     found.push_back(*attention);
-    step = attention->mixing;
+    step = attention->weight_value;
   }
   return found;
 }
 
 void hold_attention_operands(Program& program) {
-  for (const auto [scoring, weighing, mixing] : find_attention(program)) {
-    for (const StepId step : {scoring, weighing}) {
+  for (const auto [query_key, row_kernel, weight_value] : find_attention(program)) {
+    for (const StepId step : {query_key, row_kernel}) {
       for_each_buffer(program.steps[step].work, [&](BufferId buffer, bool writes) {
-        if (!writes) program.steps[mixing].holds.push_back(buffer);
+        if (!writes) program.steps[weight_value].holds.push_back(buffer);
       });
     }
   }
 }
 
-FusedAttention::FusedAttention(const Program& program, const Attention& steps) : steps_(steps) {
-  const View& scores = std::get<MatMulStep>(program.steps[steps.scoring].work).out;
-  Kernel kernel = std::get<Kernel>(program.steps[steps.weighing].work);
+FusedAttention::FusedAttention(const Program& program, const AttentionSteps& steps) : steps_(steps) {
+  const View& scores = std::get<MatMulStep>(program.steps[steps.query_key].work).out;
+  Kernel kernel = std::get<Kernel>(program.steps[steps.row_kernel].work);
   logit_ = logit_function(kernel, scores.buffer);
   pitch_ = ceil_div(scores.shape.back(), kKeysPerStage) * kKeysPerStage +
            kRowPaddingBytes / static_cast<int64_t>(element_size(program.type_of(scores)));
@@ -193,47 +197,50 @@ FusedAttention::FusedAttention(const Program& program, const Attention& steps) :
   }
   for (const bool packed : {false, true}) {
     const gpu::Mapping mapping{.threads = kThreads, .lanes = kThreads / kRows, .packed = packed};
-    (packed ? packed_weigh_ : weigh_) =
+    (packed ? packed_row_function_ : row_function_) =
         gpu::print_function(kernel, {.mapping = mapping, .points = gpu::Points::OfRows});
   }
 }
 
-TaskPointer FusedAttention::bind(KernelStore& store, const Plan& plan, const Contraction& scoring,
-                                 const Contraction& mixing, bool specialise) const {
-  std::optional<TiledProblem> first = TiledProblem::of(scoring, store.device());
-  std::optional<TiledProblem> second = TiledProblem::of(mixing, store.device());
-  const auto element_bytes = static_cast<int>(element_size(scoring.type));
-  const Tile scoring_shape = scoring_tile(element_bytes);
-  const Tile mixing_shape = mixing_tile(element_bytes);
-  const size_t stages_bytes = std::max(scoring_shape.pipeline_bytes(), mixing_shape.pipeline_bytes());
+TaskPointer FusedAttention::bind(KernelStore& store, const Plan& plan, const Contraction& query_key,
+                                 const Contraction& weight_value, bool specialise) const {
+  std::optional<TiledProblem> first = TiledProblem::of(query_key, store.device());
+  std::optional<TiledProblem> second = TiledProblem::of(weight_value, store.device());
+  const auto element_bytes = static_cast<int>(element_size(query_key.type));
+  const TileShape query_key_shape = query_key_tile(element_bytes);
+  const TileShape weight_value_shape = weight_value_tile(element_bytes);
+  const size_t stages_bytes = std::max(query_key_shape.pipeline_bytes(), weight_value_shape.pipeline_bytes());
   const size_t shared_bytes = stages_bytes + 2 * plan.sizes(pitch_) * kRows * element_bytes;
-  const auto& kernel = std::get<Kernel>(plan.program->steps[steps_.weighing].work);
+  const auto& kernel = std::get<Kernel>(plan.program->steps[steps_.row_kernel].work);
   if (!first || !second || gpu::needs_wide_indices(*plan.program, kernel, plan.sizes)) return nullptr;
-  if (TaskPointer task = bind_softmax(store, plan, *first, *second, scoring.out.buffer)) return task;
+  if (TaskPointer task = bind_softmax(store, plan, *first, *second, query_key.out.buffer)) return task;
   if (shared_bytes > store.device().shared_bytes) return nullptr;
 
-  const std::string attend = text("tg_attend<", scoring_shape.source(), ", ", mixing_shape.source(), ", ",
-                                  first->form_of_a(), ", ", first->form_of_b(), ", ", second->form_of_b(),
-                                  ">(all.first, all.second, all.numbers[1], [&](char* scores, char* weights, "
-                                  "int first_row, int end_row) {\n");
+  const std::string attend =
+      text("tg_attend<", query_key_shape.source(), ", ", weight_value_shape.source(), ", ",
+           first->form_of_a(), ", ", first->form_of_b(), ", ", second->form_of_b(),
+           ">(all.first, all.second, all.numbers[1], [&](char* scores, char* weights, "
+           "int first_row, int end_row) {\n");
   const std::string parts =
       text(first->parts_source(), "constexpr int kStagesBytes = ", stages_bytes, ";\n", kAttentionSource);
-  const auto request = [&](const gpu::Function& weigh) -> const DeviceKernel& {
-    const std::string call = call_source(
-        weigh, {{scoring.out.buffer, "scores"}, {mixing.a.buffer, "weights"}}, "first_row, end_row");
-    return request_attention(store, parts, weigh, text(kThreads), text(attend, call, "});\n"));
+  const auto request = [&](const gpu::Function& row_function) -> const DeviceKernel& {
+    const std::string call =
+        call_source(row_function, {{query_key.out.buffer, "scores"}, {weight_value.a.buffer, "weights"}},
+                    "first_row, end_row");
+    return request_attention(store, parts, row_function, text(kThreads), text(attend, call, "});\n"));
   };
   // Other lengths may need the form that serves any, so it is compiled with the first.
-  if (!kernel.extents.back().is_constant()) request(weigh_);
-  const gpu::Function& weigh =
-      (specialise || kernel.extents.back().is_constant()) && gpu::can_pack(kernel, plan.sizes) ? packed_weigh_
-                                                                                               : weigh_;
-  const Grid grid{.groups = first->batch() * ((first->rows() - 1) / kRows + 1),
+  if (!kernel.extents.back().is_constant()) request(row_function_);
+  const gpu::Function& row_function =
+      (specialise || kernel.extents.back().is_constant()) && gpu::can_pack(kernel, plan.sizes)
+          ? packed_row_function_
+          : row_function_;
+  const Grid grid{.thread_blocks = first->batch() * ((first->rows() - 1) / kRows + 1),
                   .threads = kThreads,
                   .shared_bytes = shared_bytes};
-  return std::make_shared<AttentionTask>("fused attention", *std::move(first), *std::move(second),
-                                         request(weigh), grid, weigh.buffers,
-                                         numbers_of(plan, weigh, steps_.mixing, plan.sizes(pitch_)));
+  return std::make_shared<AttentionTask>(
+      "fused attention", *std::move(first), *std::move(second), request(row_function), grid,
+      row_function.buffers, numbers_of(plan, row_function, steps_.weight_value, plan.sizes(pitch_)));
 }
 
 TaskPointer FusedAttention::bind_softmax(KernelStore& store, const Plan& plan, const TiledProblem& first,
@@ -244,10 +251,10 @@ TaskPointer FusedAttention::bind_softmax(KernelStore& store, const Plan& plan, c
       text(way->call, "(all.first, all.second, [&](int row, int key, float score) {\n",
            call_source(*logit_, {{scores, "(char*)&score"}}, "row, key"), "return score;\n});\n");
   const std::string parts = text(first.parts_source(), kSoftmaxSource);
-  const std::string bounds = text(way->grid.threads, ", ", way->groups_per_processor);
+  const std::string bounds = text(way->grid.threads, ", ", way->thread_blocks_per_processor);
   return std::make_shared<AttentionTask>("fused attention, running softmax", first, second,
                                          request_attention(store, parts, *logit_, bounds, body), way->grid,
-                                         logit_->buffers, numbers_of(plan, *logit_, steps_.mixing, 0));
+                                         logit_->buffers, numbers_of(plan, *logit_, steps_.weight_value, 0));
 }
 
 }  // namespace tickgraph::cuda

@@ -60,23 +60,23 @@ cublasLtHandle_t blas_handle_in(LibraryHandles& libraries) {
   return static_cast<cublasLtHandle_t>(libraries.blas.get());
 }
 
-cublasComputeType_t compute_type(const Contraction& product) {
+cublasComputeType_t compute_type(const Contraction& matmul) {
   constexpr std::array kByPrecision{CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32,
                                     CUBLAS_COMPUTE_32F_FAST_16F, CUBLAS_COMPUTE_32F_FAST_16BF};
-  return kByPrecision[product.type == DataType::Float32 ? static_cast<size_t>(product.precision) : 0];
+  return kByPrecision[matmul.type == DataType::Float32 ? static_cast<size_t>(matmul.precision) : 0];
 }
 
-/// The library is column-major, so it is asked for the transposed product: its A is our b, and its B our a.
+/// The library is column-major, so it is asked for the transposed matmul: its A is our b, and its B our a.
 class BlasProblem {
  public:
   /// Without `fused`, it does none of the epilogue.
-  BlasProblem(const Contraction& product, bool fused)
-      : type_(product.type),
-        compute_(compute_type(product)),
-        operands_{product.b, product.a, fused && product.addend ? product.addend : product.out, product.out},
-        bias_(fused ? product.bias : Operand()),
-        beta_(fused && product.addend ? 1 : 0),
-        relu_(fused && product.is_relu()) {
+  BlasProblem(const Contraction& matmul, bool fused)
+      : type_(matmul.type),
+        compute_(compute_type(matmul)),
+        operands_{matmul.b, matmul.a, fused && matmul.addend ? matmul.addend : matmul.out, matmul.out},
+        bias_(fused ? matmul.bias : BoundView()),
+        beta_(fused && matmul.addend ? 1 : 0),
+        relu_(fused && matmul.is_relu()) {
     merge_batch_axes();
     for (size_t i = 0; i < operands_.size(); ++i) describe(i);
   }
@@ -122,7 +122,7 @@ class BlasProblem {
       check_blas(blas().cublasLtMatmul(blas_handle_in(*launch.libraries), description.get(), &alpha, at[0],
                                        layouts_[0].get(), at[1], layouts_[1].get(), &beta_, at[2],
                                        layouts_[2].get(), at[3], layouts_[3].get(), &algorithm.algo,
-                                       launch.workspace, algorithm.workspaceSize, launch.lane.stream));
+                                       launch.workspace, algorithm.workspaceSize, launch.site.stream));
     }
   }
 
@@ -153,7 +153,7 @@ class BlasProblem {
   }
 
   void describe(size_t i) {
-    const Operand& operand = operands_[i];
+    const BoundView& operand = operands_[i];
     size_t near = operand.shape.size() - 1;
     size_t far = near - 1;
     transposed_[i] = operand.shape[near] > 1 && operand.strides[near] != 1;
@@ -184,7 +184,7 @@ class BlasProblem {
     return description;
   }
 
-  uint32_t alignment(const Operand& operand) const {
+  uint32_t alignment(const BoundView& operand) const {
     size_t bits = kDeviceAlignment | operand.byte_offset;
     for (size_t axis = 0; axis + 2 < operand.shape.size(); ++axis)
       bits |= operand.shape[axis] == 1 ? 0 : operand.strides[axis] * element_size(type_);
@@ -194,8 +194,8 @@ class BlasProblem {
   DataType type_;
   cublasComputeType_t compute_;
   /// The library's A, B, C and D.
-  std::array<Operand, 4> operands_;
-  Operand bias_;
+  std::array<BoundView, 4> operands_;
+  BoundView bias_;
   float beta_;
   bool relu_;
   std::vector<BatchAxis> batch_;
@@ -217,26 +217,26 @@ class BlasTask final : public Task {
   cublasLtMatmulHeuristicResult_t algorithm_;
 };
 
-bool can_fuse(const Contraction& product) {
-  const Operand& addend = product.addend;
-  const size_t rows = product.out.shape.size() - 2;
-  return product.bias.byte_offset % 16 == 0 &&
+bool can_fuse(const Contraction& matmul) {
+  const BoundView& addend = matmul.addend;
+  const size_t rows = matmul.out.shape.size() - 2;
+  return matmul.bias.byte_offset % 16 == 0 &&
          (!addend || addend.shape[rows] == 1 || addend.strides[rows] >= addend.shape[rows + 1]);
 }
 
 }  // namespace
 
-std::vector<TaskPointer> blas_candidates(const Contraction& product, LibraryHandles& libraries, bool all) {
+std::vector<TaskPointer> blas_candidates(const Contraction& matmul, LibraryHandles& libraries, bool all) {
   std::vector<TaskPointer> candidates;
   for (const bool fused : {true, false}) {
-    if (!candidates.empty() || (fused && !can_fuse(product))) continue;
-    const auto problem = std::make_shared<const BlasProblem>(product, fused);
-    const TaskPointer rest = !fused ? product.whole_epilogue : product.is_relu() ? nullptr : product.clamp;
+    if (!candidates.empty() || (fused && !can_fuse(matmul))) continue;
+    const auto problem = std::make_shared<const BlasProblem>(matmul, fused);
+    const TaskPointer rest = !fused ? matmul.whole_epilogue : matmul.is_relu() ? nullptr : matmul.clamp;
     for (const auto& algorithm : problem->algorithms(libraries, all ? kTimedAlgorithms : 1))
       candidates.push_back(chained(std::make_shared<BlasTask>(problem, algorithm), rest));
   }
   if (candidates.empty())
-    fail(ErrorCode::Device, "cuBLASLt has no algorithm for ", product.a.shape, " times ", product.b.shape);
+    fail(ErrorCode::Device, "cuBLASLt has no algorithm for ", matmul.a.shape, " times ", matmul.b.shape);
   return candidates;
 }
 

@@ -9,8 +9,8 @@ namespace tickgraph::cuda {
 namespace {
 
 /// Multiply-adds below which a generated kernel, which also fuses with its neighbours, is quicker.
-constexpr double kLargeProduct = 3 << 20;
-/// A product this skinny is bound by reading its other operand once, which a generated kernel does as well.
+constexpr double kLargeContraction = 3 << 20;
+/// A matmul this skinny is bound by reading its other operand once, which a generated kernel does as well.
 constexpr int64_t kSkinnyRows = 4;
 /// Weights this large are worth taking when the number of rows may grow.
 constexpr int64_t kLargeWeights = 1 << 16;
@@ -48,7 +48,7 @@ bool is_large(const Program& program, const MatMulStep& step) {
   const bool grows_twice = !step.out.shape[last].is_constant() || !step.a.shape[last].is_constant();
   const bool may_grow =
       !rows.is_constant() && rows.hint() > 1 && (grows_twice || columns * depth >= kLargeWeights);
-  const bool large = hinted_elements(step.out) * static_cast<double>(depth) >= kLargeProduct && !skinny;
+  const bool large = hinted_elements(step.out) * static_cast<double>(depth) >= kLargeContraction && !skinny;
   return is_library_type(program.type_of(step.a)) && (large || may_grow) && is_plain_matrix(step.a) &&
          is_plain_matrix(step.b) && is_plain_matrix(step.out);
 }
@@ -63,7 +63,7 @@ bool is_large(const Program& program, const ConvStep& step) {
   });
   return is_library_type(program.type_of(step.x)) && program.is_constant(step.weights) && !step.transposed &&
          even && !step.axes.empty() && step.axes.size() <= 3 && channels / step.groups >= 8 &&
-         work >= kLargeProduct;
+         work >= kLargeContraction;
 }
 
 /// `out = clamp(out + terms...)`, or a kernel with no stores if that changes nothing.
@@ -118,7 +118,7 @@ Tensor packed(const Tensor& source, int64_t offset, const Shape& shape, const Sh
 
 }  // namespace
 
-bool Operand::is_dense() const {
+bool BoundView::is_dense() const {
   const Shape dense = Shape(shape).strides();
   for (size_t axis = 0; axis < dense.size(); ++axis) {
     if (shape[axis] != 1 && strides[axis] != dense[axis]) return false;
@@ -130,7 +130,7 @@ bool Contraction::is_relu() const { return low == 0 && high == INFINITY; }
 
 std::string Contraction::key() const {
   std::string result = text(type, static_cast<int>(precision), ' ', low, ' ', high, ' ', groups);
-  for (const Operand* operand : {&a, &b, &out, &bias, &addend})
+  for (const BoundView* operand : {&a, &b, &out, &bias, &addend})
     result += text(' ', operand->byte_offset % kDeviceAlignment, operand->shape, operand->strides);
   for (const WindowSizes& axis : window)
     result += text(' ', axis.stride, ',', axis.dilation, ',', axis.padding);
@@ -142,7 +142,7 @@ bool is_contraction(const Work& work) {
 }
 
 bool is_large_contraction(const Program& program, const Work& work) {
-  if (const auto* product = std::get_if<MatMulStep>(&work)) return is_large(program, *product);
+  if (const auto* matmul = std::get_if<MatMulStep>(&work)) return is_large(program, *matmul);
   const auto* convolution = std::get_if<ConvStep>(&work);
   return convolution != nullptr && is_large(program, *convolution);
 }
@@ -150,8 +150,8 @@ bool is_large_contraction(const Program& program, const Work& work) {
 ContractionStep::ContractionStep(Context& context, const Program& program, StepId step, ConstantCache& cache,
                                  std::vector<WeightRef>& constants)
     : step_(step) {
-  if (const auto* product = std::get_if<MatMulStep>(&program.steps[step].work)) {
-    std::tie(a_, b_, out_, epilogue_) = std::tie(product->a, product->b, product->out, product->epilogue);
+  if (const auto* matmul = std::get_if<MatMulStep>(&program.steps[step].work)) {
+    std::tie(a_, b_, out_, epilogue_) = std::tie(matmul->a, matmul->b, matmul->out, matmul->epilogue);
   } else {
     const auto& conv = std::get<ConvStep>(program.steps[step].work);
     std::tie(a_, b_, out_, epilogue_, window_, groups_) =
@@ -169,7 +169,7 @@ ContractionStep::ContractionStep(Context& context, const Program& program, StepI
 
 void ContractionStep::pack_weights(Context& context, const Program& program, ConstantCache& cache,
                                    std::vector<WeightRef>& constants) {
-  // A product's weights are stored a column at a time, as a convolution's are.
+  // A matmul's weights are stored a column at a time, as a convolution's are.
   const auto swap_sides = [&] {
     if (window_.empty()) b_ = moved_axis(b_, b_.rank() - 1, b_.rank() - 2);
   };
@@ -204,13 +204,13 @@ std::vector<BufferId> ContractionStep::buffers() const {
   return used;
 }
 
-TaskPointer ContractionStep::bind_finish(Finish& finish, Context& context, const Plan& plan) const {
+TaskPointer ContractionStep::bind_epilogue(EpilogueKernel& finish, Context& context, const Plan& plan) const {
   if (finish.kernel.stores.empty()) return nullptr;
   return finish.forms.bind(context, plan, finish.kernel, step_);
 }
 
 Contraction ContractionStep::bind(Context& context, const Plan& plan) {
-  const auto operand = [&](const View& view) -> Operand {
+  const auto operand = [&](const View& view) -> BoundView {
     if (!view) return {};
     return {view.buffer, plan.sizes(view.offset) * element_size(type_), plan.sizes(view.shape),
             plan.sizes(view.strides)};
@@ -229,8 +229,8 @@ Contraction ContractionStep::bind(Context& context, const Plan& plan) {
   result.groups = groups_;
   result.b_is_constant = b_is_constant_;
   result.step = step_;
-  result.whole_epilogue = bind_finish(whole_epilogue_, context, plan);
-  result.clamp = bind_finish(clamp_, context, plan);
+  result.whole_epilogue = bind_epilogue(whole_epilogue_, context, plan);
+  result.clamp = bind_epilogue(clamp_, context, plan);
   return result;
 }
 

@@ -5,13 +5,13 @@
 
 #include <tickgraph/backends/cuda/task.h>
 
-/// Large matrix products and convolutions, for which several implementations compete.
+/// Large matmuls and convolutions, for which several implementations compete.
 namespace tickgraph::cuda {
 
 inline constexpr size_t kMaxWorkspaceBytes = 32 << 20;
 
 /// A View at one set of sizes.
-struct Operand {
+struct BoundView {
   BufferId buffer = kNone;
   size_t byte_offset = 0;
   std::vector<int64_t> shape;
@@ -35,11 +35,11 @@ struct WindowSizes {
 struct Contraction {
   DataType type = DataType::Float32;
   Precision precision = Precision::Fp32;
-  Operand a;
-  Operand b;
-  Operand out;
-  Operand bias;
-  Operand addend;
+  BoundView a;
+  BoundView b;
+  BoundView out;
+  BoundView bias;
+  BoundView addend;
   double low = 0;
   double high = 0;
   std::vector<WindowSizes> window;
@@ -59,7 +59,7 @@ struct Contraction {
 /// Candidates, of which the first is the best guess and sure to work, and the rest are only made if `all`.
 /// Only the libraries always have one.
 std::vector<TaskPointer> tiled_candidates(const Contraction& contraction, KernelStore& store, bool all);
-std::vector<TaskPointer> blas_candidates(const Contraction& product, LibraryHandles& libraries, bool all);
+std::vector<TaskPointer> blas_candidates(const Contraction& matmul, LibraryHandles& libraries, bool all);
 std::vector<TaskPointer> dnn_candidates(const Contraction& convolution, LibraryHandles& libraries, bool all);
 
 /// Whether it is a MatMulStep or a ConvStep.
@@ -82,11 +82,11 @@ class ContractionStep {
                     std::vector<WeightRef>& constants);
 
   /// A kernel that works in place.
-  struct Finish {
+  struct EpilogueKernel {
     Kernel kernel;
     KernelForms forms;
   };
-  TaskPointer bind_finish(Finish& finish, Context& context, const Plan& plan) const;
+  TaskPointer bind_epilogue(EpilogueKernel& finish, Context& context, const Plan& plan) const;
 
   StepId step_;
   DataType type_ = DataType::Undefined;
@@ -97,8 +97,8 @@ class ContractionStep {
   std::vector<op::WindowAxis> window_;
   int64_t groups_ = 1;
   bool b_is_constant_ = false;
-  Finish whole_epilogue_;
-  Finish clamp_;
+  EpilogueKernel whole_epilogue_;
+  EpilogueKernel clamp_;
 };
 
 }  // namespace tickgraph::cuda

@@ -142,7 +142,7 @@ class DnnTask final : public Task {
   void launch(const Launch& launch) const override {
     const DnnProblem& p = *problem_;
     cudnnHandle_t handle = dnn_handle_in(*launch.libraries);
-    check_dnn(dnn().cudnnSetStream(handle, launch.lane.stream));
+    check_dnn(dnn().cudnnSetStream(handle, launch.site.stream));
     const float one = 1;
     const float addend_factor = fused_ && p.conv.addend ? 1 : 0;
     const std::byte* x = p.conv.a.address(launch);

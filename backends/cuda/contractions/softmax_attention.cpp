@@ -37,12 +37,12 @@ ExprId find_logit(const Kernel& kernel) {
 
 }  // namespace
 
-std::optional<gpu::Function> logit_function(const Kernel& weighing, BufferId scores) {
-  const ExprId logit = find_logit(weighing);
-  if (logit == kNone || weighing.exprs[logit].type != DataType::Float32) return std::nullopt;
-  const Affine one_place{0, Dims(weighing.extents.size(), 0)};
-  Kernel kernel{.extents = weighing.extents,
-                .exprs = {weighing.exprs.begin(), weighing.exprs.begin() + logit + 1},
+std::optional<gpu::Function> logit_function(const Kernel& row_kernel, BufferId scores) {
+  const ExprId logit = find_logit(row_kernel);
+  if (logit == kNone || row_kernel.exprs[logit].type != DataType::Float32) return std::nullopt;
+  const Affine one_place{0, Dims(row_kernel.extents.size(), 0)};
+  Kernel kernel{.extents = row_kernel.extents,
+                .exprs = {row_kernel.exprs.begin(), row_kernel.exprs.begin() + logit + 1},
                 .stores = {{scores, one_place, logit}}};
   for (Expr& expr : kernel.exprs) {
     if (expr.kind == ExprKind::Reduce || (expr.buffer == scores && !is_float(expr.type))) return std::nullopt;
@@ -53,8 +53,8 @@ std::optional<gpu::Function> logit_function(const Kernel& weighing, BufferId sco
   return gpu::print_function(kernel, {.points = gpu::Points::One});
 }
 
-std::optional<SoftmaxAttention> plan_softmax_attention(const TiledProblem& scoring,
-                                                       const TiledProblem& mixing,
+std::optional<SoftmaxAttention> plan_softmax_attention(const TiledProblem& query_key,
+                                                       const TiledProblem& weight_value,
                                                        const DeviceTraits& device) {
   constexpr int kQueries = 64;
   constexpr int kKeys = 64;
@@ -62,23 +62,24 @@ std::optional<SoftmaxAttention> plan_softmax_attention(const TiledProblem& scori
   constexpr size_t kWidestHead = 128;
   constexpr size_t kPaddingBytes = 16;
   // Narrow heads wait on memory most of the time, and need few enough registers for this many to take turns.
-  constexpr int kNarrowHeadGroups = 6;
-  const size_t depth = std::bit_ceil(std::max<size_t>(scoring.depth(), 32));
-  const size_t features = std::bit_ceil(std::max<size_t>(mixing.columns(), 32));
-  const size_t bytes = element_size(scoring.type());
+  constexpr int kNarrowHeadThreadBlocks = 6;
+  const size_t depth = std::bit_ceil(std::max<size_t>(query_key.depth(), 32));
+  const size_t features = std::bit_ceil(std::max<size_t>(weight_value.columns(), 32));
+  const size_t bytes = element_size(query_key.type());
   const size_t shared_bytes = (kQueries + 2 * kKeys) * (depth * bytes + kPaddingBytes) +
                               2 * kKeys * (features * bytes + kPaddingBytes) +
-                              (scoring.is_exact() ? kQueries * (kKeys * bytes + kPaddingBytes) : 0);
-  const bool is_tf32 = scoring.type() == DataType::Float32 && !scoring.is_exact();
+                              (query_key.is_exact() ? kQueries * (kKeys * bytes + kPaddingBytes) : 0);
+  const bool is_tf32 = query_key.type() == DataType::Float32 && !query_key.is_exact();
   if (is_tf32 || std::max(depth, features) > kWidestHead || shared_bytes > device.shared_bytes ||
-      !scoring.has_vectors_along_depth() || !mixing.has_vectors_along_columns())
+      !query_key.has_vectors_along_depth() || !weight_value.has_vectors_along_columns())
     return std::nullopt;
-  return SoftmaxAttention{text("tg_attend_by_softmax<", depth, ", ", features, ", ", scoring.has_bias(), ", ",
-                               scoring.has_addend(), '>'),
-                          {.groups = scoring.batch() * ((scoring.rows() - 1) / kQueries + 1),
-                           .threads = 32 * kQueries / kWarpQueries,
-                           .shared_bytes = shared_bytes},
-                          !scoring.is_exact() && std::max(depth, features) == 32 ? kNarrowHeadGroups : 0};
+  return SoftmaxAttention{
+      text("tg_attend_by_softmax<", depth, ", ", features, ", ", query_key.has_bias(), ", ",
+           query_key.has_addend(), '>'),
+      {.thread_blocks = query_key.batch() * ((query_key.rows() - 1) / kQueries + 1),
+       .threads = 32 * kQueries / kWarpQueries,
+       .shared_bytes = shared_bytes},
+      !query_key.is_exact() && std::max(depth, features) == 32 ? kNarrowHeadThreadBlocks : 0};
 }
 
 }  // namespace tickgraph::cuda

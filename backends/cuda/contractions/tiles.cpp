@@ -13,7 +13,7 @@ constexpr size_t kWindowWords = 13;
 /// The kernels count in 32 bits, and look a little past the end.
 constexpr double kMostElements = 1 << 30;
 
-bool is_within_reach(const Operand& operand) {
+bool is_within_reach(const BoundView& operand) {
   double reach = 0;
   double count = 1;
   for (size_t axis = 0; axis < operand.shape.size(); ++axis) {
@@ -25,11 +25,11 @@ bool is_within_reach(const Operand& operand) {
 
 }  // namespace
 
-size_t Tile::pipeline_bytes() const {
+size_t TileShape::pipeline_bytes() const {
   return static_cast<size_t>(stages) * (rows + columns) * (bytes + kVectorBytes);
 }
 
-std::string Tile::source() const {
+std::string TileShape::source() const {
   return text("tg_tile<", rows, ", ", columns, ", ", row_warps, ", ", column_warps, ", ", depth_warps, ", ",
               bytes, ", ", stages, '>');
 }
@@ -38,7 +38,7 @@ std::optional<TiledProblem> TiledProblem::of(const Contraction& contraction, con
   const std::array operands{&contraction.a, &contraction.b, &contraction.out, &contraction.addend};
   if (device.architecture < kOldestArchitecture || contraction.out.shape.size() > 4 ||
       contraction.groups != 1 || (!contraction.window.empty() && !contraction.addend.is_dense()) ||
-      !std::ranges::all_of(operands, [](const Operand* operand) { return is_within_reach(*operand); }))
+      !std::ranges::all_of(operands, [](const BoundView* operand) { return is_within_reach(*operand); }))
     return std::nullopt;
   TiledProblem problem;
   problem.type_ = contraction.type;
@@ -49,14 +49,14 @@ std::optional<TiledProblem> TiledProblem::of(const Contraction& contraction, con
   problem.b_is_constant_ = contraction.b_is_constant;
   problem.columns_ = contraction.out.shape.back();
   if (contraction.window.empty()) {
-    problem.describe_product(contraction);
+    problem.describe_matmul(contraction);
   } else {
     problem.describe_convolution(contraction);
   }
   return problem;
 }
 
-TiledProblem::Matrices TiledProblem::matrices_of(const Operand& operand, bool transposed) {
+TiledProblem::TiledMatrices TiledProblem::matrices_of(const BoundView& operand, bool transposed) {
   const auto stride = [&](size_t from_end, int64_t if_single) {
     const size_t axis = operand.shape.size() - from_end;
     return from_end > operand.shape.size() || operand.shape[axis] == 1 ? if_single : operand.strides[axis];
@@ -64,14 +64,14 @@ TiledProblem::Matrices TiledProblem::matrices_of(const Operand& operand, bool tr
   return {operand, stride(transposed ? 1 : 2, 0), stride(transposed ? 2 : 1, 1), stride(4, 0), stride(3, 0)};
 }
 
-void TiledProblem::describe_product(const Contraction& product) {
-  a_ = matrices_of(product.a, false);
-  b_ = matrices_of(product.b, true);
-  out_ = matrices_of(product.out, false);
-  addend_ = matrices_of(product.addend, false);
-  const std::vector<int64_t>& shape = product.out.shape;
+void TiledProblem::describe_matmul(const Contraction& matmul) {
+  a_ = matrices_of(matmul.a, false);
+  b_ = matrices_of(matmul.b, true);
+  out_ = matrices_of(matmul.out, false);
+  addend_ = matrices_of(matmul.addend, false);
+  const std::vector<int64_t>& shape = matmul.out.shape;
   rows_ = shape[shape.size() - 2];
-  depth_ = product.a.shape.back();
+  depth_ = matmul.a.shape.back();
   inner_batch_ = shape.size() > 2 ? shape[shape.size() - 3] : 1;
   outer_batch_ = shape.size() > 3 ? shape.front() : 1;
 }
@@ -93,7 +93,7 @@ void TiledProblem::describe_convolution(const Contraction& convolution) {
   }
 }
 
-bool TiledProblem::is_aligned(const Matrices& matrices, size_t bytes) const {
+bool TiledProblem::is_aligned(const TiledMatrices& matrices, size_t bytes) const {
   const auto strides = static_cast<size_t>(matrices.row | matrices.outer | matrices.inner);
   return (matrices.operand.byte_offset | strides * element_size(type_)) % bytes == 0;
 }
@@ -107,7 +107,7 @@ bool TiledProblem::has_vectors_along_columns() const {
          is_aligned({b_.operand, b_.step, b_.row, b_.outer, b_.inner}, kVectorBytes);
 }
 
-std::string TiledProblem::form_of(const Matrices& matrices) const {
+std::string TiledProblem::form_of(const TiledMatrices& matrices) const {
   if (matrices.step != 1) return "tg_form::transposed";
   return is_aligned(matrices, kVectorBytes) ? "tg_form::vectors" : "tg_form::scalars";
 }
@@ -125,7 +125,7 @@ void TiledProblem::append_arguments(const Launch& launch, std::vector<uint64_t>&
   const auto append = [&](std::initializer_list<int64_t> values) {
     words.insert(words.end(), values.begin(), values.end());
   };
-  for (const Matrices* matrices : {&a_, &b_, &out_, &addend_}) {
+  for (const TiledMatrices* matrices : {&a_, &b_, &out_, &addend_}) {
     words.push_back(argument(matrices->operand.address(launch)));
     append({matrices->row, matrices->step, matrices->outer, matrices->inner});
   }

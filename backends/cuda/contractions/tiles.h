@@ -6,7 +6,7 @@
 namespace tickgraph::cuda {
 
 /// The arguments of `tg_tile`.
-struct Tile {
+struct TileShape {
   int rows = 0;
   int columns = 0;
   int row_warps = 1;
@@ -21,7 +21,7 @@ struct Tile {
   std::string source() const;
 };
 
-/// A Contraction as a `tg_product`.
+/// A Contraction as a `tg_matmul`.
 class TiledProblem {
  public:
   /// Nothing if the device or the kernels cannot do it.
@@ -48,8 +48,8 @@ class TiledProblem {
   void append_arguments(const Launch& launch, std::vector<uint64_t>& words) const;
 
  private:
-  struct Matrices {
-    Operand operand;
+  struct TiledMatrices {
+    BoundView operand;
     int64_t row = 0;
     int64_t step = 0;
     int64_t outer = 0;
@@ -57,19 +57,19 @@ class TiledProblem {
   };
 
   TiledProblem() = default;
-  static Matrices matrices_of(const Operand& operand, bool transposed);
-  void describe_product(const Contraction& product);
+  static TiledMatrices matrices_of(const BoundView& operand, bool transposed);
+  void describe_matmul(const Contraction& matmul);
   void describe_convolution(const Contraction& convolution);
-  bool is_aligned(const Matrices& matrices, size_t bytes) const;
-  std::string form_of(const Matrices& matrices) const;
+  bool is_aligned(const TiledMatrices& matrices, size_t bytes) const;
+  std::string form_of(const TiledMatrices& matrices) const;
 
   DataType type_ = DataType::Undefined;
   Precision precision_ = Precision::Fp32;
-  Matrices a_;
-  Matrices b_;
-  Matrices out_;
-  Matrices addend_;
-  Matrices bias_;
+  TiledMatrices a_;
+  TiledMatrices b_;
+  TiledMatrices out_;
+  TiledMatrices addend_;
+  TiledMatrices bias_;
   int64_t rows_ = 0;
   int64_t columns_ = 0;
   int64_t depth_ = 0;

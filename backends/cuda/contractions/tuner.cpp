@@ -11,10 +11,10 @@ namespace {
 constexpr int kLaunchesPerTrial = 4;
 constexpr int kTrials = 3;
 /// Multiplications above which the libraries are the better guess.
-constexpr double kHugeProduct = 1e9;
+constexpr double kHugeContraction = 1e9;
 
-/// A convolution that looks at one position is a matrix product.
-std::optional<Contraction> as_product(Contraction conv) {
+/// A convolution that looks at one position is a matmul.
+std::optional<Contraction> as_matmul(Contraction conv) {
   const int64_t depth = conv.a.shape.back();
   const int64_t channels = conv.out.shape.back();
   const bool pointwise = Shape(conv.b.shape).elements() == depth * channels && conv.groups == 1 &&
@@ -23,7 +23,7 @@ std::optional<Contraction> as_product(Contraction conv) {
                          });
   if (!pointwise || (conv.addend && conv.addend.strides != conv.out.strides)) return std::nullopt;
   const int64_t rows = Shape(conv.out.shape).elements() / channels;
-  const auto reshape = [](Operand& operand, std::vector<int64_t> shape, std::vector<int64_t> strides) {
+  const auto reshape = [](BoundView& operand, std::vector<int64_t> shape, std::vector<int64_t> strides) {
     operand.shape = std::move(shape);
     operand.strides = std::move(strides);
   };
@@ -46,10 +46,10 @@ double multiplications(const Contraction& contraction) {
 float microseconds(const Task& task, Launch launch, const DeviceTraits& device) {
   task.launch(launch);
   const GraphHandle graph = create_graph();
-  capture_into(graph.get(), launch.lane.stream, [&] {
+  capture_into(graph.get(), launch.site.stream, [&] {
     for (int i = 0; i < kLaunchesPerTrial; ++i) {
       task.launch(launch);
-      launch.lane.starts_early = device.has_clusters();
+      launch.site.starts_early = device.has_clusters();
     }
   });
   const GraphExecHandle executable = instantiate(graph);
@@ -58,9 +58,9 @@ float microseconds(const Task& task, Launch launch, const DeviceTraits& device) 
   float best = INFINITY;
   for (int trial = 0; trial < kTrials; ++trial) {
     float milliseconds = 0;
-    cudaEventRecord(events[0].get(), launch.lane.stream);
-    check(cudaGraphLaunch(executable.get(), launch.lane.stream), "timing a kernel");
-    cudaEventRecord(events[1].get(), launch.lane.stream);
+    cudaEventRecord(events[0].get(), launch.site.stream);
+    check(cudaGraphLaunch(executable.get(), launch.site.stream), "timing a kernel");
+    cudaEventRecord(events[1].get(), launch.site.stream);
     check(cudaEventSynchronize(events[1].get()), "timing a kernel");
     cudaEventElapsedTime(&milliseconds, events[0].get(), events[1].get());
     best = std::min(best, milliseconds * 1000 / kLaunchesPerTrial);
@@ -82,7 +82,7 @@ size_t fastest(Context& context, const Plan& plan, const Contraction& contractio
     return address;
   };
   std::vector<std::byte*> buffers(constants.size());
-  for (const Operand* operand :
+  for (const BoundView* operand :
        {&contraction.a, &contraction.b, &contraction.out, &contraction.bias, &contraction.addend}) {
     const BufferId buffer = operand->buffer;
     if (buffer != kNone)
@@ -92,7 +92,7 @@ size_t fastest(Context& context, const Plan& plan, const Contraction& contractio
   }
   size_t workspace = 1;
   for (const TaskPointer& task : candidates) workspace = std::max(workspace, task->workspace_bytes());
-  const Launch launch{.lane = {context.stream.get()},
+  const Launch launch{.site = {context.stream.get()},
                       .buffers = buffers,
                       .workspace = scratch(workspace),
                       .libraries = &libraries};
@@ -118,10 +118,10 @@ size_t fastest(Context& context, const Plan& plan, const Contraction& contractio
 std::vector<TaskPointer> candidates_for(const Contraction& contraction, KernelStore& store,
                                         LibraryHandles& libraries, bool all) {
   if (!contraction.window.empty()) {
-    if (const std::optional<Contraction> product = as_product(contraction))
-      return candidates_for(*product, store, libraries, all);
+    if (const std::optional<Contraction> matmul = as_matmul(contraction))
+      return candidates_for(*matmul, store, libraries, all);
   }
-  const bool is_huge = multiplications(contraction) > kHugeProduct;
+  const bool is_huge = multiplications(contraction) > kHugeContraction;
   std::vector<TaskPointer> candidates;
   if (all || !is_huge) candidates = tiled_candidates(contraction, store, all);
   if (!all && !candidates.empty()) return candidates;

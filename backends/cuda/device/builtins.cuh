@@ -6,11 +6,11 @@ TG_FUNCTION long tg_scalar(const char* address, int bytes) {
   return bytes == 1 ? *(const uchar*)address : *(const long*)address;
 }
 
-// Copies and clears 16-byte words. With `done` it is one group, and then tells the host that the run is over.
+// Copies and clears 16-byte words. With `done` it is one thread block, and then tells the host that the run is over.
 TG_KERNEL(512) void tg_transfer(const uint4* from, uint4* to, int count,
                                 uint4* cleared, int cleared_count, volatile int* done) {
   tg_await();
-  const int first = TG_GROUP * blockDim.x + TG_THREAD, stride = TG_GROUPS * blockDim.x;
+  const int first = TG_BLOCK * blockDim.x + TG_THREAD, stride = TG_BLOCKS * blockDim.x;
   for (int i = first; i < cleared_count; i += stride) cleared[i] = make_uint4(0, 0, 0, 0);
 #pragma unroll 4
   for (int i = first; i < count; i += stride) to[i] = from[i];
@@ -28,15 +28,15 @@ TG_KERNEL(1) void tg_peek(const char* address, int bytes, const ulong* status, l
 
 TG_KERNEL(1) void tg_poke(long* address, long value) { *address = value; }
 
-// `arms` holds, for each arm, the status word that counts its entries.
-TG_KERNEL(1) void tg_branch(ulong handle, const char* selector, int bytes, const long* arms, ulong* status) {
+// `branches` holds, for each branch, the status word that counts its entries.
+TG_KERNEL(1) void tg_branch(ulong handle, const char* selector, int bytes, const long* branches, ulong* status) {
   tg_await();
-  const long arm = tg_scalar(selector, bytes);
+  const long branch = tg_scalar(selector, bytes);
   const bool failed = status[TG_FAILED_STEP] != 0;
-  cudaGraphSetConditional(handle, failed ? ~0u : (uint)arm);
+  cudaGraphSetConditional(handle, failed ? ~0u : (uint)branch);
   if (failed) return;
-  TG_ADD(status + arms[arm], 1);
-  status[arms[0] + 1] = arm;
+  TG_ADD(status + branches[branch], 1);
+  status[branches[0] + 1] = branch;
 }
 
 // Runs before a loop and after each trip. The word after the body's count keeps the limit.

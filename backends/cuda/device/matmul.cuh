@@ -1,6 +1,6 @@
-// A matrix product or a convolution with its epilogue, from the parts of tile.cuh.
+// A matmul or a convolution with its epilogue, from the parts of tile.cuh.
 //
-// Each cluster of groups makes one tile of the result. Its groups divide the summed axis between them, and
+// Each cluster of thread blocks makes one tile of the result. Its thread blocks divide the summed axis between them, and
 // then add up each other's sums straight from shared memory, always in the same order.
 
 struct alignas(4 * kElementBytes) tg_quad {
@@ -24,7 +24,7 @@ TG_FUNCTION float4 tg_load_quad(const tg_element* from, int count, bool aligned)
 }
 
 // Applies the epilogue to the sums of up to four adjacent results, and stores them.
-TG_FUNCTION void tg_finish_quad(const tg_product& p, tg_element* out, const tg_element* addend, int row,
+TG_FUNCTION void tg_finish_quad(const tg_matmul& p, tg_element* out, const tg_element* addend, int row,
                                 int column, float4 sum) {
   const int count = (int)p.columns - column;
   if (row >= (int)p.rows || count <= 0) return;
@@ -56,7 +56,7 @@ TG_FUNCTION float4 tg_cluster_sum(const float4* own, int parts) {
     if (part < parts) {
       asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
                    : "=f"(share.x), "=f"(share.y), "=f"(share.z), "=f"(share.w)
-                   : "r"(tg_in_group(tg_on_chip(own), part)) : "memory");
+                   : "r"(tg_in_block(tg_on_chip(own), part)) : "memory");
     }
   }
 #pragma unroll
@@ -66,7 +66,7 @@ TG_FUNCTION float4 tg_cluster_sum(const float4* own, int parts) {
 }
 
 template <class Tile, class Sums>
-TG_FUNCTION void tg_finish_tile(const tg_product& p, const Sums& sums, float* board, int batch, int first_row,
+TG_FUNCTION void tg_finish_tile(const tg_matmul& p, const Sums& sums, float* board, int batch, int first_row,
                                 int first_column, int part, int parts) {
   constexpr int pitch = Tile::columns + 8, layer = Tile::rows * pitch;
   constexpr int across = Tile::columns / 4, quads = Tile::rows * across;
@@ -75,7 +75,7 @@ TG_FUNCTION void tg_finish_tile(const tg_product& p, const Sums& sums, float* bo
   TG_SYNC();
 
   const auto place = [&](uint quad) { return (float4*)(board + quad / across * pitch) + quad % across; };
-  const auto group_sum = [&](int quad) {
+  const auto block_sum = [&](int quad) {
     float4 sum = *place(quad);
 #pragma unroll
     for (int i = 1; i < Tile::depth_warps; ++i) tg_add(sum, place(quad)[i * layer / 4]);
@@ -88,11 +88,11 @@ TG_FUNCTION void tg_finish_tile(const tg_product& p, const Sums& sums, float* bo
   };
   if (parts == 1) {
 #pragma unroll 2
-    for (int quad = TG_THREAD; quad < quads; quad += Tile::threads) finish(quad, group_sum(quad));
+    for (int quad = TG_THREAD; quad < quads; quad += Tile::threads) finish(quad, block_sum(quad));
     return;
   }
   if (Tile::depth_warps > 1) {
-    for (int quad = TG_THREAD; quad < quads; quad += Tile::threads) *place(quad) = group_sum(quad);
+    for (int quad = TG_THREAD; quad < quads; quad += Tile::threads) *place(quad) = block_sum(quad);
   }
   tg_cluster_sync();
 #pragma unroll 1
@@ -102,7 +102,7 @@ TG_FUNCTION void tg_finish_tile(const tg_product& p, const Sums& sums, float* bo
 }
 
 template <class Tile>
-TG_FUNCTION tg_window_rows tg_find_windows(const tg_product& p, int first_row) {
+TG_FUNCTION tg_window_rows tg_find_windows(const tg_matmul& p, int first_row) {
   __shared__ int4 corners[Tile::rows];
   const int height = p.y.size, width = p.x.size;
   for (int i = TG_THREAD; i < Tile::rows; i += Tile::threads) {
@@ -116,12 +116,12 @@ TG_FUNCTION tg_window_rows tg_find_windows(const tg_product& p, int first_row) {
 }
 
 template <class Tile, tg_form FormOfA, tg_form FormOfB, bool Convolves>
-TG_FUNCTION void tg_make_product(const tg_product& p, int parts) {
+TG_FUNCTION void tg_run_matmul(const tg_matmul& p, int parts) {
   extern __shared__ uint4 shared[];
   if (!p.b_is_constant) tg_await();
-  const uint tile = TG_GROUP / (uint)parts, across = ((uint)p.columns - 1) / Tile::columns + 1;
+  const uint tile = TG_BLOCK / (uint)parts, across = ((uint)p.columns - 1) / Tile::columns + 1;
   const uint down = ((uint)p.rows - 1) / Tile::rows + 1;
-  const int part = TG_GROUP - tile * parts, batch = tile / (across * down);
+  const int part = TG_BLOCK - tile * parts, batch = tile / (across * down);
   const int first_row = tile / across % down * Tile::rows, first_column = tile % across * Tile::columns;
   const uint all_rounds = ((uint)p.depth - 1) / Tile::depth + 1;
   const int first_round = all_rounds * part / parts, rounds = all_rounds * (part + 1) / parts - first_round;

@@ -1,4 +1,4 @@
-// Attention whose weights are a softmax, from the parts of tile.cuh. A warp takes 16 queries past the keys, a
+// AttentionSteps whose weights are a softmax, from the parts of tile.cuh. A warp takes 16 queries past the keys, a
 // tile at a time, and rescales its sums whenever a larger logit turns up. The scores stay in registers, so
 // there may be any number of keys.
 
@@ -68,23 +68,23 @@ TG_FUNCTION void tg_mix_exactly(const float* shares, float* room, const char* va
 }
 
 // `logit(row, key, score)` counts rows through the whole batch. Depth and Features are powers of two that
-// cover those of the products. All operands' rows are aligned vectors; those of the values run along the features.
+// cover those of the matmuls. All operands' rows are aligned vectors; those of the values run along the features.
 template <int Depth, int Features, bool HasBias, bool HasAddend, class Logit>
-TG_FUNCTION void tg_attend_by_softmax(const tg_product& first, const tg_product& second, const Logit& logit) {
-  using Scoring = tg_tile<kQueries, kKeys, kQueries / kWarpQueries, 1, 1, Depth * kElementBytes, 2>;
-  using Mixing = tg_tile<kQueries, kKeys, kQueries / kWarpQueries, 1, 1, Features * kElementBytes, 2>;
-  constexpr int stage_bytes = kKeys * (Scoring::pitch + Mixing::pitch);
+TG_FUNCTION void tg_attend_by_softmax(const tg_matmul& first, const tg_matmul& second, const Logit& logit) {
+  using QueryKey = tg_tile<kQueries, kKeys, kQueries / kWarpQueries, 1, 1, Depth * kElementBytes, 2>;
+  using WeightValue = tg_tile<kQueries, kKeys, kQueries / kWarpQueries, 1, 1, Features * kElementBytes, 2>;
+  constexpr int stage_bytes = kKeys * (QueryKey::pitch + WeightValue::pitch);
   extern __shared__ uint4 shared[];
-  char* const stages = (char*)shared + kQueries * Scoring::pitch;
+  char* const stages = (char*)shared + kQueries * QueryKey::pitch;
   const int queries = first.rows, keys = first.columns, features = second.columns;
   const uint down = (queries - 1) / kQueries + 1;
-  const int batch = TG_GROUP / down, first_query = TG_GROUP % down * kQueries;
+  const int batch = TG_BLOCK / down, first_query = TG_BLOCK % down * kQueries;
   const auto stage_of = [&](int key) { return stages + key / kKeys % 2 * stage_bytes; };
   const auto fetch = [&](int key) {
-    tg_plain_source<Scoring, kKeys, tg_form::vectors>(first, first.b, batch, key, keys).fetch(stage_of(key), 0);
-    const tg_source<Mixing, kKeys, tg_form::vectors, tg_plain_rows> values{
+    tg_plain_source<QueryKey, kKeys, tg_form::vectors>(first, first.b, batch, key, keys).fetch(stage_of(key), 0);
+    const tg_source<WeightValue, kKeys, tg_form::vectors, tg_plain_rows> values{
         tg_matrix(second, second.b, batch), {key, keys, (int)second.b.step, 1}, features};
-    values.fetch(stage_of(key) + kKeys * Scoring::pitch, 0);
+    values.fetch(stage_of(key) + kKeys * QueryKey::pitch, 0);
   };
   const tg_element* const addend = tg_matrix(first, first.addend, batch);
   const float lowest = TG_FLOAT(0xFF800000u);
@@ -92,7 +92,7 @@ TG_FUNCTION void tg_attend_by_softmax(const tg_product& first, const tg_product&
   float top[kSlots], total[kSlots] = {}, mixed[Features / 2] = {};
 #pragma unroll
   for (int slot = 0; slot < kSlots; ++slot) {
-    query[slot] = first_query + Scoring::first_row() + tg_query_of(slot);
+    query[slot] = first_query + QueryKey::first_row() + tg_query_of(slot);
     top[slot] = lowest;
   }
   const auto logit_of = [&](int slot, int key, float score) {
@@ -105,7 +105,7 @@ TG_FUNCTION void tg_attend_by_softmax(const tg_product& first, const tg_product&
   const auto rehearse = [&](int key) { return logit_of(0, min(key + TG_THREAD % 32 * 2, keys - 1), 0); };
 
   tg_await();
-  tg_plain_source<Scoring, kQueries, tg_form::vectors>(first, first.a, batch, first_query, queries)
+  tg_plain_source<QueryKey, kQueries, tg_form::vectors>(first, first.a, batch, first_query, queries)
       .fetch((char*)shared, 0);
   fetch(0);
   float rehearsed = rehearse(0);
@@ -116,13 +116,13 @@ TG_FUNCTION void tg_attend_by_softmax(const tg_product& first, const tg_product&
     total[0] += TG_FLOAT(TG_BITS(rehearsed) & (uint)(first.depth >> 32));
     TG_SYNC();
     if (key + kKeys < keys) fetch(key + kKeys), rehearsed = rehearse(key + kKeys);
-    if (first_query + Scoring::first_row() >= queries) continue;
+    if (first_query + QueryKey::first_row() >= queries) continue;
 
     tg_sums<kWarpQueries, kKeys> scores;
 #pragma unroll 4
-    for (int byte = 0; byte < Scoring::bytes; byte += kSliceBytes) {
-      scores.add((char*)shared + Scoring::first_row() * Scoring::pitch + byte, Scoring::pitch,
-                 stage_of(key) + byte, Scoring::pitch);
+    for (int byte = 0; byte < QueryKey::bytes; byte += kSliceBytes) {
+      scores.add((char*)shared + QueryKey::first_row() * QueryKey::pitch + byte, QueryKey::pitch,
+                 stage_of(key) + byte, QueryKey::pitch);
     }
     float* const shares = scores.values;
     float peak[kSlots], shift[kSlots], shrink[kSlots];
@@ -154,12 +154,12 @@ TG_FUNCTION void tg_attend_by_softmax(const tg_product& first, const tg_product&
     for (int i = 0; i < kKeys / 2; ++i) total[tg_slot_of(i)] += shares[i] = tg_exp(shares[i] - shift[tg_slot_of(i)]);
 #pragma unroll
     for (int i = 0; i < Features / 2; ++i) mixed[i] *= shrink[tg_slot_of(i)];
-    const char* const values = stage_of(key) + kKeys * Scoring::pitch;
+    const char* const values = stage_of(key) + kKeys * QueryKey::pitch;
     if constexpr (kExact) {
-      float* const room = (float*)(stages + 2 * stage_bytes) + Scoring::first_row() * kSharesPitch;
-      tg_mix_exactly<Features>(shares, room, values, Mixing::pitch, mixed);
+      float* const room = (float*)(stages + 2 * stage_bytes) + QueryKey::first_row() * kSharesPitch;
+      tg_mix_exactly<Features>(shares, room, values, WeightValue::pitch, mixed);
     } else {
-      tg_mix_by_matrix_units<Features>(shares, values, Mixing::pitch, mixed);
+      tg_mix_by_matrix_units<Features>(shares, values, WeightValue::pitch, mixed);
     }
   }
 

@@ -1,4 +1,4 @@
-// The parts of a tiled matrix product, for compute capability 8.0 and later.
+// The parts of a tiled matmul, for compute capability 8.0 and later.
 //
 // Both operands are brought into shared memory as rows that run along the summed axis, a few stages ahead of
 // the warps that multiply them. Before this text stand the prelude, the type `tg_element` of all operands,
@@ -21,7 +21,7 @@ struct tg_window_axis {
 
 // out[m, n] = clamp(sum over k of a[m, k] * b[n, k] + bias[n] + addend[m, n]), for each of a batch of two
 // axes. In a convolution, m is a position in the output, and k a tap and a channel.
-struct tg_product {
+struct tg_matmul {
   tg_matrices a, b, out, addend;
   const tg_element* bias;
   long rows, columns, depth, inner_batch;
@@ -31,7 +31,7 @@ struct tg_product {
   tg_window_axis y, x;
 };
 
-TG_FUNCTION tg_element* tg_matrix(const tg_product& p, const tg_matrices& all, int batch) {
+TG_FUNCTION tg_element* tg_matrix(const tg_matmul& p, const tg_matrices& all, int batch) {
   const int outer = batch / (int)p.inner_batch;
   return all.data + outer * all.outer + (batch - outer * (int)p.inner_batch) * all.inner;
 }
@@ -48,7 +48,7 @@ TG_FUNCTION tg_element tg_narrowed(float value) {
   else return value;
 }
 
-// A group's share of the result, how its warps divide that and the summed axis, and its pipeline.
+// A thread block's share of the result, how its warps divide that and the summed axis, and its pipeline.
 template <int Rows, int Columns, int RowWarps, int ColumnWarps, int DepthWarps, int Bytes, int Stages>
 struct tg_tile {
   static constexpr int rows = Rows, columns = Columns, bytes = Bytes, stages = Stages;
@@ -145,7 +145,7 @@ struct tg_source {
 };
 
 template <class Tile, int Rows, tg_form Form>
-TG_FUNCTION tg_source<Tile, Rows, Form, tg_plain_rows> tg_plain_source(const tg_product& p,
+TG_FUNCTION tg_source<Tile, Rows, Form, tg_plain_rows> tg_plain_source(const tg_matmul& p,
                                                                        const tg_matrices& all, int batch,
                                                                        int first, int count) {
   const int step = Form == tg_form::vectors ? 1 : (int)all.step;

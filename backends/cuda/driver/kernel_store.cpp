@@ -18,24 +18,24 @@ constexpr size_t kUnitSourceBytes = 12 << 10;
 
 }  // namespace
 
-void launch_kernel(const DeviceKernel& kernel, const Grid& grid, Lane lane,
+void launch_kernel(const DeviceKernel& kernel, const Grid& grid, LaunchSite site,
                    std::span<const uint64_t> arguments) {
   std::vector<void*> pointers;
   pointers.reserve(arguments.size());
   for (const uint64_t& word : arguments) pointers.push_back(const_cast<uint64_t*>(&word));
   std::array<cudaLaunchAttribute, 2> attributes{};
-  cudaLaunchConfig_t config{dim3(grid.groups), dim3(grid.threads), grid.shared_bytes, lane.stream,
+  cudaLaunchConfig_t config{dim3(grid.thread_blocks), dim3(grid.threads), grid.shared_bytes, site.stream,
                             attributes.data()};
   const auto attribute = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue& {
     attributes[config.numAttrs].id = id;
     return attributes[config.numAttrs++].val;
   };
-  if (grid.cluster_groups > 1)
-    attribute(cudaLaunchAttributeClusterDimension).clusterDim = {static_cast<unsigned>(grid.cluster_groups),
-                                                                 1, 1};
+  if (grid.cluster_size > 1)
+    attribute(cudaLaunchAttributeClusterDimension).clusterDim = {static_cast<unsigned>(grid.cluster_size), 1,
+                                                                 1};
   if (grid.cooperative) {
     attribute(cudaLaunchAttributeCooperative).cooperative = 1;
-  } else if (lane.starts_early) {
+  } else if (site.starts_early) {
     attribute(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
   }
   check(cudaLaunchKernelExC(&config, kernel.handle, pointers.data()), "launching a kernel");

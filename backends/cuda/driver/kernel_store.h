@@ -15,7 +15,7 @@ struct DeviceTraits {
   /// 90 for compute capability 9.0.
   int architecture = 0;
   int processors = 1;
-  /// The most that a group may ask for at its launch.
+  /// The most that a thread block may ask for at its launch.
   size_t shared_bytes = 0;
 
   /// These devices can also start a kernel early.
@@ -31,16 +31,16 @@ struct DeviceKernel {
 };
 
 struct Grid {
-  int64_t groups = 1;
+  int64_t thread_blocks = 1;
   int threads = 1;
   size_t shared_bytes = 0;
-  int cluster_groups = 1;
-  /// Whether groups of different clusters wait for each other, and so must all be resident.
+  int cluster_size = 1;
+  /// Whether thread blocks of different clusters wait for each other, and so must all be resident.
   bool cooperative = false;
 };
 
 /// Where a kernel is queued.
-struct Lane {
+struct LaunchSite {
   cudaStream_t stream = nullptr;
   /// Whether it may start while the kernels before it end. It must then call `tg_await`.
   bool starts_early = false;
@@ -48,7 +48,7 @@ struct Lane {
 
 /// Each argument has a word to itself, in which a narrower one takes the low bytes. The words may also be
 /// the fields of a kernel's only argument.
-void launch_kernel(const DeviceKernel& kernel, const Grid& grid, Lane lane,
+void launch_kernel(const DeviceKernel& kernel, const Grid& grid, LaunchSite site,
                    std::span<const uint64_t> arguments);
 inline uint64_t argument(const volatile void* address) { return reinterpret_cast<uintptr_t>(address); }
 

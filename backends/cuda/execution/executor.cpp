@@ -86,7 +86,7 @@ class CudaExecutor final : public Executor {
     } catch (...) {
       queue_.signals().stop = 1;
       cudaStreamSynchronize(queue_.cuda_stream());
-      queue_.forget_mail();
+      queue_.reset_exchange_buffer();
       weights_.end(frame.tally);
       throw;
     }
@@ -99,7 +99,7 @@ class CudaExecutor final : public Executor {
     gpu::add_counts(*plan_.program, status, frame.tally);
     if (std::optional<Failure> failure = gpu::read_failure(*plan_.program, status)) {
       frame.tally.failure = std::move(failure);
-      queue_.forget_mail();
+      queue_.reset_exchange_buffer();
     }
     if (frame.timed) read_stamps(frame);
   }
@@ -114,7 +114,7 @@ class CudaExecutor final : public Executor {
     };
     if (!tasks_->specialised) update(tasks_, owner_.count_run());
     update(arena_, plan_.arena_bytes == 0 ? nullptr : frame.slots[kArenaSlot]->data());
-    update(launch_.mail, tasks_->uses_mail ? queue_.mail() : nullptr);
+    update(launch_.exchange_buffer, tasks_->uses_exchange_buffer ? queue_.exchange_buffer() : nullptr);
     const size_t workspace_bytes = workspace_count(*tasks_) * workspace_stride(*tasks_);
     update(launch_.workspace, workspace_bytes == 0 ? nullptr : queue_.workspace.reserve(workspace_bytes));
     if (weights_.begin(*tasks_, frame.stop) || changed) {
@@ -131,7 +131,7 @@ class CudaExecutor final : public Executor {
       if (slot != kNone)
         buffers_[buffer] = (slot == kArenaSlot ? arena_ : staging_.slot_address(slot)) + offset;
     }
-    launch_.lane = {queue_.cuda_stream()};
+    launch_.site = {queue_.cuda_stream()};
     launch_.buffers = buffers_;
     launch_.status = staging_.status();
     launch_.stop = &queue_.signals().stop;

@@ -31,14 +31,14 @@ class GraphCapturer {
       : placed_(placed),
         program_(*placed.plan.program),
         context_(placed.program.context()),
-        lane_{placed.queue.capture_stream()} {}
+        site_{placed.queue.capture_stream()} {}
 
   GraphExecHandle build() {
     const GraphHandle graph = create_graph();
     for (bodies_.push_back({kMainBlock, graph.get()}); !bodies_.empty(); bodies_.pop_front()) {
       window_ = DependenceWindow();
       ends_.clear();
-      capture_into(bodies_.front().graph, lane_.stream, [&] { add_body(bodies_.front()); });
+      capture_into(bodies_.front().graph, site_.stream, [&] { add_body(bodies_.front()); });
     }
     return instantiate(graph);
   }
@@ -54,10 +54,10 @@ class GraphCapturer {
   void add_body(const Body& body) {
     const Block& block = program_.blocks[body.block];
     if (body.block == kMainBlock)
-      add(kBarrier, [&] { placed_.staging.launch_opening(lane_, placed_.timed()); });
+      add(kBarrier, [&] { placed_.staging.launch_opening(site_, placed_.timed()); });
     for (const StepId step : block.steps) add_step(step, body.graph);
     if (body.block == kMainBlock) {
-      add(kBarrier, [&] { placed_.staging.launch_closing(lane_, placed_.timed()); });
+      add(kBarrier, [&] { placed_.staging.launch_closing(site_, placed_.timed()); });
     } else if (std::holds_alternative<LoopStep>(program_.steps[block.owner].work)) {
       add(kBarrier, [&] { launch_loop_test(block.owner, body.handle, false); });
     }
@@ -68,7 +68,7 @@ class GraphCapturer {
     const cudaGraphNode_t* nodes = nullptr;
     const cudaGraphEdgeData* edges = nullptr;
     size_t count = 0;
-    check(cudaStreamGetCaptureInfo(lane_.stream, &status, nullptr, nullptr, &nodes, &edges, &count),
+    check(cudaStreamGetCaptureInfo(site_.stream, &status, nullptr, nullptr, &nodes, &edges, &count),
           "capturing a CUDA graph");
     return {nodes, nodes + count};
   }
@@ -76,7 +76,7 @@ class GraphCapturer {
   void continue_from(Nodes nodes) const {
     std::ranges::sort(nodes);
     nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
-    check(cudaStreamUpdateCaptureDependencies(lane_.stream, nodes.data(), nullptr, nodes.size(),
+    check(cudaStreamUpdateCaptureDependencies(site_.stream, nodes.data(), nullptr, nodes.size(),
                                               cudaStreamSetCaptureDependencies),
           "capturing a CUDA graph");
   }
@@ -91,7 +91,7 @@ class GraphCapturer {
       const Nodes& earlier = ends_[ends_.size() - 1 - std::countr_zero(left)];
       before.insert(before.end(), earlier.begin(), earlier.end());
     }
-    lane_.starts_early = context_.kernels.device().has_clusters() && !placed_.timed() && !before.empty() &&
+    site_.starts_early = context_.kernels.device().has_clusters() && !placed_.timed() && !before.empty() &&
                          std::ranges::all_of(before, is_kernel);
     if (!before.empty() || !ends_.empty()) continue_from(std::move(before));
     queue_work();
@@ -122,7 +122,7 @@ class GraphCapturer {
     }
     const bool is_persistent = placed_.tasks.is_joined(step) && !is_contraction(work);
     add(is_persistent ? kBarrier : effects, [&] {
-      launch.lane = lane_;
+      launch.site = site_;
       launch_step(context_, program_, step, task, launch);
     });
   }
@@ -138,18 +138,18 @@ class GraphCapturer {
                                             gpu::entries_word(loop.body),
                                             argument(placed_.launch.status),
                                             argument(placed_.launch.stop)};
-    launch_kernel(context_.builtins.loop, {}, lane_, arguments);
+    launch_kernel(context_.builtins.loop, {}, site_, arguments);
   }
 
   void launch_branch_test(StepId step, cudaGraphConditionalHandle handle) const {
     const View& selector = std::get<BranchStep>(program_.steps[step].work).selector;
     const std::array<uint64_t, 5> arguments{
         handle, argument(placed_.address(selector)), element_size(program_.type_of(selector)),
-        argument(placed_.program.arm_words(step)), argument(placed_.launch.status)};
-    launch_kernel(context_.builtins.branch, {}, lane_, arguments);
+        argument(placed_.program.branch_words(step)), argument(placed_.launch.status)};
+    launch_kernel(context_.builtins.branch, {}, site_, arguments);
   }
 
-  /// A branch is always a switch, which can take no arm after a failure.
+  /// A BranchStep is always a switch, which can take no branch after a failure.
   void add_conditional(StepId step, cudaGraph_t graph) {
     const Work& work = program_.steps[step].work;
     const bool loops = std::holds_alternative<LoopStep>(work);
@@ -179,7 +179,7 @@ class GraphCapturer {
       add_task(step, *task);
     } else if (std::holds_alternative<FailStep>(program_.steps[step].work)) {
       const std::array arguments{argument(placed_.launch.status), static_cast<uint64_t>(step)};
-      add(kBarrier, [&] { launch_kernel(context_.builtins.fail_step, {}, {lane_.stream}, arguments); });
+      add(kBarrier, [&] { launch_kernel(context_.builtins.fail_step, {}, {site_.stream}, arguments); });
     } else if (!placed_.tasks.is_joined(step)) {
       add(kBarrier, [&] { add_conditional(step, graph); });
     }
@@ -188,7 +188,7 @@ class GraphCapturer {
   const PlacedPlan& placed_;
   const Program& program_;
   const Context& context_;
-  Lane lane_;
+  LaunchSite site_;
   std::deque<Body> bodies_;
   DependenceWindow window_;
   /// The nodes that end each piece of work, from the last barrier on. Later work follows nothing older

@@ -44,7 +44,7 @@ class HostDriver {
     const std::array<uint64_t, 4> arguments{argument(placed_.address(view)),
                                             view ? element_size(program_.type_of(view)) : 0,
                                             argument(placed_.launch.status), argument(answer)};
-    launch_kernel(context_.builtins.peek, {}, placed_.launch.lane, arguments);
+    launch_kernel(context_.builtins.peek, {}, placed_.launch.site, arguments);
     placed_.queue.wait(frame_.stop);
     if (weights_.is_paging()) weights_.end(frame_.tally);
     if (answer[0] != 0) return std::nullopt;
@@ -53,7 +53,7 @@ class HostDriver {
 
   void write(const View& view, int64_t value) {
     const std::array arguments{argument(placed_.address(view)), static_cast<uint64_t>(value)};
-    launch_kernel(context_.builtins.poke, {}, placed_.launch.lane, arguments);
+    launch_kernel(context_.builtins.poke, {}, placed_.launch.site, arguments);
   }
 
  private:
@@ -141,9 +141,9 @@ class HostDriver {
 
 void run_from_host(const PlacedPlan& placed, WeightTable& weights, Frame& frame) {
   HostDriver driver(placed, weights, frame);
-  placed.staging.launch_opening(placed.launch.lane, placed.timed());
+  placed.staging.launch_opening(placed.launch.site, placed.timed());
   Scheduler(*placed.plan.program, driver, frame).run();
-  placed.staging.launch_closing(placed.launch.lane, placed.timed());
+  placed.staging.launch_closing(placed.launch.site, placed.timed());
 }
 
 }  // namespace tickgraph::cuda

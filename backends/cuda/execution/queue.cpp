@@ -58,13 +58,13 @@ cudaStream_t CudaQueue::capture_stream() {
   return capture_stream_.get();
 }
 
-std::byte* CudaQueue::mail() {
-  if (mail_.size == 0) {
-    mail_ = context_.memory.allocate(AllocationShape::of(DataType::UInt64, gpu::kMailWords), stream_,
-                                     {"workspace"});
-    check(cudaMemsetAsync(mail_.data(), 0, mail_.size, stream_), "clearing GPU memory");
+std::byte* CudaQueue::exchange_buffer() {
+  if (exchange_buffer_.size == 0) {
+    exchange_buffer_ = context_.memory.allocate(
+        AllocationShape::of(DataType::UInt64, gpu::kExchangeBufferWords), stream_, {"workspace"});
+    check(cudaMemsetAsync(exchange_buffer_.data(), 0, exchange_buffer_.size, stream_), "clearing GPU memory");
   }
-  return mail_.data();
+  return exchange_buffer_.data();
 }
 
 void CudaQueue::wait(StopSignal& stop, bool until_done) const {

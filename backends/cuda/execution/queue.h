@@ -38,9 +38,9 @@ class CudaQueue final : public Queue {
   /// For capturing graphs, which the caller's stream may not allow.
   cudaStream_t capture_stream();
   Signals& signals() const { return *reinterpret_cast<Signals*>(signals_.data()); }
-  std::byte* mail();
-  /// After a failure, which may have left mail undelivered.
-  void forget_mail() { mail_ = {}; }
+  std::byte* exchange_buffer();
+  /// After a failure, which may have left an exchange unfinished.
+  void reset_exchange_buffer() { exchange_buffer_ = {}; }
 
   /// Waits until the stream is idle or, if `until_done`, until the device signals so. Meanwhile it passes on
   /// a request to stop.
@@ -52,7 +52,7 @@ class CudaQueue final : public Queue {
   StreamHandle capture_stream_;
   cudaStream_t stream_;
   Buffer signals_;
-  Buffer mail_;
+  Buffer exchange_buffer_;
 
  public:
   Scratch staging;

@@ -12,8 +12,8 @@ namespace {
 constexpr size_t kLargestPackedBytes = 1 << 20;
 constexpr size_t kWordBytes = 16;
 constexpr int kTransferThreads = 512;
-/// What one group copies about as quickly as several would.
-constexpr size_t kBytesPerGroup = 16 << 10;
+/// What one thread block copies about as quickly as several would.
+constexpr size_t kBytesPerThreadBlock = 16 << 10;
 
 }  // namespace
 
@@ -27,8 +27,8 @@ bool Staging::arrange(const Frame& frame) {
       slot.bytes = plan_.bytes_of(
           (is_input(i) ? program.inputs[i] : program.outputs[i - program.inputs.size()]).buffer);
     if (slot.bytes == 0) continue;
-    const Route route = choose_route(frame, i);
-    changed = std::exchange(slot.route, route) != route || changed;
+    const Transfer via = choose_transfer(frame, i);
+    changed = std::exchange(slot.via, via) != via || changed;
   }
   if (changed) lay_out();
   std::byte* device = queue_.staging.reserve(total_bytes_);
@@ -39,7 +39,7 @@ bool Staging::arrange(const Frame& frame) {
   return changed;
 }
 
-Staging::Route Staging::choose_route(const Frame& frame, size_t index) {
+Staging::Transfer Staging::choose_transfer(const Frame& frame, size_t index) {
   Slot& slot = slots_[index];
   const Buffer& given = *frame.slots[index + 1];
   const bool repeats = std::exchange(slot.last_address, given.data()) == given.data();
@@ -54,15 +54,15 @@ Staging::Route Staging::choose_route(const Frame& frame, size_t index) {
   };
   if (!given.on_host() && repeats && !slot.has_moved && argument(given.data()) % kDeviceAlignment == 0 &&
       !is_shared())
-    return Route::InPlace;
-  slot.has_moved = slot.has_moved || slot.route == Route::InPlace;
-  if (!given.on_host()) return Route::OnDevice;
-  return slot.bytes > kLargestPackedBytes ? Route::FromHost : Route::Packed;
+    return Transfer::InPlace;
+  slot.has_moved = slot.has_moved || slot.via == Transfer::InPlace;
+  if (!given.on_host()) return Transfer::OnDevice;
+  return slot.bytes > kLargestPackedBytes ? Transfer::FromHost : Transfer::Packed;
 }
 
 std::byte* Staging::slot_address(size_t slot) const {
   const Slot& its = slots_[slot - 1];
-  return its.route == Route::InPlace ? its.last_address : device_ + its.offset;
+  return its.via == Transfer::InPlace ? its.last_address : device_ + its.offset;
 }
 
 size_t Staging::stamp_words() const { return gpu::kStepWords + plan_.program->steps.size(); }
@@ -78,8 +78,8 @@ void Staging::lay_out() {
   };
   const auto place = [&](bool packed, bool inputs) {
     for (size_t i = 0; i < slots_.size(); ++i) {
-      if ((slots_[i].route == Route::Packed) == packed && is_input(i) == inputs &&
-          slots_[i].route != Route::InPlace)
+      if ((slots_[i].via == Transfer::Packed) == packed && is_input(i) == inputs &&
+          slots_[i].via != Transfer::InPlace)
         slots_[i].offset = take(slots_[i].bytes);
     }
   };
@@ -92,59 +92,59 @@ void Staging::lay_out() {
   place(false, false);
   total_bytes_ = end;
   has_device_outputs_ = std::ranges::count(std::span(slots_).subspan(plan_.program->inputs.size()),
-                                           Route::OnDevice, &Slot::route) > 0;
+                                           Transfer::OnDevice, &Slot::via) > 0;
 }
 
 void Staging::send_inputs(Frame& frame) const {
   const int64_t start = frame.timed ? steady_ns() : 0;
   for (size_t i = 0; is_input(i); ++i) {
-    const auto [bytes, route, offset, address, has_moved] = slots_[i];
-    if (bytes == 0 || route == Route::InPlace) continue;
+    const auto [bytes, via, offset, address, has_moved] = slots_[i];
+    if (bytes == 0 || via == Transfer::InPlace) continue;
     const std::byte* source = frame.slots[i + 1]->data();
-    if (route == Route::Packed) {
+    if (via == Transfer::Packed) {
       std::memcpy(pinned_ + offset, source, bytes);
     } else {
       check(cudaMemcpyAsync(device_ + offset, source, bytes, cudaMemcpyDefault, queue_.cuda_stream()),
             "copying an input");
     }
-    if (route != Route::OnDevice) frame.tally.transfer_bytes += bytes;
+    if (via != Transfer::OnDevice) frame.tally.transfer_bytes += bytes;
   }
   if (frame.timed) frame.tally.transfer_ns += static_cast<double>(steady_ns() - start);
   queue_.signals().done = 0;
 }
 
-void Staging::transfer(Lane lane, const std::byte* from, std::byte* to, size_t bytes, size_t cleared_bytes,
-                       bool signal) const {
-  const size_t groups = std::clamp<size_t>((bytes + kBytesPerGroup - 1) / kBytesPerGroup, 1,
-                                           signal ? 1 : context_.target.processors);
+void Staging::transfer(LaunchSite site, const std::byte* from, std::byte* to, size_t bytes,
+                       size_t cleared_bytes, bool signal) const {
+  const size_t thread_blocks = std::clamp<size_t>((bytes + kBytesPerThreadBlock - 1) / kBytesPerThreadBlock,
+                                                  1, signal ? 1 : context_.target.processors);
   const std::array<uint64_t, 6> arguments{argument(from),
                                           argument(to),
                                           bytes / kWordBytes,
                                           argument(status()),
                                           cleared_bytes / kWordBytes,
                                           argument(signal ? &queue_.signals().done : nullptr)};
-  launch_kernel(context_.builtins.transfer, {static_cast<int64_t>(groups), kTransferThreads}, lane,
+  launch_kernel(context_.builtins.transfer, {static_cast<int64_t>(thread_blocks), kTransferThreads}, site,
                 arguments);
 }
 
-void Staging::launch_opening(Lane lane, bool timed) const {
+void Staging::launch_opening(LaunchSite site, bool timed) const {
   const size_t status_bytes = round_up(gpu::status_words(*plan_.program) * sizeof(uint64_t), kWordBytes);
-  transfer(lane, pinned_, device_, timed ? status_offset_ : stamps_offset_, status_bytes, false);
+  transfer(site, pinned_, device_, timed ? status_offset_ : stamps_offset_, status_bytes, false);
 }
 
 bool Staging::signals_done() const {
-  return packed_end_ - status_offset_ <= kBytesPerGroup && !has_device_outputs_;
+  return packed_end_ - status_offset_ <= kBytesPerThreadBlock && !has_device_outputs_;
 }
 
-void Staging::launch_closing(Lane lane, bool timed) const {
+void Staging::launch_closing(LaunchSite site, bool timed) const {
   const size_t first = timed ? stamps_offset_ : status_offset_;
-  transfer(lane, device_ + first, pinned_ + first, packed_end_ - first, 0, signals_done());
+  transfer(site, device_ + first, pinned_ + first, packed_end_ - first, 0, signals_done());
 }
 
 void Staging::queue_device_outputs(const Frame& frame) const {
   for (size_t i = plan_.program->inputs.size(); i < slots_.size(); ++i) {
-    const auto [bytes, route, offset, address, has_moved] = slots_[i];
-    if (route != Route::OnDevice) continue;
+    const auto [bytes, via, offset, address, has_moved] = slots_[i];
+    if (via != Transfer::OnDevice) continue;
     check(cudaMemcpyAsync(frame.slots[i + 1]->data(), device_ + offset, bytes, cudaMemcpyDefault,
                           queue_.cuda_stream()),
           "copying an output");
@@ -155,9 +155,9 @@ std::span<const uint64_t> Staging::receive_outputs(Frame& frame) const {
   queue_.wait(frame.stop, signals_done());
   const int64_t start = frame.timed ? steady_ns() : 0;
   for (size_t i = plan_.program->inputs.size(); i < slots_.size(); ++i) {
-    const auto [bytes, route, offset, address, has_moved] = slots_[i];
-    if (bytes == 0 || route == Route::OnDevice || route == Route::InPlace) continue;
-    if (route == Route::Packed) {
+    const auto [bytes, via, offset, address, has_moved] = slots_[i];
+    if (bytes == 0 || via == Transfer::OnDevice || via == Transfer::InPlace) continue;
+    if (via == Transfer::Packed) {
       std::memcpy(frame.slots[i + 1]->data(), pinned_ + offset, bytes);
     } else {
       queue_.copy({.base = device_ + offset, .size = bytes, .kind = MemoryKind::Device}, *frame.slots[i + 1],

@@ -27,17 +27,17 @@ class Staging {
 
   /// In order. The two kernels may be captured.
   void send_inputs(Frame& frame) const;
-  void launch_opening(Lane lane, bool timed) const;
-  void launch_closing(Lane lane, bool timed) const;
+  void launch_opening(LaunchSite site, bool timed) const;
+  void launch_closing(LaunchSite site, bool timed) const;
   void queue_device_outputs(const Frame& frame) const;
   /// Waits, and gives the status words.
   std::span<const uint64_t> receive_outputs(Frame& frame) const;
 
  private:
-  enum class Route : uint8_t { Packed, FromHost, OnDevice, InPlace };
+  enum class Transfer : uint8_t { Packed, FromHost, OnDevice, InPlace };
   struct Slot {
     size_t bytes = 0;
-    Route route = Route::Packed;
+    Transfer via = Transfer::Packed;
     size_t offset = 0;
     std::byte* last_address = nullptr;
     /// Each move costs a new graph, so one is enough.
@@ -46,10 +46,10 @@ class Staging {
 
   bool is_input(size_t index) const { return index < plan_.program->inputs.size(); }
   size_t stamp_words() const;
-  Route choose_route(const Frame& frame, size_t index);
+  Transfer choose_transfer(const Frame& frame, size_t index);
   void lay_out();
   bool signals_done() const;
-  void transfer(Lane lane, const std::byte* from, std::byte* to, size_t bytes, size_t cleared_bytes,
+  void transfer(LaunchSite site, const std::byte* from, std::byte* to, size_t bytes, size_t cleared_bytes,
                 bool signal) const;
 
   const Context& context_;

@@ -3,43 +3,43 @@
 namespace tickgraph::onnx_import {
 namespace {
 
-LoweringIndex index_lowerings() {
-  LoweringIndex index;
-  for (const Lowerings family : {activation_lowerings(),
-                                 arithmetic_lowerings(),
-                                 attention_lowerings(),
-                                 block_quantized_lowerings(),
-                                 contrib_attention_lowerings(),
-                                 contrib_quantized_lowerings(),
-                                 control_lowerings(),
-                                 einsum_lowerings(),
-                                 generator_lowerings(),
-                                 indexing_lowerings(),
-                                 layout_lowerings(),
-                                 legacy_lowerings(),
-                                 linear_lowerings(),
-                                 ml_lowerings(),
-                                 normalization_lowerings(),
-                                 predictor_lowerings(),
-                                 quantized_lowerings(),
-                                 recurrent_lowerings(),
-                                 reduction_lowerings(),
-                                 resampling_lowerings(),
-                                 sequence_lowerings(),
-                                 signal_lowerings(),
-                                 text_lowerings(),
-                                 training_lowerings(),
-                                 tree_lowerings(),
-                                 window_lowerings()}) {
-    for (const Lowering& lowering : family) index[lowering.name] = &lowering;
+ImportRuleIndex index_lowerings() {
+  ImportRuleIndex index;
+  for (const ImportRules family : {activation_lowerings(),
+                                   arithmetic_lowerings(),
+                                   attention_lowerings(),
+                                   block_quantized_lowerings(),
+                                   contrib_attention_lowerings(),
+                                   contrib_quantized_lowerings(),
+                                   control_lowerings(),
+                                   einsum_lowerings(),
+                                   generator_lowerings(),
+                                   indexing_lowerings(),
+                                   layout_lowerings(),
+                                   legacy_lowerings(),
+                                   linear_lowerings(),
+                                   ml_lowerings(),
+                                   normalization_lowerings(),
+                                   predictor_lowerings(),
+                                   quantized_lowerings(),
+                                   recurrent_lowerings(),
+                                   reduction_lowerings(),
+                                   resampling_lowerings(),
+                                   sequence_lowerings(),
+                                   signal_lowerings(),
+                                   text_lowerings(),
+                                   training_lowerings(),
+                                   tree_lowerings(),
+                                   window_lowerings()}) {
+    for (const ImportRule& lowering : family) index[lowering.name] = &lowering;
   }
   return index;
 }
 
 }  // namespace
 
-const LoweringIndex& all_lowerings() {
-  static const LoweringIndex index = index_lowerings();
+const ImportRuleIndex& all_lowerings() {
+  static const ImportRuleIndex index = index_lowerings();
   return index;
 }
 

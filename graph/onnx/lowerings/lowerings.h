@@ -8,36 +8,36 @@
 /// from the function body by which ONNX defines it.
 namespace tickgraph::onnx_import {
 
-using LoweringIndex = std::unordered_map<std::string_view, const Lowering*>;
+using ImportRuleIndex = std::unordered_map<std::string_view, const ImportRule*>;
 /// All the tables' entries, by name.
-const LoweringIndex& all_lowerings();
+const ImportRuleIndex& all_lowerings();
 
-Lowerings activation_lowerings();
-Lowerings arithmetic_lowerings();
-Lowerings attention_lowerings();
-Lowerings block_quantized_lowerings();
-Lowerings contrib_attention_lowerings();
-Lowerings contrib_quantized_lowerings();
-Lowerings control_lowerings();
-Lowerings einsum_lowerings();
-Lowerings generator_lowerings();
-Lowerings indexing_lowerings();
-Lowerings layout_lowerings();
-Lowerings legacy_lowerings();
-Lowerings linear_lowerings();
-Lowerings ml_lowerings();
-Lowerings normalization_lowerings();
-Lowerings predictor_lowerings();
-Lowerings quantized_lowerings();
-Lowerings recurrent_lowerings();
-Lowerings reduction_lowerings();
-Lowerings resampling_lowerings();
-Lowerings sequence_lowerings();
-Lowerings signal_lowerings();
-Lowerings text_lowerings();
-Lowerings training_lowerings();
-Lowerings tree_lowerings();
-Lowerings window_lowerings();
+ImportRules activation_lowerings();
+ImportRules arithmetic_lowerings();
+ImportRules attention_lowerings();
+ImportRules block_quantized_lowerings();
+ImportRules contrib_attention_lowerings();
+ImportRules contrib_quantized_lowerings();
+ImportRules control_lowerings();
+ImportRules einsum_lowerings();
+ImportRules generator_lowerings();
+ImportRules indexing_lowerings();
+ImportRules layout_lowerings();
+ImportRules legacy_lowerings();
+ImportRules linear_lowerings();
+ImportRules ml_lowerings();
+ImportRules normalization_lowerings();
+ImportRules predictor_lowerings();
+ImportRules quantized_lowerings();
+ImportRules recurrent_lowerings();
+ImportRules reduction_lowerings();
+ImportRules resampling_lowerings();
+ImportRules sequence_lowerings();
+ImportRules signal_lowerings();
+ImportRules text_lowerings();
+ImportRules training_lowerings();
+ImportRules tree_lowerings();
+ImportRules window_lowerings();
 
 /// For an op that is a core op with no attributes.
 template <class CoreOp>

@@ -22,7 +22,7 @@ Term per_row(Term scale) {
   return reshape(scale, {shape(scale), expand(Ints{1}.beside(scale), is_vector)});
 }
 
-Term scaled_product(const Terms& operands, Term factor) {
+Term scaled_matmul(const Terms& operands, Term factor) {
   return real(emit(op::QuantizedMatMul{}, operands)) * factor;
 }
 

@@ -17,6 +17,6 @@ Terms quantize_to_range(Term x);
 /// A vector has an entry for each row; any other rank broadcasts as it is.
 Term per_row(Term scale);
 /// The QuantizedMatMul of these operands, as Float32 and times the factor.
-Term scaled_product(const Terms& operands, Term factor);
+Term scaled_matmul(const Terms& operands, Term factor);
 
 }  // namespace tickgraph::onnx_import

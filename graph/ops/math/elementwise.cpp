@@ -11,9 +11,9 @@ namespace {
 constexpr int64_t kBlock = 256;
 
 /// An input seen in the output's shape. A single element is never spread out in memory.
-class Spread {
+class BroadcastInput {
  public:
-  Spread(const Tensor& tensor, const Shape& shape)
+  BroadcastInput(const Tensor& tensor, const Shape& shape)
       : tensor_(tensor.elements() == 1 ? tensor : broadcast_to(tensor, shape)) {}
 
   const Tensor& tensor() const { return tensor_; }
@@ -32,7 +32,7 @@ class Spread {
 };
 
 template <class Wide, class Function>
-void apply_in_blocks(std::span<const Spread> inputs, const Tensor& out, const Function& function,
+void apply_in_blocks(std::span<const BroadcastInput> inputs, const Tensor& out, const Function& function,
                      void (*reader)(const Tensor&, int64_t, std::span<Wide>),
                      void (*writer)(const Tensor&, int64_t, std::span<const Wide>)) {
   std::array<Wide, kBlock> a;
@@ -47,15 +47,15 @@ void apply_in_blocks(std::span<const Spread> inputs, const Tensor& out, const Fu
   }
 }
 
-void select(std::span<const Spread> inputs, const Tensor& out) {
+void select(std::span<const BroadcastInput> inputs, const Tensor& out) {
   const uint8_t* condition = inputs[0].tensor().data<uint8_t>();
   for (int64_t i = 0; i < out.elements(); ++i) {
-    const Spread& chosen = inputs[condition[inputs[0].at(i)] != 0 ? 1 : 2];
+    const BroadcastInput& chosen = inputs[condition[inputs[0].at(i)] != 0 ? 1 : 2];
     copy_elements(chosen.tensor(), chosen.at(i), out, i, 1);
   }
 }
 
-void compare_strings(const Spread& a, const Spread& b, const Tensor& out) {
+void compare_strings(const BroadcastInput& a, const BroadcastInput& b, const Tensor& out) {
   for (int64_t i = 0; i < out.elements(); ++i) {
     out.data<bool>()[i] = a.tensor().data<std::string>()[a.at(i)] == b.tensor().data<std::string>()[b.at(i)];
   }
@@ -95,7 +95,7 @@ TensorTypes Elementwise::infer(Operands inputs, size_t) const {
 void Elementwise::evaluate(Evaluation& call) const {
   const Tensor& out = call.output();
   if (out.elements() == 0) return;
-  std::vector<Spread> inputs;
+  std::vector<BroadcastInput> inputs;
   inputs.reserve(call.inputs.size());
   for (const Value& input : call.inputs) inputs.emplace_back(input.tensor(), out.shape());
   const DataType type = inputs.back().tensor().type();

@@ -7,8 +7,8 @@ namespace tickgraph::op {
 namespace {
 
 /// The operands as stacks of matrices: [a_batch..., rows, depth] and [b_batch..., depth, columns].
-struct Product {
-  Product(const Operand& a, const Operand& b) {
+struct MatMulSizes {
+  MatMulSizes(const Operand& a, const Operand& b) {
     expect_rank_at_least(a, 1, "the left operand");
     expect_rank_at_least(b, 1, "the right operand");
     if (a.shape.back() != b.shape[b.rank() == 1 ? 0 : b.rank() - 2]) {
@@ -40,7 +40,7 @@ struct Product {
 
 /// `Sum` is the type that accumulates: an unsigned one makes integers wrap.
 template <class Sum, class T>
-std::vector<T> multiply(const Product& sizes, const std::vector<T>& a, const std::vector<T>& b) {
+std::vector<T> multiply(const MatMulSizes& sizes, const std::vector<T>& a, const std::vector<T>& b) {
   const int64_t rows = sizes.rows.hint();
   const int64_t depth = sizes.depth.hint();
   const int64_t columns = sizes.columns.hint();
@@ -94,12 +94,12 @@ std::vector<int64_t> centered(const Evaluation& call, size_t index, int64_t run)
 TensorTypes MatMul::infer(Operands inputs, size_t) const {
   expect_number(inputs[0], "the left operand");
   expect_type(inputs[1], inputs[0].type, "the right operand");
-  return {{inputs[0].type, Product(inputs[0], inputs[1]).shape}};
+  return {{inputs[0].type, MatMulSizes(inputs[0], inputs[1]).shape}};
 }
 
 void MatMul::evaluate(Evaluation& call) const {
   const std::vector<Operand> inputs = call.operands();
-  const Product sizes(inputs[0], inputs[1]);
+  const MatMulSizes sizes(inputs[0], inputs[1]);
   if (is_float(call.output().type())) {
     write_reals(call.output(), multiply<double>(sizes, to_reals(call.input(0)), to_reals(call.input(1))));
   } else {
@@ -109,7 +109,7 @@ void MatMul::evaluate(Evaluation& call) const {
 }
 
 TensorTypes QuantizedMatMul::infer(Operands inputs, size_t) const {
-  const Product sizes(inputs[0], inputs[1]);
+  const MatMulSizes sizes(inputs[0], inputs[1]);
   check_quantized(inputs, 0, sizes.rows);
   check_quantized(inputs, 1, sizes.columns);
   return {{DataType::Int32, sizes.shape}};
@@ -117,7 +117,7 @@ TensorTypes QuantizedMatMul::infer(Operands inputs, size_t) const {
 
 void QuantizedMatMul::evaluate(Evaluation& call) const {
   const std::vector<Operand> inputs = call.operands();
-  const Product sizes(inputs[0], inputs[1]);
+  const MatMulSizes sizes(inputs[0], inputs[1]);
   write_integers(call.output(),
                  multiply<uint64_t>(sizes, centered(call, 0, sizes.depth.hint()), centered(call, 1, 1)));
 }

@@ -50,14 +50,14 @@ std::vector<int64_t> read_indices(const Tensor& indices) {
 }
 
 /// Runs of `length` elements in x, in the order of the indices.
-struct Picks {
+struct GatheredRuns {
   std::vector<int64_t> offsets;
   int64_t length = 1;
 };
 
-Picks pick_elements(const Tensor& x, const Tensor& indices, int64_t axis) {
+GatheredRuns pick_elements(const Tensor& x, const Tensor& indices, int64_t axis) {
   const size_t along = resolve_axis(axis, x.rank());
-  Picks picks{read_indices(indices)};
+  GatheredRuns picks{read_indices(indices)};
   Shape strides = x.shape().strides();
   const int64_t stride = std::exchange(strides[along], 0);
   Shape point = first_point(x.rank());
@@ -68,7 +68,7 @@ Picks pick_elements(const Tensor& x, const Tensor& indices, int64_t axis) {
   return picks;
 }
 
-Picks pick_slices(const Tensor& x, const Tensor& indices, int64_t batch_dims) {
+GatheredRuns pick_slices(const Tensor& x, const Tensor& indices, int64_t batch_dims) {
   const int64_t depth = indices.shape().back();
   const auto sizes = [](const Shape& shape, int64_t from, int64_t to) {
     return Shape(std::span(shape.begin() + from, shape.begin() + to)).elements();
@@ -77,8 +77,8 @@ Picks pick_slices(const Tensor& x, const Tensor& indices, int64_t batch_dims) {
   const auto rank = static_cast<int64_t>(x.rank());
   const int64_t per_batch = sizes(indices.shape(), batch_dims, tuple_rank);
   const std::vector<int64_t> tuples = read_indices(indices);
-  Picks picks{std::vector<int64_t>(sizes(indices.shape(), 0, tuple_rank)),
-              sizes(x.shape(), batch_dims + depth, rank)};
+  GatheredRuns picks{std::vector<int64_t>(sizes(indices.shape(), 0, tuple_rank)),
+                     sizes(x.shape(), batch_dims + depth, rank)};
   for (int64_t tuple = 0; tuple < std::ssize(picks.offsets); ++tuple) {
     int64_t slice = tuple / per_batch;
     for (int64_t i = 0; i < depth; ++i) {
@@ -90,7 +90,7 @@ Picks pick_slices(const Tensor& x, const Tensor& indices, int64_t batch_dims) {
   return picks;
 }
 
-void gather(const Tensor& x, const Picks& picks, const Tensor& out) {
+void gather(const Tensor& x, const GatheredRuns& picks, const Tensor& out) {
   int64_t written = 0;
   for (const int64_t offset : picks.offsets) {
     copy_elements(x, offset, out, written, picks.length);
@@ -104,7 +104,7 @@ void check_updates(const Operand& x, const Operand& updates, const Dims& shape, 
   if (mode != ScatterMode::Replace && x.type != DataType::Bool) expect_number(x, "the input");
 }
 
-void scatter(Evaluation& call, const Picks& picks, ScatterMode mode) {
+void scatter(Evaluation& call, const GatheredRuns& picks, ScatterMode mode) {
   const Tensor& updates = call.input(2);
   const Tensor& out = call.output();
   copy_elements(call.input(0), 0, out, 0, out.elements());
@@ -205,7 +205,7 @@ TensorTypes ScatterND::infer(Operands inputs, size_t) const {
 
 void ScatterND::evaluate(Evaluation& call) const {
   const bool nothing = call.input(2).elements() == 0;
-  scatter(call, nothing ? Picks{} : pick_slices(call.input(0), call.input(1), 0), mode);
+  scatter(call, nothing ? GatheredRuns{} : pick_slices(call.input(0), call.input(1), 0), mode);
 }
 
 }  // namespace tickgraph::op

@@ -157,7 +157,7 @@ bool is_split_evenly(const GraphEditor& editor, ValueId value) {
 
 }  // namespace
 
-void guess_stacked_sequences(GraphEditor& editor) {
+void speculate_stacked_sequences(GraphEditor& editor) {
   const std::vector<int32_t> uses = count_uses(editor.graph());
   for (NodeId id = 0, end = static_cast<NodeId>(editor.graph().nodes.size()); id < end; ++id) {
     if (!editor.graph().nodes[id].op.is<op::Loop>()) continue;

@@ -133,7 +133,7 @@ void fix_size(GraphEditor& editor, Formulas& formulas, NodeId id) {
 
 }  // namespace
 
-void guess_slice_sizes(GraphEditor& editor) {
+void speculate_slice_sizes(GraphEditor& editor) {
   Formulas formulas(editor);
   for (NodeId id = 0, end = static_cast<NodeId>(editor.graph().nodes.size()); id < end; ++id) {
     try {

@@ -4,10 +4,10 @@
 
 namespace tickgraph {
 
-std::optional<Graph> rewrite_with_guesses(const Graph& graph) {
+std::optional<Graph> speculate(const Graph& graph) {
   GraphEditor editor(graph);
-  guess_slice_sizes(editor);
-  guess_stacked_sequences(editor);
+  speculate_slice_sizes(editor);
+  speculate_stacked_sequences(editor);
   bypass_split_sequences(editor);
   return std::move(editor).finish();
 }

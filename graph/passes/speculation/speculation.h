@@ -10,7 +10,7 @@
 namespace tickgraph {
 
 /// The graph with all the rewrites that apply, or nothing if none does.
-std::optional<Graph> rewrite_with_guesses(const Graph& graph);
+std::optional<Graph> speculate(const Graph& graph);
 
 /// Replaces nodes of a graph, which it copies at the first change.
 class GraphEditor {
@@ -47,10 +47,10 @@ class GraphEditor {
 };
 
 /// A Slice whose bounds move together with a loop's counters never reaches past an end, so its size is fixed.
-void guess_slice_sizes(GraphEditor& editor);
+void speculate_slice_sizes(GraphEditor& editor);
 /// A sequence that a loop fills from empty, one item a trip, holds items of one shape: it is a stacked
 /// output.
-void guess_stacked_sequences(GraphEditor& editor);
+void speculate_stacked_sequences(GraphEditor& editor);
 /// What reads a sequence that was split off a tensor reads the tensor itself.
 void bypass_split_sequences(GraphEditor& editor);
 

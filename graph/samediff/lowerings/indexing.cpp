@@ -153,7 +153,7 @@ Terms top_k(const Call& call) {
   return {best[0], cast(best[1], call.output_type(DataType::Int64, 1))};
 }
 
-constexpr Lowering kIndexingLowerings[] = {
+constexpr ImportRule kIndexingLowerings[] = {
     {"cumprod", cumulative<true>},
     {"cumsum", cumulative<false>},
     {"dynamic_partition", partition},
@@ -174,6 +174,6 @@ constexpr Lowering kIndexingLowerings[] = {
 
 }  // namespace
 
-Lowerings indexing_lowerings() { return kIndexingLowerings; }
+ImportRules indexing_lowerings() { return kIndexingLowerings; }
 
 }  // namespace tickgraph::samediff

@@ -18,8 +18,8 @@ Term product(const Call& call) {
   return transposed_if(call, 2, matmul(transposed_if(call, 0, a), transposed_if(call, 1, call.like(1, a))));
 }
 
-Term scaled_product(const Call& call) { return times(product(call), call.real(0, 1)); }
-Term product_plus_bias(const Call& call) { return product(call) + flattened(call.like(2, call.input(0))); }
+Term scaled_matmul(const Call& call) { return times(product(call), call.real(0, 1)); }
+Term matmul_plus_bias(const Call& call) { return product(call) + flattened(call.like(2, call.input(0))); }
 
 Term contraction(const Call& call) {
   const std::vector<int64_t> left_axes = call.integers(1, call.integer(0));
@@ -183,7 +183,7 @@ Term softmax_cross_entropy(const Call& call) {
   }
 }
 
-constexpr Lowering kLayerLowerings[] = {
+constexpr ImportRule kLayerLowerings[] = {
     {"avgpool2d", pool<true, 2>},
     {"avgpool3dnew", pool<true, 3>},
     {"batchnorm", batch_norm},
@@ -194,17 +194,17 @@ constexpr Lowering kLayerLowerings[] = {
     {"deconv2d", convolve<op::ConvTranspose, 2>},
     {"depthwise_conv2d", convolve_depthwise},
     {"layer_norm", layer_norm},
-    {"matmul", scaled_product},
+    {"matmul", scaled_matmul},
     {"maxpool2d", pool<false, 2>},
     {"maxpool3dnew", pool<false, 3>},
     {"prelu", parametric_relu},
     {"softmax_cross_entropy_loss", softmax_cross_entropy},
     {"tensormmul", contraction},
-    {"xw_plus_b", product_plus_bias},
+    {"xw_plus_b", matmul_plus_bias},
 };
 
 }  // namespace
 
-Lowerings layer_lowerings() { return kLayerLowerings; }
+ImportRules layer_lowerings() { return kLayerLowerings; }
 
 }  // namespace tickgraph::samediff

@@ -47,7 +47,7 @@ Term gather_items(const Call& call) {
   });
 }
 
-constexpr Lowering kListLowerings[] = {
+constexpr ImportRule kListLowerings[] = {
     {"create_list", create},        {"gather_list", gather_items}, {"read_list", read},
     {"scatter_list", scatter_rows}, {"size_list", size},           {"split_list", split_rows},
     {"stack_list", stack_all},      {"write_list", write},
@@ -55,6 +55,6 @@ constexpr Lowering kListLowerings[] = {
 
 }  // namespace
 
-Lowerings list_lowerings() { return kListLowerings; }
+ImportRules list_lowerings() { return kListLowerings; }
 
 }  // namespace tickgraph::samediff

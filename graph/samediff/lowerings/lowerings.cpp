@@ -4,14 +4,14 @@ namespace tickgraph::samediff {
 namespace {
 
 /// A custom op that computes what a legacy op does.
-struct Twin {
+struct LegacyAlias {
   std::string_view custom;
   std::string_view legacy;
   Family family = Family::Pairwise;
 };
 
 // clang-format off
-constexpr Twin kTwins[] = {
+constexpr LegacyAlias kLegacyAliases[] = {
     {"add", "Add"}, {"subtract", "Subtract"}, {"multiply", "Multiply"}, {"divide", "Divide"},
     {"realdiv", "Divide"}, {"divide_no_nan", "DivideNoNan"}, {"reversedivide", "ReverseDivide"},
     {"reversesubtract", "ReverseSubtract"}, {"squaredsubtract", "SquaredSubtract"}, {"floordiv", "FloorDiv"},
@@ -36,7 +36,7 @@ constexpr Twin kTwins[] = {
 };
 // clang-format on
 
-std::vector<Lowerings> tables_of(Family family) {
+std::vector<ImportRules> tables_of(Family family) {
   switch (family) {
     case Family::Transform:
     case Family::Scalar:
@@ -52,9 +52,9 @@ std::vector<Lowerings> tables_of(Family family) {
   }
 }
 
-const Lowering* find_in(Family family, std::string_view name) {
-  for (const Lowerings table : tables_of(family)) {
-    if (const auto found = std::ranges::find(table, name, &Lowering::name); found != table.end())
+const ImportRule* find_in(Family family, std::string_view name) {
+  for (const ImportRules table : tables_of(family)) {
+    if (const auto found = std::ranges::find(table, name, &ImportRule::name); found != table.end())
       return &*found;
   }
   return nullptr;
@@ -62,17 +62,18 @@ const Lowering* find_in(Family family, std::string_view name) {
 
 }  // namespace
 
-const Lowering* find_lowering(const OpName& op) {
-  const Twin* twin = std::ranges::find(kTwins, op.name, &Twin::custom);
-  if (op.family == Family::Custom && twin != std::end(kTwins)) return find_in(twin->family, twin->legacy);
+const ImportRule* find_lowering(const OpName& op) {
+  const LegacyAlias* alias = std::ranges::find(kLegacyAliases, op.name, &LegacyAlias::custom);
+  if (op.family == Family::Custom && alias != std::end(kLegacyAliases))
+    return find_in(alias->family, alias->legacy);
   return find_in(op.family, op.name);
 }
 
 std::vector<std::string_view> custom_op_names() {
   std::vector<std::string_view> names;
-  for (const Twin& twin : kTwins) names.push_back(twin.custom);
-  for (const Lowerings table : tables_of(Family::Custom)) {
-    for (const Lowering& lowering : table) names.push_back(lowering.name());
+  for (const LegacyAlias& alias : kLegacyAliases) names.push_back(alias.custom);
+  for (const ImportRules table : tables_of(Family::Custom)) {
+    for (const ImportRule& lowering : table) names.push_back(lowering.name());
   }
   return names;
 }

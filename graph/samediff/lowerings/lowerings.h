@@ -8,10 +8,10 @@
 namespace tickgraph::samediff {
 
 /// An op's name, and the function that gives its one output or all of them.
-class Lowering {
+class ImportRule {
  public:
   template <class Function>
-  constexpr Lowering(std::string_view name, Function function) : name_(name) {
+  constexpr ImportRule(std::string_view name, Function function) : name_(name) {
     if constexpr (std::is_same_v<std::invoke_result_t<Function, const Call&>, Term>) {
       one_ = function;
     } else {
@@ -27,10 +27,10 @@ class Lowering {
   Term (*one_)(const Call&) = nullptr;
   Terms (*all_)(const Call&) = nullptr;
 };
-using Lowerings = std::span<const Lowering>;
+using ImportRules = std::span<const ImportRule>;
 
 /// Null for an op that has none.
-const Lowering* find_lowering(const OpName& op);
+const ImportRule* find_lowering(const OpName& op);
 std::vector<std::string_view> custom_op_names();
 /// Whether it works on a TensorArray.
 bool is_list_op(const OpName& op);
@@ -38,17 +38,17 @@ bool is_list_op(const OpName& op);
 bool gives_token(const OpName& op);
 
 // Legacy ops.
-Lowerings transform_lowerings();
-Lowerings pairwise_lowerings();
-Lowerings patch_lowerings();
-Lowerings reduction_lowerings();
-Lowerings random_lowerings();
+ImportRules transform_lowerings();
+ImportRules pairwise_lowerings();
+ImportRules patch_lowerings();
+ImportRules reduction_lowerings();
+ImportRules random_lowerings();
 // Custom ops, but for those that are a legacy op under another name.
-Lowerings indexing_lowerings();
-Lowerings layer_lowerings();
-Lowerings list_lowerings();
-Lowerings recurrent_lowerings();
-Lowerings shape_lowerings();
+ImportRules indexing_lowerings();
+ImportRules layer_lowerings();
+ImportRules list_lowerings();
+ImportRules recurrent_lowerings();
+ImportRules shape_lowerings();
 
 // Parts that several files share.
 inline Term same(Term x) { return x; }

@@ -119,7 +119,7 @@ Term exceeds_error(const Call& call) {
   return cast_like(less(call.real(0), relative_error(a, b)) & less_equal(call.real(1, 0), abs(a - b)), a);
 }
 
-constexpr Lowering kPairwiseLowerings[] = {
+constexpr ImportRule kPairwiseLowerings[] = {
     {"Add", of_pair<core_binary<Add>>},
     {"AMax", of_pair<larger_magnitude>},
     {"AMin", of_pair<smaller_magnitude>},
@@ -188,6 +188,6 @@ constexpr Lowering kPairwiseLowerings[] = {
 
 }  // namespace
 
-Lowerings pairwise_lowerings() { return kPairwiseLowerings; }
+ImportRules pairwise_lowerings() { return kPairwiseLowerings; }
 
 }  // namespace tickgraph::samediff

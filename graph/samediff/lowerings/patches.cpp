@@ -81,11 +81,11 @@ Term pool_patches(const Call& call) {
   }
 }
 
-constexpr Lowering kPatchLowerings[] = {
+constexpr ImportRule kPatchLowerings[] = {
     {"Col2Im", columns_to_image}, {"Im2col", image_to_columns}, {"Pooling2D", pool_patches}};
 
 }  // namespace
 
-Lowerings patch_lowerings() { return kPatchLowerings; }
+ImportRules patch_lowerings() { return kPatchLowerings; }
 
 }  // namespace tickgraph::samediff

@@ -110,7 +110,7 @@ Term linear_space(const Call& call) {
   return cast_like(iota(count), start) * step + start;
 }
 
-constexpr Lowering kRandomLowerings[] = {
+constexpr ImportRule kRandomLowerings[] = {
     {"AlphaDropOut", alpha_dropout},
     {"BernoulliDistribution", bernoulli},
     {"BinomialDistribution", binomial},
@@ -132,6 +132,6 @@ constexpr Lowering kRandomLowerings[] = {
 
 }  // namespace
 
-Lowerings random_lowerings() { return kRandomLowerings; }
+ImportRules random_lowerings() { return kRandomLowerings; }
 
 }  // namespace tickgraph::samediff

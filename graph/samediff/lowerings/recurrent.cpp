@@ -100,10 +100,10 @@ Terms lstm_layer(const Call& call) {
   return outputs;
 }
 
-constexpr Lowering kRecurrentLowerings[] = {{"lstmLayer", lstm_layer}};
+constexpr ImportRule kRecurrentLowerings[] = {{"lstmLayer", lstm_layer}};
 
 }  // namespace
 
-Lowerings recurrent_lowerings() { return kRecurrentLowerings; }
+ImportRules recurrent_lowerings() { return kRecurrentLowerings; }
 
 }  // namespace tickgraph::samediff

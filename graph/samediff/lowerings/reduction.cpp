@@ -125,7 +125,7 @@ Term matching_position(const Call& call) {
   return select(Reducer(call)(ReduceKind::Max, found), position(call, count(found), true, last), -1);
 }
 
-constexpr Lowering kReductionLowerings[] = {
+constexpr ImportRule kReductionLowerings[] = {
     {"All", reduced<ReduceKind::Min, truth>},
     {"AMax", reduced<ReduceKind::Max, abs>},
     {"AMean", reduced<ReduceKind::Mean, abs>},
@@ -195,6 +195,6 @@ Term merge_in_front(Term x, const std::vector<int64_t>& axes) {
   return reshape(x, {extent(x, 0, count), shape(x, count)});
 }
 
-Lowerings reduction_lowerings() { return kReductionLowerings; }
+ImportRules reduction_lowerings() { return kReductionLowerings; }
 
 }  // namespace tickgraph::samediff

@@ -176,7 +176,7 @@ Term batch_to_space(const Call& call) {
               {whole, pick(crops, 1, 0), spatial * edges - pick(crops, 1, 1), iota(shape(edges)) + 1});
 }
 
-constexpr Lowering kShapeLowerings[] = {
+constexpr ImportRule kShapeLowerings[] = {
     {"Assert", assertion},
     {"assign", assign},
     {"batch_to_space", batch_to_space},
@@ -210,6 +210,6 @@ constexpr Lowering kShapeLowerings[] = {
 
 }  // namespace
 
-Lowerings shape_lowerings() { return kShapeLowerings; }
+ImportRules shape_lowerings() { return kShapeLowerings; }
 
 }  // namespace tickgraph::samediff

@@ -130,7 +130,7 @@ Term histogram(const Call& call) {
               {expand(literal(0, x), {call.whole_real(0)}), cast(place, DataType::Int64), ones(x)});
 }
 
-constexpr Lowering kTransformLowerings[] = {
+constexpr ImportRule kTransformLowerings[] = {
     {"Abs", core_unary<Abs>},
     {"ACos", core_unary<Acos>},
     {"ACosh", core_unary<Acosh>},
@@ -243,6 +243,6 @@ Term matches(Term x, double mode, double compared, double epsilon) {
   }
 }
 
-Lowerings transform_lowerings() { return kTransformLowerings; }
+ImportRules transform_lowerings() { return kTransformLowerings; }
 
 }  // namespace tickgraph::samediff

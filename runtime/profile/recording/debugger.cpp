@@ -27,7 +27,7 @@ std::string element_text(const Tensor& tensor, int64_t index) {
 }
 
 /// What a tensor of numbers holds. The indices are of the first such element, or kNone.
-struct Census {
+struct TensorSummary {
   int64_t nans = 0;
   int64_t infinities = 0;
   int64_t zeros = 0;
@@ -35,7 +35,7 @@ struct Census {
   int64_t least = kNone;
   int64_t most = kNone;
 
-  explicit Census(const Tensor& tensor) {
+  explicit TensorSummary(const Tensor& tensor) {
     if (!tensor.defined() || tensor.type() == DataType::String) return;
     const std::vector<double> values = to_reals(tensor);
     for (int64_t i = 0; i < std::ssize(values); ++i) {
@@ -51,9 +51,9 @@ struct Census {
   }
 };
 
-bool holds(const Value& value, int64_t Census::* kind) {
+bool holds(const Value& value, int64_t TensorSummary::* kind) {
   return std::ranges::any_of(tensors_of(value), [&](const Tensor& tensor) {
-    return is_float(tensor.type()) && Census(tensor).*kind > 0;
+    return is_float(tensor.type()) && TensorSummary(tensor).*kind > 0;
   });
 }
 
@@ -62,14 +62,14 @@ std::string describe_value(const Graph& graph, ValueId id, const Value& value) {
   std::string out = name.empty() ? to_string(value) : text('\'', name, "' ", value);
   if (!value.is_tensor()) return out;
   const Tensor& tensor = value.tensor();
-  const Census census(tensor);
-  if (census.least != kNone)
-    out += text(", from ", element_text(tensor, census.least), " to ", element_text(tensor, census.most));
-  if (census.zeros > 0) out += text(", ", census.zeros, " zero");
-  if (census.nans > 0) out += text(", ", census.nans, " NaN");
-  if (census.infinities > 0) out += text(", ", census.infinities, " infinite");
-  if (census.first_odd != kNone)
-    out += text(" (the first at ", position_text(tensor.shape(), census.first_odd), ')');
+  const TensorSummary summary(tensor);
+  if (summary.least != kNone)
+    out += text(", from ", element_text(tensor, summary.least), " to ", element_text(tensor, summary.most));
+  if (summary.zeros > 0) out += text(", ", summary.zeros, " zero");
+  if (summary.nans > 0) out += text(", ", summary.nans, " NaN");
+  if (summary.infinities > 0) out += text(", ", summary.infinities, " infinite");
+  if (summary.first_odd != kNone)
+    out += text(" (the first at ", position_text(tensor.shape(), summary.first_odd), ')');
   return out;
 }
 
@@ -86,7 +86,7 @@ bool inherits_infinity(const Graph& graph, const Node& node, std::span<const Val
   for (size_t i = 0; i < std::min(inputs.size(), node.inputs.size()); ++i) {
     const auto given = std::ranges::find(graph.inputs, node.inputs[i], &GraphInput::value);
     const bool from_caller = given != graph.inputs.end() && !given->default_value.defined();
-    if (!from_caller && holds(inputs[i], &Census::infinities)) return true;
+    if (!from_caller && holds(inputs[i], &TensorSummary::infinities)) return true;
   }
   return false;
 }
@@ -144,8 +144,8 @@ NodeObserver finite_checker(const Graph& graph) {
     const Node& node = graph.nodes[id];
     if (node.op.is<op::Constant>() || !node.regions.empty()) return;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const bool nan = holds(outputs[i], &Census::nans);
-      if (!nan && (!holds(outputs[i], &Census::infinities) || inherits_infinity(graph, node, inputs)))
+      const bool nan = holds(outputs[i], &TensorSummary::nans);
+      if (!nan && (!holds(outputs[i], &TensorSummary::infinities) || inherits_infinity(graph, node, inputs)))
         continue;
       fail(ErrorCode::RunFailed, node.op.name(), " gave ", nan ? "NaN" : "infinity", " in ",
            describe_value(graph, node.outputs[i], outputs[i]), describe_inputs(graph, node, inputs));

@@ -134,7 +134,7 @@ Inspection inspect(const Graph& graph) {
 
 Inspection inspect(Session& session) {
   Inspection inspection = inspect(session.graph());
-  if (session.trace().schedule) inspection.planning = planning_of(session);
+  if (session.trace().liveness) inspection.planning = planning_of(session);
   return inspection;
 }
 

@@ -7,12 +7,12 @@ namespace {
 
 OriginId leader_of(const StepInfo& step) { return step.origins.empty() ? kNone : step.origins.front(); }
 
-/// Node counts, kept as entries per region for as long as the runs have one schedule.
+/// Node counts, kept as entries per region for as long as the runs have one Liveness.
 class Counts {
  public:
   void add(const Graph& graph, const RunTrace& trace, bool finished) {
     if (!finished) return derive(graph, trace, derived_);
-    auto sum = std::ranges::find(sums_, trace.schedule, &RunTrace::schedule);
+    auto sum = std::ranges::find(sums_, trace.liveness, &RunTrace::liveness);
     if (sum != sums_.end()) {
       for (size_t i = 0; i < sum->region_entries.size(); ++i)
         sum->region_entries[i] += trace.region_entries[i];
@@ -22,7 +22,7 @@ class Counts {
       derive(graph, sums_.front(), derived_);
       sums_.erase(sums_.begin());
     }
-    sums_.push_back({trace.schedule, trace.region_entries, trace.region_order});
+    sums_.push_back({trace.liveness, trace.region_entries, trace.region_order});
   }
 
   void fill(const Graph& graph, RunRecord& record) const {
@@ -77,39 +77,39 @@ class Times {
   void settle() {
     if (waiting_times_.empty()) return;
     for (const TimedPlan& plan : waiting_plans_) add_sums(plan);
-    for (const uint32_t index : waiting_leaders_) add_inner_times(leaders_[index]);
+    for (const uint32_t index : waiting_leaders_) add_inner_times(timed_nodes_[index]);
     waiting_leaders_.clear();
     waiting_times_.clear();
   }
 
   void fill(const Graph& graph, RunRecord& record) const {
     record.measured = totals_;
-    for (const Leader& leader : leaders_) record.nodes[leader.id].times = leader.times;
+    for (const TimedNode& timed_node : timed_nodes_) record.nodes[timed_node.id].times = timed_node.times;
     for (const auto& [number, trace] : slowest_)
       record.slowest.push_back({number, trace.wall_ns, trace.plan_ns, derive_node_states(graph, trace)});
   }
 
   void describe_kernels(RunRecord& record) const {
-    for (const Leader& leader : leaders_) {
-      NodeKernel kernel{leader.id};
+    for (const TimedNode& timed_node : timed_nodes_) {
+      NodeKernel kernel{timed_node.id};
       double most_work = -1;
-      for (const StepInfo& step : *leader.plan) {
-        if (leader_of(step) != leader.id) continue;
+      for (const StepInfo& step : *timed_node.plan) {
+        if (leader_of(step) != timed_node.id) continue;
         if (kernel.name.find(step.kernel) == std::string::npos)
           kernel.name += text(kernel.name.empty() ? "" : " + ", step.kernel);
         if (step.flops + step.bytes > most_work) kernel.shapes = step.shapes;
         most_work = std::max(most_work, step.flops + step.bytes);
         kernel.on_host |= step.on_host;
         for (const OriginId member : step.origins)
-          if (record.nodes[member].kernel.group == kNone) record.nodes[member].kernel.group = leader.id;
+          if (record.nodes[member].kernel.group == kNone) record.nodes[member].kernel.group = timed_node.id;
       }
-      record.nodes[leader.id].kernel = std::move(kernel);
+      record.nodes[timed_node.id].kernel = std::move(kernel);
     }
   }
 
  private:
   /// A node that leads at least one step.
-  struct Leader {
+  struct TimedNode {
     OriginId id = kNone;
     /// While settling: the place in each waiting run where the times of all its steps are gathered.
     std::optional<size_t> place;
@@ -131,38 +131,38 @@ class Times {
         totals_.unowned_ns += sum.inner_ns;
         continue;
       }
-      Leader& leader = gather(step.origins.front(), place);
-      if (leader.plan != plan.steps) leader.plan = plan.steps;
-      leader.times.calls += sum.calls;
-      leader.times.dispatch_ns += sum.dispatch_ns;
-      leader.times.flops += step.flops * static_cast<double>(sum.calls);
-      leader.times.bytes += step.bytes * static_cast<double>(sum.calls);
+      TimedNode& timed_node = gather(step.origins.front(), place);
+      if (timed_node.plan != plan.steps) timed_node.plan = plan.steps;
+      timed_node.times.calls += sum.calls;
+      timed_node.times.dispatch_ns += sum.dispatch_ns;
+      timed_node.times.flops += step.flops * static_cast<double>(sum.calls);
+      timed_node.times.bytes += step.bytes * static_cast<double>(sum.calls);
     }
   }
 
-  Leader& gather(OriginId id, size_t place) {
+  TimedNode& gather(OriginId id, size_t place) {
     const uint32_t index = index_of(id);
-    Leader& leader = leaders_[index];
-    if (!leader.place) {
-      leader.place = place;
+    TimedNode& timed_node = timed_nodes_[index];
+    if (!timed_node.place) {
+      timed_node.place = place;
       waiting_leaders_.push_back(index);
-      return leader;
+      return timed_node;
     }
     for (size_t run = 0; run < waiting_times_.size(); run += times_per_run_)
-      waiting_times_[run + *leader.place] += waiting_times_[run + place];
-    return leader;
+      waiting_times_[run + *timed_node.place] += waiting_times_[run + place];
+    return timed_node;
   }
 
-  void add_inner_times(Leader& leader) {
-    for (size_t at = *std::exchange(leader.place, {}); at < waiting_times_.size(); at += times_per_run_)
-      if (waiting_times_[at].calls > 0) leader.times.inner.add(waiting_times_[at].inner_ns);
+  void add_inner_times(TimedNode& timed_node) {
+    for (size_t at = *std::exchange(timed_node.place, {}); at < waiting_times_.size(); at += times_per_run_)
+      if (waiting_times_[at].calls > 0) timed_node.times.inner.add(waiting_times_[at].inner_ns);
   }
 
   uint32_t index_of(OriginId id) {
     if (id >= std::ssize(indices_)) indices_.resize(id + 1, kNoLeader);
     if (indices_[id] == kNoLeader) {
-      indices_[id] = leaders_.size();
-      leaders_.push_back({id});
+      indices_[id] = timed_nodes_.size();
+      timed_nodes_.push_back({id});
     }
     return indices_[id];
   }
@@ -181,7 +181,7 @@ class Times {
   std::vector<StepTime> waiting_times_;
   size_t times_per_run_ = 0;
   std::vector<uint32_t> waiting_leaders_;
-  std::vector<Leader> leaders_;
+  std::vector<TimedNode> timed_nodes_;
   std::vector<uint32_t> indices_;
   std::vector<std::pair<uint64_t, RunTrace>> slowest_;
   int64_t slow_enough_ns_ = -1;
@@ -250,7 +250,7 @@ void Profiler::update_event_budget() {
 }
 
 void Profiler::add(const RunTrace& trace, bool finished) {
-  if (!trace.timed || !trace.schedule) return;
+  if (!trace.timed || !trace.liveness) return;
   const std::scoped_lock lock(mutex_);
   if (!state_) state_ = std::make_unique<State>();
   State& state = *state_;

@@ -46,8 +46,8 @@ Plan first_plan(Sample sample, Precision precision = Precision::Fp32) {
   std::vector<ValueId> outputs;
   outputs.reserve(sample.graph.outputs.size());
   for (const GraphOutput& output : sample.graph.outputs) outputs.push_back(output.value);
-  const Route route(std::make_shared<const Graph>(std::move(sample.graph)), outputs, {},
-                    std::vector<bool>(sample.inputs.size()));
+  const Transfer route(std::make_shared<const Graph>(std::move(sample.graph)), outputs, {},
+                       std::vector<bool>(sample.inputs.size()));
   PlanningBackend backend(precision);
   const std::unique_ptr<Queue> queue = backend.create_queue(nullptr);
   Environment environment(route.schedule(), *queue);
@@ -106,15 +106,15 @@ class Compiler {
   cuda::KernelStore store;
 };
 
-cuda::Contraction product_of(const Plan& plan, StepId step) {
-  const auto& product = std::get<MatMulStep>(plan.program->steps[step].work);
+cuda::Contraction matmul_of(const Plan& plan, StepId step) {
+  const auto& matmul = std::get<MatMulStep>(plan.program->steps[step].work);
   const auto operand = [&](const View& view) {
-    return cuda::Operand{view.buffer, 0, plan.sizes(view.shape), plan.sizes(view.strides)};
+    return cuda::BoundView{view.buffer, 0, plan.sizes(view.shape), plan.sizes(view.strides)};
   };
-  return {.type = plan.program->type_of(product.a),
-          .a = operand(product.a),
-          .b = operand(product.b),
-          .out = operand(product.out)};
+  return {.type = plan.program->type_of(matmul.a),
+          .a = operand(matmul.a),
+          .b = operand(matmul.b),
+          .out = operand(matmul.out)};
 }
 
 Sample shared_model(const std::string& name) {
@@ -137,7 +137,7 @@ TEST_CASE("the hand-written kernels compile for the oldest and for a recent devi
   CHECK_FAILS(cuda::compile_to_cubin("no such type;", kH100.architecture), "NVRTC could not compile");
 }
 
-TEST_CASE("a loop becomes one kernel, of more groups the wider it is", "[nvrtc]") {
+TEST_CASE("a loop becomes one kernel, of more thread blocks the wider it is", "[nvrtc]") {
   Compiler compiler;
   std::vector<gpu::PersistentKernel> kernels;
   for (const int64_t width : {24, 300, 1500}) {
@@ -146,9 +146,9 @@ TEST_CASE("a loop becomes one kernel, of more groups the wider it is", "[nvrtc]"
     REQUIRE(added.size() == 1);
     kernels.push_back(added.front());
   }
-  CHECK(kernels[0].groups == 1);
+  CHECK(kernels[0].thread_blocks == 1);
   CHECK(kernels[1].clustered);
-  CHECK((kernels[2].groups > kernels[1].groups && !kernels[2].clustered));
+  CHECK((kernels[2].thread_blocks > kernels[1].thread_blocks && !kernels[2].clustered));
   CHECK(compiler.compile() == 3);
 }
 
@@ -157,7 +157,7 @@ TEST_CASE("a device without clusters gets a grid", "[nvrtc]") {
   const std::vector<gpu::PersistentKernel> kernels =
       compiler.add_persistent_kernels(first_plan(routed_loop(300)));
   REQUIRE(kernels.size() == 1);
-  CHECK((kernels[0].groups > 1 && !kernels[0].clustered));
+  CHECK((kernels[0].thread_blocks > 1 && !kernels[0].clustered));
   CHECK(compiler.compile() == 1);
 }
 
@@ -166,40 +166,40 @@ TEST_CASE("attention becomes one kernel, whose operands stay in the arena", "[nv
   const bool plain = GENERATE(true, false);
   for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
     const Plan plan = first_plan(attention(plain), precision);
-    const std::vector<cuda::Attention> found = cuda::find_attention(*plan.program);
+    const std::vector<cuda::AttentionSteps> found = cuda::find_attention(*plan.program);
     REQUIRE(found.size() == 1);
-    const cuda::Contraction scoring = product_of(plan, found[0].scoring);
-    CHECK(scoring.type == (precision == Precision::Fp32 ? DataType::Float32 : DataType::Float16));
-    CHECK(live_ranges(*plan.program)[scoring.a.buffer].last >= found[0].mixing);
+    const cuda::Contraction query_key = matmul_of(plan, found[0].query_key);
+    CHECK(query_key.type == (precision == Precision::Fp32 ? DataType::Float32 : DataType::Float16));
+    CHECK(live_ranges(*plan.program)[query_key.a.buffer].last >= found[0].weight_value);
     const cuda::FusedAttention fused(*plan.program, found[0]);
     // It has added a Dim for the pitch of its rows.
-    const std::vector<int64_t> tokens(plan.program->symbols->symbol_count(), scoring.out.shape.back());
+    const std::vector<int64_t> tokens(plan.program->symbols->symbol_count(), query_key.out.shape.back());
     const Plan rebound{plan.program, plan.program->symbols->evaluate(tokens).value()};
     const cuda::TaskPointer task =
-        fused.bind(compiler.store, rebound, scoring, product_of(plan, found[0].mixing), false);
+        fused.bind(compiler.store, rebound, query_key, matmul_of(plan, found[0].weight_value), false);
     REQUIRE(task != nullptr);
     CHECK(task->name().ends_with("running softmax") == plain);
-    CHECK(found[0].mixing == std::ssize(plan.program->steps) - (precision == Precision::Fp32 ? 1 : 2));
+    CHECK(found[0].weight_value == std::ssize(plan.program->steps) - (precision == Precision::Fp32 ? 1 : 2));
   }
   CHECK(compiler.compile() == 2);
 }
 
 TEST_CASE("tiled products and convolutions compile", "[nvrtc]") {
   Compiler compiler;
-  const cuda::Contraction product{.precision = Precision::Tf32,
-                                  .a = {0, 0, {99, 77}, {77, 1}},
-                                  .b = {1, 0, {77, 55}, {55, 1}},
-                                  .out = {2, 0, {99, 55}, {55, 1}}};
+  const cuda::Contraction matmul{.precision = Precision::Tf32,
+                                 .a = {0, 0, {99, 77}, {77, 1}},
+                                 .b = {1, 0, {77, 55}, {55, 1}},
+                                 .out = {2, 0, {99, 55}, {55, 1}}};
   const cuda::Contraction convolution{.type = DataType::BFloat16,
                                       .a = {0, 0, {1, 9, 9, 16}, {1296, 144, 16, 1}},
                                       .b = {1, 0, {8, 3, 3, 16}, {144, 48, 16, 1}},
                                       .out = {2, 0, {1, 7, 7, 8}, {392, 56, 8, 1}},
                                       .window = {{}, {}}};
-  for (const cuda::Contraction& contraction : {product, convolution})
+  for (const cuda::Contraction& contraction : {matmul, convolution})
     CHECK(cuda::tiled_candidates(contraction, compiler.store, false).size() == 1);
   CHECK(compiler.compile() == 2);
   Compiler old_device(kT4);
-  CHECK(cuda::tiled_candidates(product, old_device.store, true).empty());
+  CHECK(cuda::tiled_candidates(matmul, old_device.store, true).empty());
 }
 
 TEST_CASE("the kernels of random graphs compile", "[nvrtc]") {

@@ -13,7 +13,7 @@ namespace {
 
 using enum ControlMode;
 
-/// For one group, a cluster and a grid.
+/// For one thread block, a cluster and a grid.
 constexpr std::array<int64_t, 3> kWidths{24, 300, 1500};
 
 std::vector<ControlMode> modes_under_test() {

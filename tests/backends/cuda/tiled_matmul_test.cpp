@@ -9,14 +9,14 @@
 namespace tickgraph::test {
 namespace {
 
-cuda::Operand dense(BufferId buffer, const Shape& shape) {
+cuda::BoundView dense(BufferId buffer, const Shape& shape) {
   const Shape strides = shape.strides();
   return {buffer, 0, {shape.begin(), shape.end()}, {strides.begin(), strides.end()}};
 }
 
 /// Each is a, b and out in the buffers 0, 1 and 2.
 std::vector<cuda::Contraction> problems() {
-  const auto by_columns = [](cuda::Operand matrix) {
+  const auto by_columns = [](cuda::BoundView matrix) {
     std::swap(matrix.shape[0], matrix.shape[1]);
     std::swap(matrix.strides[0], matrix.strides[1]);
     return matrix;
@@ -41,13 +41,13 @@ Tensor result_of(cuda::Context& context, const cuda::Contraction& problem, const
   std::vector<Buffer> held;
   std::vector<std::byte*> buffers;
   Tensor host;
-  for (const cuda::Operand* operand : {&problem.a, &problem.b, &problem.out}) {
+  for (const cuda::BoundView* operand : {&problem.a, &problem.b, &problem.out}) {
     host = converted(random_tensor(DataType::Float32, Shape(operand->shape), operand->buffer), problem.type);
     buffers.push_back(held.emplace_back(context.upload(host, {})).data());
   }
   const Buffer workspace = context.memory.allocate(AllocationShape::bytes(task.workspace_bytes() + 1));
   cudaStream_t stream = context.stream.get();
-  task.launch({.lane = {stream}, .buffers = buffers, .workspace = workspace.data(), .libraries = &libraries});
+  task.launch({.site = {stream}, .buffers = buffers, .workspace = workspace.data(), .libraries = &libraries});
   cuda::check(cudaMemcpyAsync(host.data(), buffers.back(), host.bytes(), cudaMemcpyDefault, stream),
               "copying");
   cuda::check(cudaStreamSynchronize(stream), "running");

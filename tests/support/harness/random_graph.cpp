@@ -181,11 +181,11 @@ class Generator {
                    {x, chance(2) ? integers({between(-2, 1), 0, between(0, 1)}) : zero_or_one(pick())});
       case 10: return add_scatter(x);
       case 11:
-        ++guesses_;
+        ++speculations_;
         return add(op::SequenceConcat{between(-2, 2), chance(2)},
                    {add(op::SequenceSplit{between(-2, 1), chance(2)}, {x})});
       case 12:
-        ++guesses_;
+        ++speculations_;
         return add(op::SequenceAt{},
                    {add(op::SequenceSplit{between(-2, 1), chance(2)}, {x}), integers({between(-1, 1)})});
       default: return add(op::SequenceAt{}, {add(op::SequenceMake{}, {pick(), x}), integers({-1})});
@@ -345,7 +345,7 @@ class Generator {
   void add_window(const Item& trip) {
     const Item x = pick();
     if (x.rank() == 0) return;
-    ++guesses_;
+    ++speculations_;
     const Item start = math(ScalarOp::Mul, {trip, integers({between(-1, 2)})});
     const Item end = math(ScalarOp::Add, {start, integers({between(1, 2)})});
     pool_.push_back(add(op::Slice{}, {x, start, end, integers({axis_of(x)})}));
@@ -359,7 +359,7 @@ class Generator {
     const bool tests = chance(2);
     const ValueId condition = tests && chance(3) ? add_condition().id : kNone;
     const ValueId empty = sketch_.node(next_name(), op::SequenceMake{}, {});
-    const int earlier_guesses = guesses_;
+    const int earlier_speculations = speculations_;
     Item row;
     const Sketch::Values outputs = sketch_.loop(
         next_name(), {limit.id, condition, carried[0].id, carried[1].id, empty},
@@ -382,9 +382,9 @@ class Generator {
     pool_.push_back({outputs[1], carried[1].samples});
     if (chance(2)) {
       // The sum over the trips has the shape of a row, however many there were. After none, that shape is
-      // only known with guesses if the body needs any.
-      const bool by_list = chance(3) || guesses_ > earlier_guesses;
-      guesses_ += by_list ? 1 : 0;
+      // only known with speculation if the body needs any.
+      const bool by_list = chance(3) || speculations_ > earlier_speculations;
+      speculations_ += by_list ? 1 : 0;
       const ValueId stacked =
           by_list ? sketch_.node(next_name(), op::SequenceConcat{0, true}, {outputs[2]}) : outputs[3];
       pool_.push_back(
@@ -398,7 +398,7 @@ class Generator {
   Items pool_;
   int depth_ = 0;
   int names_ = 0;
-  int guesses_ = 0;
+  int speculations_ = 0;
 };
 
 }  // namespace

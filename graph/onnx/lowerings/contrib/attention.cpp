@@ -27,7 +27,7 @@ Term visible_keys(Term mask, Term scores) {
   return either(equal(rank(mask), 1), from_bounds, from_flags)[0];
 }
 
-struct Attention {
+struct AttentionInputs {
   Term queries;
   Term keys;
   Term values;
@@ -35,7 +35,7 @@ struct Attention {
   Term bias;
 };
 
-Term attend(const Call& call, const Attention& parts) {
+Term attend(const Call& call, const AttentionInputs& parts) {
   if (call.flag("do_rotary")) fail(ErrorCode::Unsupported, "do_rotary");
   if (call.flag("past_present_share_buffer")) fail(ErrorCode::Unsupported, "past_present_share_buffer");
   Term scores = plus(attention_scores(parts.queries, parts.keys, call.real("scale", 0), false), parts.bias);
@@ -62,8 +62,8 @@ Terms packed_attention(const Call& call) {
 }
 
 Terms quantized_attention(const Call& call) {
-  const Term product = scaled_product({call.input(0), call.input(1), call.optional(6), call.optional(7)},
-                                      call.input(3) * call.input(4));
+  const Term product = scaled_matmul({call.input(0), call.input(1), call.optional(6), call.optional(7)},
+                                     call.input(3) * call.input(4));
   return attend_projected(call, product + call.input(2), call.optional(5), call.optional(8), {});
 }
 
@@ -146,12 +146,12 @@ Terms group_query_attention(const Call& call) {
   const Term sink = call.optional(11)                        ? call.input(11)
                     : call.integer("smooth_softmax", 0) == 1 ? literal(0, scores)
                                                              : Term();
-  return {
-      merge_heads(head_product(sink ? softmax_with_sink(scores, sink) : softmax(scores), used(values), true)),
-      keys, values};
+  return {merge_heads(
+              matmul_per_head(sink ? softmax_with_sink(scores, sink) : softmax(scores), used(values), true)),
+          keys, values};
 }
 
-constexpr Lowering kContribAttentionLowerings[] = {
+constexpr ImportRule kContribAttentionLowerings[] = {
     {"com.microsoft:Attention", packed_attention},
     {"com.microsoft:GroupQueryAttention", group_query_attention},
     {"com.microsoft:MultiHeadAttention", multi_head_attention},
@@ -160,6 +160,6 @@ constexpr Lowering kContribAttentionLowerings[] = {
 
 }  // namespace
 
-Lowerings contrib_attention_lowerings() { return kContribAttentionLowerings; }
+ImportRules contrib_attention_lowerings() { return kContribAttentionLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -86,7 +86,7 @@ Term gather_blocks(const Call& call) {
   return cast_like(centered(steps, zeros) * real(gather(scales, blocks, -1)), scales);
 }
 
-constexpr Lowering kBlockQuantizedLowerings[] = {
+constexpr ImportRule kBlockQuantizedLowerings[] = {
     {"com.microsoft:GatherBlockQuantized", gather_blocks},
     {"com.microsoft:MatMulBnb4", matmul_bnb4},
     {"com.microsoft:MatMulNBits", matmul_n_bits},
@@ -94,6 +94,6 @@ constexpr Lowering kBlockQuantizedLowerings[] = {
 
 }  // namespace
 
-Lowerings block_quantized_lowerings() { return kBlockQuantizedLowerings; }
+ImportRules block_quantized_lowerings() { return kBlockQuantizedLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -19,13 +19,13 @@ Term requantized(const Call& call, Term y, size_t scale) {
 Term matmul_to_float(const Call& call) {
   const Term factor = per_row(call.input(2)) * call.input(3);
   const Term product =
-      scaled_product({call.input(0), call.input(1), call.optional(4), call.optional(5)}, real(factor));
+      scaled_matmul({call.input(0), call.input(1), call.optional(4), call.optional(5)}, real(factor));
   return plus(cast_like(product, factor), call.optional(6));
 }
 
 Term dynamic_matmul(const Call& call) {
   const Terms a = quantize_to_range(call.input(0));
-  return plus(scaled_product({a[0], call.input(1), a[2], call.optional(3)}, a[1] * call.input(2)),
+  return plus(scaled_matmul({a[0], call.input(1), a[2], call.optional(3)}, a[1] * call.input(2)),
               call.optional(4));
 }
 
@@ -103,7 +103,7 @@ Terms quantized_embed_layer_norm(const Call& call) {
   return call.as("com.microsoft:EmbedLayerNormalization", inputs);
 }
 
-constexpr Lowering kContribQuantizedLowerings[] = {
+constexpr ImportRule kContribQuantizedLowerings[] = {
     {"com.microsoft:DynamicQuantizeLSTM", dynamic_lstm},
     {"com.microsoft:DynamicQuantizeMatMul", dynamic_matmul},
     {"com.microsoft:MatMulIntegerToFloat", matmul_to_float},
@@ -122,6 +122,6 @@ constexpr Lowering kContribQuantizedLowerings[] = {
 
 }  // namespace
 
-Lowerings contrib_quantized_lowerings() { return kContribQuantizedLowerings; }
+ImportRules contrib_quantized_lowerings() { return kContribQuantizedLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -129,7 +129,7 @@ Terms svm_classifier(const Call& call) {
   return {best_label(call, votes), transformed(scores, named_transform(call))};
 }
 
-constexpr Lowering kPredictorLowerings[] = {
+constexpr ImportRule kPredictorLowerings[] = {
     {"ai.onnx.ml:LinearClassifier", linear_classifier},
     {"ai.onnx.ml:LinearRegressor", linear_regressor},
     {"ai.onnx.ml:SVMClassifier", svm_classifier},
@@ -138,6 +138,6 @@ constexpr Lowering kPredictorLowerings[] = {
 
 }  // namespace
 
-Lowerings predictor_lowerings() { return kPredictorLowerings; }
+ImportRules predictor_lowerings() { return kPredictorLowerings; }
 
 }  // namespace tickgraph::onnx_import

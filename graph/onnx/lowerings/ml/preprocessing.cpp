@@ -114,7 +114,7 @@ Term zip_map(const Call& call) {
   return call.input(0);
 }
 
-constexpr Lowering kMlLowerings[] = {
+constexpr ImportRule kMlLowerings[] = {
     {"ai.onnx.ml:ArrayFeatureExtractor", extract_features},
     {"ai.onnx.ml:Binarizer", binarize},
     {"ai.onnx.ml:CategoryMapper", map_categories},
@@ -129,6 +129,6 @@ constexpr Lowering kMlLowerings[] = {
 
 }  // namespace
 
-Lowerings ml_lowerings() { return kMlLowerings; }
+ImportRules ml_lowerings() { return kMlLowerings; }
 
 }  // namespace tickgraph::onnx_import

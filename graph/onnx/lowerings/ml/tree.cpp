@@ -161,7 +161,7 @@ Term tree_ensemble(const Call& call) {
                    call.input(0));
 }
 
-constexpr Lowering kTreeLowerings[] = {
+constexpr ImportRule kTreeLowerings[] = {
     {"ai.onnx.ml:TreeEnsemble", tree_ensemble},
     {"ai.onnx.ml:TreeEnsembleClassifier", tree_classifier},
     {"ai.onnx.ml:TreeEnsembleRegressor", tree_regressor},
@@ -169,6 +169,6 @@ constexpr Lowering kTreeLowerings[] = {
 
 }  // namespace
 
-Lowerings tree_lowerings() { return kTreeLowerings; }
+ImportRules tree_lowerings() { return kTreeLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -40,7 +40,7 @@ Term selu(const Call& call) {
          call.real("gamma", 1.0507009873554805);
 }
 
-constexpr Lowering kActivationLowerings[] = {
+constexpr ImportRule kActivationLowerings[] = {
     {"Elu", elu},
     {"Gelu", standard_gelu},
     {"HardSigmoid", hard_sigmoid},
@@ -80,6 +80,6 @@ Term fused_activation(const Call& call, Term x) {
   fail(ErrorCode::Unsupported, "the activation '", name, "'");
 }
 
-Lowerings activation_lowerings() { return kActivationLowerings; }
+ImportRules activation_lowerings() { return kActivationLowerings; }
 
 }  // namespace tickgraph::onnx_import

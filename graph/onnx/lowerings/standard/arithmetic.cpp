@@ -112,7 +112,7 @@ Term cast_to_like(const Call& call) { return convert(call, call.type(call.input(
 using enum ScalarOp;
 Term bit_cast(const Call& call) { return emit(op::BitCast{call.data_type("to")}, call.inputs()); }
 
-constexpr Lowering kArithmeticLowerings[] = {
+constexpr ImportRule kArithmeticLowerings[] = {
     {"Abs", unary<Abs>},
     {"Acos", unary<Acos>},
     {"Acosh", unary<Acosh>},
@@ -173,6 +173,6 @@ constexpr Lowering kArithmeticLowerings[] = {
 
 }  // namespace
 
-Lowerings arithmetic_lowerings() { return kArithmeticLowerings; }
+ImportRules arithmetic_lowerings() { return kArithmeticLowerings; }
 
 }  // namespace tickgraph::onnx_import

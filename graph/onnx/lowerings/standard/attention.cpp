@@ -39,7 +39,7 @@ Terms attention(const Call& call) {
   const DataType precision = call.data_type("softmax_precision");
   const Term weights = precision == DataType::Undefined ? softmax(scores)
                                                         : cast_like(softmax(cast(scores, precision)), scores);
-  Term y = head_product(weights, values, true);
+  Term y = matmul_per_head(weights, values, true);
   if (call.has("q_num_heads")) y = if_rank_3(call.input(0), y, merge_heads);
   const Terms stages{products, capped, scores, weights};
   const auto stage = static_cast<size_t>(call.integer("qk_matmul_output_mode", 0));
@@ -59,7 +59,7 @@ Term flex_attention(const Call& call) {
   };
   const Term scores = cast(attention_scores(queries, call.input(1), call.real("scale", 0), true), precision);
   const Term weights = modified("prob_mod", softmax(modified("score_mod", scores)));
-  return cast_like(head_product(weights, cast(call.input(2), precision), true), queries);
+  return cast_like(matmul_per_head(weights, cast(call.input(2), precision), true), queries);
 }
 
 /// The angles are [batch, length, pairs]. Without `num_heads`, a head is as wide as they turn.
@@ -98,7 +98,7 @@ Term contrib_rotary_embedding(const Call& call) {
   return rotate_heads(call, cos, gather(call.input(3), places));
 }
 
-constexpr Lowering kAttentionLowerings[] = {
+constexpr ImportRule kAttentionLowerings[] = {
     {"Attention", attention},
     {"RotaryEmbedding", rotary_embedding},
     {"ai.onnx.preview:FlexAttention", flex_attention},
@@ -107,6 +107,6 @@ constexpr Lowering kAttentionLowerings[] = {
 
 }  // namespace
 
-Lowerings attention_lowerings() { return kAttentionLowerings; }
+ImportRules attention_lowerings() { return kAttentionLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -154,7 +154,7 @@ Terms sequence_map(const Call& call) {
   return loop(call, {common_length(lengths, "the sequences differ in length"), {}, empties, body});
 }
 
-constexpr Lowering kControlLowerings[] = {
+constexpr ImportRule kControlLowerings[] = {
     {"If", branch},
     {"Loop", general_loop},
     {"Scan", scan},
@@ -163,6 +163,6 @@ constexpr Lowering kControlLowerings[] = {
 
 }  // namespace
 
-Lowerings control_lowerings() { return kControlLowerings; }
+ImportRules control_lowerings() { return kControlLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -150,10 +150,10 @@ Term einsum(const Call& call) {
   return y;
 }
 
-constexpr Lowering kEinsumLowerings[] = {{"Einsum", einsum}};
+constexpr ImportRule kEinsumLowerings[] = {{"Einsum", einsum}};
 
 }  // namespace
 
-Lowerings einsum_lowerings() { return kEinsumLowerings; }
+ImportRules einsum_lowerings() { return kEinsumLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -90,7 +90,7 @@ Terms dropout(const Call& call) {
   return call.optional(2) ? either(call.input(2), training, inference) : inference();
 }
 
-constexpr Lowering kGeneratorLowerings[] = {
+constexpr ImportRule kGeneratorLowerings[] = {
     {"Bernoulli", bernoulli},
     {"Constant", constant},
     {"ConstantOfShape", constant_of_shape},
@@ -106,6 +106,6 @@ constexpr Lowering kGeneratorLowerings[] = {
 
 }  // namespace
 
-Lowerings generator_lowerings() { return kGeneratorLowerings; }
+ImportRules generator_lowerings() { return kGeneratorLowerings; }
 
 }  // namespace tickgraph::onnx_import

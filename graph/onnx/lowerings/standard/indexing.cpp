@@ -81,7 +81,7 @@ Term suppress(const Call& call) {
   return emit(op::NonMaxSuppression{call.flag("center_point_box")}, call.inputs());
 }
 
-constexpr Lowering kIndexingLowerings[] = {
+constexpr ImportRule kIndexingLowerings[] = {
     {"Compress", compress},
     {"Gather", gather_slices},
     {"GatherElements", gather_elements},
@@ -105,6 +105,6 @@ constexpr Lowering kIndexingLowerings[] = {
 
 Term one_hot(Term indices, Term depth) { return equal(unsqueeze(indices, {-1}), iota(depth)); }
 
-Lowerings indexing_lowerings() { return kIndexingLowerings; }
+ImportRules indexing_lowerings() { return kIndexingLowerings; }
 
 }  // namespace tickgraph::onnx_import

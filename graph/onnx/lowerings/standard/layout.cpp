@@ -64,7 +64,7 @@ Term space_to_depth(const Call& call) {
                  {dim(x, 0), dim(x, 1) * side * side, shape(x, 2) / side});
 }
 
-constexpr Lowering kLayoutLowerings[] = {
+constexpr ImportRule kLayoutLowerings[] = {
     {"Concat", join},
     {"DepthToSpace", depth_to_space},
     {"Expand", same_as<op::Expand>},
@@ -85,6 +85,6 @@ constexpr Lowering kLayoutLowerings[] = {
 
 }  // namespace
 
-Lowerings layout_lowerings() { return kLayoutLowerings; }
+ImportRules layout_lowerings() { return kLayoutLowerings; }
 
 }  // namespace tickgraph::onnx_import

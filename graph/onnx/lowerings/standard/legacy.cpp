@@ -32,7 +32,7 @@ Term crop(const Call& call) {
   return call.as("Slice", {x, starts, ends, call.ints({2, 3})})[0];
 }
 
-constexpr Lowering kLegacyLowerings[] = {
+constexpr ImportRule kLegacyLowerings[] = {
     {"Affine", affine},
     {"Crop", crop},
     {"DynamicSlice", dynamic_slice},
@@ -44,6 +44,6 @@ constexpr Lowering kLegacyLowerings[] = {
 
 }  // namespace
 
-Lowerings legacy_lowerings() { return kLegacyLowerings; }
+ImportRules legacy_lowerings() { return kLegacyLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -31,7 +31,7 @@ Term distances(const Call& call) {
   return call.choice("metric", {"sqeuclidean", "euclidean"}) == 0 ? squares : sqrt(squares);
 }
 
-constexpr Lowering kLinearLowerings[] = {
+constexpr ImportRule kLinearLowerings[] = {
     {"Det", same_as<op::Determinant>},
     {"Gemm", gemm},
     {"MatMul", same_as<op::MatMul>},
@@ -43,6 +43,6 @@ constexpr Lowering kLinearLowerings[] = {
 
 }  // namespace
 
-Lowerings linear_lowerings() { return kLinearLowerings; }
+ImportRules linear_lowerings() { return kLinearLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -84,7 +84,7 @@ Term local_response_norm(const Call& call) {
                                   call.real("beta", 0.75), call.real("bias", 1));
 }
 
-constexpr Lowering kNormalizationLowerings[] = {
+constexpr ImportRule kNormalizationLowerings[] = {
     {"BatchNormalization", batch_norm},
     {"GroupNormalization", group_norm},
     {"InstanceNormalization", instance_norm},
@@ -101,6 +101,6 @@ constexpr Lowering kNormalizationLowerings[] = {
 
 }  // namespace
 
-Lowerings normalization_lowerings() { return kNormalizationLowerings; }
+ImportRules normalization_lowerings() { return kNormalizationLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -39,7 +39,7 @@ Terms dynamic_quantize(const Call& call) { return quantize_to_range(call.input(0
 
 Term linear_matmul(const Call& call) {
   const Term factor = per_row(real(call.input(1))) * real(call.input(4)) / real(call.input(6));
-  return to_steps(scaled_product({call.input(0), call.input(3), call.input(2), call.input(5)}, factor),
+  return to_steps(scaled_matmul({call.input(0), call.input(3), call.input(2), call.input(5)}, factor),
                   call.input(7));
 }
 
@@ -66,7 +66,7 @@ Term linear_conv(const Call& call) {
   return to_steps(sums * aligned(call.input(1) * call.input(4) / call.input(6), sums, 1), call.input(7));
 }
 
-constexpr Lowering kQuantizedLowerings[] = {
+constexpr ImportRule kQuantizedLowerings[] = {
     {"ConvInteger", integer_conv},
     {"DequantizeLinear", dequantize},
     {"DynamicQuantizeLinear", dynamic_quantize},
@@ -80,6 +80,6 @@ constexpr Lowering kQuantizedLowerings[] = {
 
 }  // namespace
 
-Lowerings quantized_lowerings() { return kQuantizedLowerings; }
+ImportRules quantized_lowerings() { return kQuantizedLowerings; }
 
 }  // namespace tickgraph::onnx_import

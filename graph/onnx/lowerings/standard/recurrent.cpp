@@ -79,7 +79,7 @@ Terms recurrent(const Call& call) {
   return outputs;
 }
 
-constexpr Lowering kRecurrentLowerings[] = {
+constexpr ImportRule kRecurrentLowerings[] = {
     {"GRU", recurrent<op::Cell::Gru>},
     {"LSTM", recurrent<op::Cell::Lstm>},
     {"RNN", recurrent<op::Cell::Rnn>},
@@ -87,6 +87,6 @@ constexpr Lowering kRecurrentLowerings[] = {
 
 }  // namespace
 
-Lowerings recurrent_lowerings() { return kRecurrentLowerings; }
+ImportRules recurrent_lowerings() { return kRecurrentLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -65,7 +65,7 @@ Term along_axis(const Call& call) {
   return reshape(function(reshape(x, {shape(x, 0, axis), extent(x, axis)}), -1), shape(x));
 }
 
-constexpr Lowering kReductionLowerings[] = {
+constexpr ImportRule kReductionLowerings[] = {
     {"ArgMax", position_of_extreme<true>},
     {"ArgMin", position_of_extreme<false>},
     {"CumProd", cumulative<true>},
@@ -87,6 +87,6 @@ constexpr Lowering kReductionLowerings[] = {
 
 }  // namespace
 
-Lowerings reduction_lowerings() { return kReductionLowerings; }
+ImportRules reduction_lowerings() { return kReductionLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -92,13 +92,13 @@ Term deformable_conv(const Call& call) {
   return call.optional(3) ? y + aligned(call.input(3), y, 1) : y;
 }
 
-constexpr Lowering kResamplingLowerings[] = {
+constexpr ImportRule kResamplingLowerings[] = {
     {"DeformConv", deformable_conv}, {"GridSample", grid_sample}, {"Resize", resize},
     {"RoiAlign", roi_align},         {"Upsample", upsample},      {"com.microsoft:GridSample", grid_sample},
 };
 
 }  // namespace
 
-Lowerings resampling_lowerings() { return kResamplingLowerings; }
+ImportRules resampling_lowerings() { return kResamplingLowerings; }
 
 }  // namespace tickgraph::onnx_import

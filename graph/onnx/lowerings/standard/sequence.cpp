@@ -28,7 +28,7 @@ Term has_element(const Call& call) {
   return call.optional(0) ? same_as<op::OptionalHas>(call) : call.constant(Tensor::scalar(false));
 }
 
-constexpr Lowering kSequenceLowerings[] = {
+constexpr ImportRule kSequenceLowerings[] = {
     {"ConcatFromSequence", concat_from_sequence},
     {"Optional", optional},
     {"OptionalGetElement", same_as<op::OptionalGet>},
@@ -44,6 +44,6 @@ constexpr Lowering kSequenceLowerings[] = {
 
 }  // namespace
 
-Lowerings sequence_lowerings() { return kSequenceLowerings; }
+ImportRules sequence_lowerings() { return kSequenceLowerings; }
 
 }  // namespace tickgraph::onnx_import

@@ -39,7 +39,7 @@ Term mel_weights(const Call& call) {
   return cast(maximum(minimum(rising, falling), 0), call.data_type("output_datatype", DataType::Float32));
 }
 
-constexpr Lowering kSignalLowerings[] = {
+constexpr ImportRule kSignalLowerings[] = {
     {"DFT", dft},
     {"MelWeightMatrix", mel_weights},
     {"STFT", stft},
@@ -47,6 +47,6 @@ constexpr Lowering kSignalLowerings[] = {
 
 }  // namespace
 
-Lowerings signal_lowerings() { return kSignalLowerings; }
+ImportRules signal_lowerings() { return kSignalLowerings; }
 
 }  // namespace tickgraph::onnx_import

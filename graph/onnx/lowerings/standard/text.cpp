@@ -72,7 +72,7 @@ Term tf_idf(const Call& call) {
              : y;
 }
 
-constexpr Lowering kTextLowerings[] = {
+constexpr ImportRule kTextLowerings[] = {
     {"StringConcat", join_strings},
     {"StringNormalizer", normalize_strings},
     {"StringSplit", split_strings},
@@ -81,6 +81,6 @@ constexpr Lowering kTextLowerings[] = {
 
 }  // namespace
 
-Lowerings text_lowerings() { return kTextLowerings; }
+ImportRules text_lowerings() { return kTextLowerings; }
 
 }  // namespace tickgraph::onnx_import

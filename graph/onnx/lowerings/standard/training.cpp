@@ -59,7 +59,7 @@ Terms adam(const Call& call, const Parameter& x) {
   return {times(value, 1 - call.real("norm_coefficient_post", 0)), mean, squares};
 }
 
-constexpr Lowering kTrainingLowerings[] = {
+constexpr ImportRule kTrainingLowerings[] = {
     {"ai.onnx.preview.training:Adagrad", optimizer<1, adagrad>},
     {"ai.onnx.preview.training:Adam", optimizer<2, adam>},
     {"ai.onnx.preview.training:Momentum", optimizer<1, momentum>},
@@ -67,6 +67,6 @@ constexpr Lowering kTrainingLowerings[] = {
 
 }  // namespace
 
-Lowerings training_lowerings() { return kTrainingLowerings; }
+ImportRules training_lowerings() { return kTrainingLowerings; }
 
 }  // namespace tickgraph::onnx_import

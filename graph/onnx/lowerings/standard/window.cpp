@@ -146,7 +146,7 @@ Terms causal_conv(const Call& call) {
   return {cast_like(y, x), slice(whole, 2, dim(x, 2), {INT64_MAX})};
 }
 
-constexpr Lowering kWindowLowerings[] = {
+constexpr ImportRule kWindowLowerings[] = {
     {"AveragePool", average_pool},
     {"CausalConvWithState", causal_conv},
     {"Col2Im", col2im},
@@ -163,6 +163,6 @@ constexpr Lowering kWindowLowerings[] = {
 
 }  // namespace
 
-Lowerings window_lowerings() { return kWindowLowerings; }
+ImportRules window_lowerings() { return kWindowLowerings; }
 
 }  // namespace tickgraph::onnx_import
