@@ -1,4 +1,5 @@
 #include <map>
+#include <utility>
 
 #include <tickgraph/backends/cuda/adapt.h>
 #include <tickgraph/backends/cuda/contractions/contraction.h>

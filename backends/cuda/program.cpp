@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <tickgraph/backends/cuda/contractions/tuner.h>
 #include <tickgraph/backends/cuda/execution/executor.h>

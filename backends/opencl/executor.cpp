@@ -1,4 +1,5 @@
 #include <thread>
+#include <utility>
 
 #include <tickgraph/backends/gpu/status.h>
 #include <tickgraph/backends/opencl/event_log.h>

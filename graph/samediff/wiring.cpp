@@ -58,7 +58,7 @@ class WiringBuilder {
     vertex.names.resize(std::max<size_t>(vertex.names.size(), 1));
     vertex.consumed.resize(vertex.names.size());
     const auto* logic = std::ranges::find(kLogicOps, node.op.name, &LogicOp::name);
-    if (node.op.family != Family::LogicOp || logic == std::end(kLogicOps)) return;
+    if (node.op.family != Family::Logic || logic == std::end(kLogicOps)) return;
     vertex.role = logic->role;
     if (node.inputs.size() != logic->inputs)
       fail(ErrorCode::InvalidModel, "expected ", logic->inputs, " input(s), got ", node.inputs.size());

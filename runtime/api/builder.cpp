@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <tickgraph/graph/builder.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/runtime/api/builder.h>

@@ -1,6 +1,8 @@
 // Matmuls of bytes. The routine multiplies unsigned rows by signed weights, so an operand of the other kind
 // has its top bit flipped and its zero point moved by 128.
 
+#include <utility>
+
 #include <tickgraph/backends/cpu/contractions/batch.h>
 #include <tickgraph/backends/cpu/contractions/weights.h>
 #include <tickgraph/backends/cpu/thread_pool.h>

@@ -1,4 +1,5 @@
 #include <numeric>
+#include <utility>
 
 #include <tickgraph/backends/cpu/contractions/sweep.h>
 #include <tickgraph/base/checked.h>

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <tickgraph/backends/cpu/contractions/sweep.h>
 #include <tickgraph/backends/cpu/contractions/weights.h>
 #include <tickgraph/backends/cpu/thread_pool.h>

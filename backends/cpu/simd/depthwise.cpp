@@ -4,6 +4,7 @@
 #define HWY_TARGET_INCLUDE "tickgraph/backends/cpu/simd/depthwise.cpp"
 #include <hwy/foreach_target.h>
 #include <tickgraph/backends/cpu/simd/vector-inl.h>
+#include <utility>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <tickgraph/backends/cuda/contractions/contraction.h>
 #include <tickgraph/memory/convert.h>

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <future>
 #include <thread>
+#include <utility>
 
 #include <tickgraph/backends/cuda/driver/compiler.h>
 #include <tickgraph/backends/cuda/driver/kernel_store.h>

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <utility>
 
 #include <tickgraph/backends/cuda/execution/executor.h>
 #include <tickgraph/backends/cuda/execution/run.h>

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include <tickgraph/backends/cuda/execution/staging.h>
 #include <tickgraph/backends/gpu/status.h>

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <tickgraph/backends/cuda/execution/weight_table.h>
 
 namespace tickgraph::cuda {

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <tickgraph/runtime/api/internal/bindings.h>
 
 namespace tickgraph::api {

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <tickgraph/base/log.h>
 #include <tickgraph/runtime/api/internal/runner.h>
 

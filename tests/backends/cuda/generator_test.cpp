@@ -46,15 +46,16 @@ Plan first_plan(Sample sample, Precision precision = Precision::Fp32) {
   std::vector<ValueId> outputs;
   outputs.reserve(sample.graph.outputs.size());
   for (const GraphOutput& output : sample.graph.outputs) outputs.push_back(output.value);
-  const Transfer route(std::make_shared<const Graph>(std::move(sample.graph)), outputs, {},
-                       std::vector<bool>(sample.inputs.size()));
+  const Signature signature(std::make_shared<const Graph>(std::move(sample.graph)), outputs, {},
+                            std::vector<bool>(sample.inputs.size()));
   PlanningBackend backend(precision);
   const std::unique_ptr<Queue> queue = backend.create_queue(nullptr);
-  Environment environment(route.schedule(), *queue);
-  admit_inputs(route.schedule(), sample.inputs, environment);
+  Environment environment(signature.liveness(), *queue);
+  admit_inputs(signature.liveness(), sample.inputs, environment);
   ConstantCache constants;
   History history;
-  const Segment segment = compile_segment({route.schedule(), backend, constants}, {}, environment, history);
+  const Segment segment =
+      compile_segment({signature.liveness(), backend, constants}, {}, environment, history);
   std::vector<int64_t> symbols;
   REQUIRE(segment.match(environment, symbols));
   return bind_program(segment.program, segment.program->symbols->evaluate(symbols).value(),
