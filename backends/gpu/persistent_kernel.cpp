@@ -165,8 +165,9 @@ class PersistentPrinter {
     if (cuda()) body_ += text("timer.flush_above(", kTimestampSlots - kTimestampsPerCheck - 1, ");\n");
   }
 
+  /// A kernel of one thread has no barrier at all, which OpenCL on a CPU relies on.
   void sync() {
-    body_ += "TG_SYNC();\n";
+    body_ += layout_.threads > 1 ? "TG_SYNC();\n" : "TG_ORDER();\n";
     pending_.since_sync.clear();
   }
 
@@ -336,7 +337,8 @@ class PersistentPrinter {
   }
 
   void leave_if_failed() {
-    body_ += "if (TG_ANY(c.failed, scratch)) return;\n";
+    body_ += layout_.threads > 1 ? "if (TG_ANY(c.failed, scratch)) return;\n"
+                                 : "if (c.failed) return;\nTG_ORDER();\n";
     pending_.since_sync.clear();
   }
 

@@ -200,6 +200,12 @@ typedef char tg_int8;
 #define TG_BLOCKS ((int)get_num_groups(0))
 #define TG_SYNC() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define TG_FENCE() mem_fence(CLK_GLOBAL_MEM_FENCE)
+// Keeps one work-item's accesses in order, as steps reuse memory for other types. PoCL ignores mem_fence.
+#if defined(__x86_64__) || defined(__aarch64__)
+#define TG_ORDER() __asm__ volatile("" ::: "memory")
+#else
+#define TG_ORDER() mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#endif
 #define TG_CLAIM(word, value) (atomic_cmpxchg((volatile __global uint*)(word), 0u, (uint)(value)) == 0)
 #define TG_ADD(word, value) (*(word) += (value))
 #define TG_FLOAT(bits) as_float((uint)(bits))

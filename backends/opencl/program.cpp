@@ -26,6 +26,15 @@ gpu::Target target_of(const DeviceTraits& device) {
           .shared_bytes = local_bytes - local_bytes / 4};
 }
 
+/// A CPU's driver runs a work-group on one core, and rewrites the code between barriers as loops over the
+/// work-items. PoCL 3.1 does that wrongly where paths with different barriers meet: given an early return, it
+/// drops the stores after the last barrier. One work-item needs no barrier, and has the same one core.
+gpu::Target persistent_target_of(const DeviceTraits& device) {
+  gpu::Target target = target_of(device);
+  if (device.is_cpu) target.max_threads = 1;
+  return target;
+}
+
 /// A kernel that only moves Float64 values moves their bits just as well.
 Kernel without_doubles(Kernel kernel) {
   for (Expr& expr : kernel.exprs) {
@@ -176,7 +185,8 @@ class CompiledProgram final : public DeviceProgram {
         std::ranges::find_if(variants, [&](const auto& each) { return each.generated.serves(plan.sizes); });
     if (found == variants.end()) {
       if (variants.size() == kMostVariantsOfALoop) return {};
-      gpu::PersistentKernel generated = gpu::generate_persistent_kernel(plan, {&id, 1}, target_);
+      gpu::PersistentKernel generated =
+          gpu::generate_persistent_kernel(plan, {&id, 1}, persistent_target_of(device_.traits));
       if ((2 * generated.buffers.size() + 3) * sizeof(cl_ulong) > device_.traits.argument_bytes) return {};
       found = variants.insert(found, build_alone(id, std::move(generated)));
     }

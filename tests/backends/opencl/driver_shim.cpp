@@ -66,6 +66,10 @@ EXPORTED cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t
   const cl_int status = REAL(clGetDeviceInfo)(device, name, room, answer, size);
   if (answer == nullptr) return status;
   if (name == CL_DEVICE_EXTENSIONS && shim().hides_fp64) *static_cast<char*>(answer) = '\0';
+  if (shim().poses_as_nvidia_gpu) {
+    if (name == CL_DEVICE_TYPE) *static_cast<cl_device_type*>(answer) = CL_DEVICE_TYPE_GPU;
+    if (name == CL_DEVICE_VENDOR_ID) *static_cast<cl_uint*>(answer) = 0x10DE;
+  }
   if (name == CL_DEVICE_MAX_MEM_ALLOC_SIZE) {
     cl_ulong& largest = *static_cast<cl_ulong*>(answer);
     largest = std::min(largest, shim().largest_allocation);

@@ -11,6 +11,7 @@ struct DriverBehaviour {
   bool hides_platforms = false;
   bool hides_fp64 = false;
   bool refuses_binaries = false;
+  bool poses_as_nvidia_gpu = false;
   std::string source_prefix;
   uint64_t largest_allocation = UINT64_MAX;
   /// The device is out of memory once this has counted down.

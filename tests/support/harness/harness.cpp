@@ -10,10 +10,12 @@
 namespace tickgraph::test {
 
 std::vector<Device> devices_under_test() {
-  // These make PoCL build kernels five times as fast, which is where a test's time goes.
-  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
-  setenv("POCL_WORK_GROUP_METHOD", "loops", 0);
-  setenv("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable", 0);
+  // These make PoCL build kernels five times as fast, but also hide the faults of its optimiser.
+  if (std::getenv("TICKGRAPH_TEST_POCL_DEFAULTS") == nullptr) {
+    setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
+    setenv("POCL_WORK_GROUP_METHOD", "loops", 0);
+    setenv("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable", 0);
+  }
   if (const char* name = std::getenv("TICKGRAPH_TEST_DEVICE")) return {parse_device(name)};
   std::vector<Device> devices;
   for (const DeviceInfo& info : list_devices()) {
