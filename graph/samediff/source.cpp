@@ -30,21 +30,27 @@ bool is_layout(std::span<const int64_t> layout) {
          (layout.back() == 'c' || layout.back() == 'f');
 }
 
-/// Java writes their count, an offset for each and for the end, and then the text.
+/// Strings are an offset for each and for the end, and then the text. Java puts their count in front, and its
+/// words are big-endian. The native writer has no count, so it starts with a 0, and is little-endian.
 Tensor decode_strings(const Shape& shape, std::span<const uint8_t> bytes) {
   const auto count = static_cast<size_t>(shape.elements());
-  const auto word = [&](size_t index) {
+  const auto word = [&](size_t index, bool big_endian) {
     uint64_t value = 0;
-    for (const uint8_t byte : bytes.subspan(index * sizeof value, sizeof value)) value = value << 8 | byte;
+    for (size_t i = 0; i < sizeof value; ++i)
+      value = value << 8 | bytes[index * sizeof value + (big_endian ? i : sizeof value - 1 - i)];
     return value;
   };
-  const size_t header = (count + 2) * sizeof(uint64_t);
-  if (bytes.size() < header || word(0) != count) fail(ErrorCode::InvalidModel, "its strings are damaged");
+  const size_t words = bytes.size() / sizeof(uint64_t);
+  const bool is_java = words > 0 && word(0, true) == count;
+  const size_t lead = is_java ? 1 : 0;
+  const size_t header = (lead + count + 1) * sizeof(uint64_t);
+  if (words <= lead + count || (!is_java && word(0, false) != 0))
+    fail(ErrorCode::InvalidModel, "its strings are damaged");
   const std::span<const uint8_t> characters = bytes.subspan(header);
   const Tensor tensor = Tensor::allocate(DataType::String, shape);
   for (size_t i = 0; i < count; ++i) {
-    const uint64_t first = word(1 + i);
-    const uint64_t last = word(2 + i);
+    const uint64_t first = word(lead + i, is_java);
+    const uint64_t last = word(lead + i + 1, is_java);
     if (first > last || last > characters.size()) fail(ErrorCode::InvalidModel, "its strings are damaged");
     tensor.data<std::string>()[i].assign(characters.data() + first, characters.data() + last);
   }
