@@ -41,15 +41,19 @@ std::string to_string(const Device& device) {
   return device.kind == DeviceKind::Cpu ? "cpu" : text(kind_name(device.kind), ':', device.index);
 }
 
-std::vector<DeviceInfo> list_devices() {
-  std::vector<DeviceInfo> devices{cpu::describe_device()};
-  for (const DeviceKind kind : {DeviceKind::Cuda, DeviceKind::OpenCl}) {
-    try {
-      for (DeviceInfo& info : module_of(kind).list_devices()) devices.push_back(std::move(info));
-    } catch (const Error& error) {
-      devices.push_back({.device = {kind}, .available = false, .description = error.what()});
-    }
+std::vector<DeviceInfo> list_devices(DeviceKind kind) {
+  if (kind == DeviceKind::Cpu) return {cpu::describe_device()};
+  try {
+    return module_of(kind).list_devices();
+  } catch (const Error& error) {
+    return {{.device = {kind}, .available = false, .description = error.what()}};
   }
+}
+
+std::vector<DeviceInfo> list_devices() {
+  std::vector<DeviceInfo> devices;
+  for (const DeviceKind kind : {DeviceKind::Cpu, DeviceKind::Cuda, DeviceKind::OpenCl})
+    std::ranges::move(list_devices(kind), std::back_inserter(devices));
   return devices;
 }
 

@@ -1,3 +1,4 @@
+#include <tickgraph/base/fork.h>
 #include <tickgraph/base/log.h>
 
 namespace tickgraph {
@@ -19,6 +20,7 @@ void Logger::set_sink(LogLevel threshold, Sink sink) {
 
 void Logger::write(LogLevel level, const std::string& message) {
   const std::scoped_lock lock(mutex_);
+  const HostCall call;
   if (sink_) sink_(level, message);
 }
 

@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <functional>
-#include <mutex>
 #include <string>
 
+#include <tickgraph/base/mutex.h>
 #include <tickgraph/base/text.h>
 
 namespace tickgraph {
@@ -23,7 +23,7 @@ class Logger {
 
  private:
   std::atomic<LogLevel> threshold_{LogLevel::Off};
-  std::recursive_mutex mutex_;
+  Mutex mutex_;
   Sink sink_;
 };
 

@@ -1,9 +1,9 @@
 #include <filesystem>
 #include <map>
-#include <mutex>
 
 #include <tickgraph/base/error.h>
 #include <tickgraph/base/module.h>
+#include <tickgraph/base/mutex.h>
 #include <tickgraph/base/os/library.h>
 
 namespace tickgraph {
@@ -15,9 +15,9 @@ const std::filesystem::path kOwnFolder = os::own_folder();
 }  // namespace
 
 const void* load_module_functions(const std::string& name) {
-  static std::mutex mutex;
-  static std::map<std::string, const void*> loaded;
+  static constinit Mutex mutex;
   const std::scoped_lock lock(mutex);
+  static std::map<std::string, const void*> loaded;
   if (const auto found = loaded.find(name); found != loaded.end()) return found->second;
 
   const std::string path = kOwnFolder / text("libtickgraph_", name, ".so");
@@ -30,6 +30,7 @@ const void* load_module_functions(const std::string& name) {
     fail(ErrorCode::Unsupported, path, " is from tickgraph ", entry.version, ", not ", TICKGRAPH_VERSION);
   }
   entry.adopt_logger(logger());
+  entry.adopt_thread_state(thread_state, process_state());
   log(LogLevel::Debug, "loaded ", path);
   return loaded[name] = entry.functions;
 }

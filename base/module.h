@@ -3,6 +3,7 @@
 #include <string>
 
 #include <tickgraph/base/log.h>
+#include <tickgraph/base/thread_state.h>
 
 /// Modules keep heavy dependencies out of libtickgraph. `libtickgraph_NAME.so` lies beside the library,
 /// is loaded on first use and is never unloaded. It holds its own copy of the core code, so C++ objects
@@ -15,6 +16,7 @@ struct ModuleEntry {
   void (*adopt_logger)(Logger&) = &tickgraph::adopt_logger;
   /// A struct of functions, whose type the module and its loader agree on.
   const void* functions = nullptr;
+  decltype(&tickgraph::adopt_thread_state) adopt_thread_state = &tickgraph::adopt_thread_state;
 };
 
 /// Throws Unsupported, with the loader's reason, if the module or a library that it needs is missing.

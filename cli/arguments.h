@@ -21,6 +21,7 @@ struct Arguments {
   /// The model, the folders to check or the records to compare.
   std::vector<std::string> paths;
 
+  LoadOptions load;
   SessionOptions session;
   std::chrono::nanoseconds timeout{};
   bool json = false;

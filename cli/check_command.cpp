@@ -80,7 +80,9 @@ void check_control_flow(const Path& file, const std::vector<NodeState>& states) 
 class Checker {
  public:
   Checker(const Path& model, const Arguments& arguments)
-      : arguments_(arguments), options_(run_options(arguments)), session_(model.string(), arguments.session) {
+      : arguments_(arguments),
+        options_(run_options(arguments)),
+        session_(Model::load(model.string(), arguments.load), arguments.session) {
     if (!arguments.against.empty())
       reference_.emplace(session_.model(),
                          SessionOptions{.device = arguments.against, .threads = arguments.session.threads});

@@ -139,6 +139,9 @@ class CommandLine {
                 [this](int64_t n) { to_.session.threads = static_cast<int>(n); }),
           app.add_flag_callback(
               "--no-optimize", [this] { to_.session.optimize = false; }, "Fuse nothing"),
+          app.add_flag_callback(
+              "--copy-weights", [this] { to_.load.copy_weights = true; },
+              "Read the model's files into memory instead of mapping them"),
           option(app, "--memory-limit", "SIZE", "The most to take from the device, as 512MiB", memory_limit),
           option(app, "--timeout", "TIME", "The longest that one run may take, as 2s", timeout),
           choice(app, "--precision", {"fp32", "tf32", "fp16", "bf16"}, "The precision of heavy ops on a GPU",

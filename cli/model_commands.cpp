@@ -45,7 +45,7 @@ void print_value(const std::string& name, const Value& value) {
 }  // namespace
 
 ExitStatus import_model(const Arguments& arguments) {
-  const Model model = Model::load(arguments.paths.front());
+  const Model model = Model::load(arguments.paths.front(), arguments.load);
   stop_if_interrupted();
   model.save(arguments.output_file);
   if (arguments.json) {
@@ -58,7 +58,7 @@ ExitStatus import_model(const Arguments& arguments) {
 }
 
 ExitStatus inspect_model(const Arguments& arguments) {
-  const Model model = Model::load(arguments.paths.front());
+  const Model model = Model::load(arguments.paths.front(), arguments.load);
   if (arguments.dot_file) {
     const std::string dot = inspect(model, TG_FORMAT_DOT);
     arguments.dot_file->empty() ? print(dot) : write_file(*arguments.dot_file, dot);
@@ -85,7 +85,7 @@ ExitStatus inspect_model(const Arguments& arguments) {
 }
 
 ExitStatus run_model(const Arguments& arguments) {
-  const Model model = Model::load(arguments.paths.front());
+  const Model model = Model::load(arguments.paths.front(), arguments.load);
   const InputSets inputs = gather_inputs(model, arguments, Missing::Refuse);
   inputs.only();
   Session session(model, arguments.session);

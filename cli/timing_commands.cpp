@@ -53,7 +53,7 @@ double microseconds(Clock::duration time) { return std::chrono::duration<double,
 }  // namespace
 
 ExitStatus profile_model(const Arguments& arguments) {
-  const Model model = Model::load(arguments.paths.front());
+  const Model model = Model::load(arguments.paths.front(), arguments.load);
   const InputSets inputs = gather_inputs(model, arguments, Missing::Invent);
   SessionOptions session_options = arguments.session;
   session_options.profile = true;
@@ -78,7 +78,7 @@ ExitStatus profile_model(const Arguments& arguments) {
 
 ExitStatus bench_model(const Arguments& arguments) {
   const Clock::time_point start = Clock::now();
-  const Model model = Model::load(arguments.paths.front());
+  const Model model = Model::load(arguments.paths.front(), arguments.load);
   Session session(model, arguments.session);
   const double load_us = microseconds(Clock::now() - start);
   const InputSets inputs = gather_inputs(model, arguments, Missing::Invent);

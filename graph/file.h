@@ -8,6 +8,11 @@ namespace tickgraph {
 
 /// A file's bytes, mapped read-only. Throws Io, naming the file and the cause.
 Buffer map_file(const std::filesystem::path& path);
+/// The same bytes in memory of their own, which no later change to the file reaches.
+Buffer copy_of_file(const std::filesystem::path& path);
+
+/// Whether these are the few lines that Git LFS leaves in place of a file that it has not fetched.
+bool is_git_lfs_pointer(const Buffer& file);
 
 /// If `bytes` lie in a mapped file, stops them counting as resident until they are read again. For bytes that
 /// have been copied or checked, and may never be needed again.

@@ -1,6 +1,7 @@
 #include <array>
 #include <cctype>
 
+#include <tickgraph/base/fork.h>
 #include <tickgraph/base/module.h>
 #include <tickgraph/graph/file.h>
 #include <tickgraph/graph/format/container.h>
@@ -25,7 +26,6 @@ struct ForeignFormat {
 
 // clang-format off
 constexpr std::array kForeignFormats = std::to_array<ForeignFormat>({
-    {0, "version https://git-lfs", "a Git LFS pointer, not the model itself: fetch it with `git lfs pull`"},
     {0, "SDNB", "a SameDiff .sdnb container: load it in Java and export a plain .fb with SameDiff.asFlatFile"},
     {0, kZip, "a SameDiff .sdz archive: load it in Java and export a plain .fb with SameDiff.asFlatFile", ".sdnb"},
     {0, kZip, kPyTorch, ".pkl"},
@@ -68,6 +68,9 @@ std::optional<std::string_view> name_stranger(std::string_view content) {
 Graph import_graph(const Buffer& bytes, const std::optional<std::filesystem::path>& path,
                    const LoadOptions& options) {
   if (tg::has_identifier(bytes)) return tg::read_graph(bytes, options);
+  if (is_git_lfs_pointer(bytes))
+    fail(ErrorCode::InvalidModel,
+         "the file is a Git LFS pointer, not the model itself: fetch it with `git lfs pull`");
   if (const auto format = name_stranger({reinterpret_cast<const char*>(bytes.data()), bytes.size})) {
     fail(ErrorCode::InvalidModel, "the file is ", *format);
   }
@@ -77,6 +80,8 @@ Graph import_graph(const Buffer& bytes, const std::optional<std::filesystem::pat
 
 Graph load_verified(const Buffer& bytes, const std::optional<std::filesystem::path>& path,
                     const LoadOptions& options) {
+  // Importers and their libraries build tables on first use, which a forked child must not find half built.
+  const ForkDelay delay;
   try {
     Graph graph = import_graph(bytes, path, options);
     verify(graph);
@@ -91,7 +96,7 @@ Graph load_verified(const Buffer& bytes, const std::optional<std::filesystem::pa
 }  // namespace
 
 Graph load_graph(const std::filesystem::path& path, const LoadOptions& options) {
-  const Buffer bytes = map_file(path);
+  const Buffer bytes = options.copy_weights ? copy_of_file(path) : map_file(path);
   return with_context([&] { return path.string(); },
                       [&] { return load_verified(bytes, std::filesystem::absolute(path), options); });
 }

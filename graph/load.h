@@ -23,6 +23,8 @@ struct LoadOptions {
   std::function<std::optional<Op>(const std::string& domain, const std::string& name,
                                   const ForeignAttributes& attributes)>
       custom_op;
+  /// Reads files into memory instead of mapping them, so that they may change afterwards.
+  bool copy_weights = false;
 };
 
 /// Reads a `.tg`, ONNX or SameDiff file, told apart by content, and verifies it. Errors name the file.

@@ -2,11 +2,11 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include <tickgraph/base/mutex.h>
 #include <tickgraph/memory/tensor.h>
 
 namespace tickgraph {
@@ -31,7 +31,7 @@ class ConstantCache {
   std::shared_ptr<const void> find_or_make(std::string key, std::vector<Tensor> sources,
                                            const std::function<std::shared_ptr<const void>()>& make);
 
-  std::recursive_mutex mutex_;
+  Mutex mutex_;
   std::unordered_map<std::string, std::weak_ptr<const void>> entries_;
   size_t sweep_at_ = 64;
 };

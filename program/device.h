@@ -29,5 +29,6 @@ struct DeviceInfo {
 };
 
 std::vector<DeviceInfo> list_devices();
+std::vector<DeviceInfo> list_devices(DeviceKind kind);
 
 }  // namespace tickgraph

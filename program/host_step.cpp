@@ -1,3 +1,4 @@
+#include <tickgraph/base/stop.h>
 #include <tickgraph/program/scheduler.h>
 
 namespace tickgraph {
@@ -10,6 +11,8 @@ std::optional<Failure> run_host_step(const Program& program, StepId step, std::s
     program.graph->nodes[node].op.evaluate(call);
   } catch (const Error& error) {
     return Failure{step, node, error.code(), error.what()};
+  } catch (const Stopped&) {
+    return Failure::stopped(step);
   }
   return std::nullopt;
 }

@@ -1,3 +1,4 @@
+#include <thread>
 
 #include <tickgraph/backends/cpu/contractions/sweep.h>
 #include <tickgraph/backends/cpu/cpu_backend.h>
@@ -6,6 +7,7 @@
 #include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/base/os/memory.h>
 #include <tickgraph/base/overloaded.h>
+#include <tickgraph/base/stop.h>
 
 namespace tickgraph::cpu {
 namespace {
@@ -15,6 +17,7 @@ class CpuProgram final : public DeviceProgram {
   explicit CpuProgram(const Preparation& with)
       : machine_(with.machine), forks_(find_forks(with.program, machine_)) {
     for (StepId step = 0; step < std::ssize(with.program.steps); ++step) {
+      poll_stop();
       const Overloaded prepare_work{
           [&](const HostStep&) { return prepare_host_step(step); },
           // The scheduler runs these itself.
@@ -27,7 +30,10 @@ class CpuProgram final : public DeviceProgram {
   std::unique_ptr<DevicePlan> bind(const Plan& plan) override {
     std::vector<std::unique_ptr<Task>> tasks;
     tasks.reserve(makers_.size());
-    for (const TaskMaker& maker : makers_) tasks.push_back(maker ? maker(plan) : nullptr);
+    for (const TaskMaker& maker : makers_) {
+      poll_stop(10'000);
+      tasks.push_back(maker ? maker(plan) : nullptr);
+    }
     return make_plan(plan, std::move(tasks), forks_, machine_);
   }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <tickgraph/backends/cpu/executor.h>
+#include <tickgraph/base/stop.h>
 #include <tickgraph/program/scheduler.h>
 
 namespace tickgraph::cpu {
@@ -130,7 +131,11 @@ class Driver {
       : plan_(plan), tasks_(frame.timed ? plan.one_by_one : plan.forked), context_(context), frame_(frame) {}
 
   bool launch(StepId step) {
-    tasks_[step]->run(context_);
+    try {
+      tasks_[step]->run(context_);
+    } catch (const Stopped&) {
+      context_.failure = Failure::stopped(step);
+    }
     if (!context_.failure) [[likely]]
       return true;
     frame_.tally.failure = std::exchange(context_.failure, std::nullopt);

@@ -1,7 +1,12 @@
+#include <condition_variable>
+#include <memory>
+#include <mutex>
 #include <system_error>
+#include <thread>
+#include <vector>
 
 #include <tickgraph/backends/cpu/thread_pool.h>
-#include <tickgraph/base/clock.h>
+#include <tickgraph/base/fork.h>
 #include <tickgraph/base/log.h>
 
 namespace tickgraph::cpu {
@@ -28,66 +33,141 @@ bool spin_until(const Done& done) {
 
 }  // namespace
 
-ThreadPool::~ThreadPool() {
-  {
-    const std::scoped_lock lock(mutex_);
-    closing_ = true;
-  }
-  wake_.notify_all();
-  for (std::thread& worker : workers_) worker.join();
-}
-
-void ThreadPool::run(int64_t count, const void* closure, Call call) {
-  if (count < 2 || threads_ < 2 || busy_.exchange(true, std::memory_order_acquire)) {
-    for (int64_t item = 0; item < count; ++item) call(closure, item, 0);
-    return;
-  }
-  if (!started_) start_workers();
-  count_ = count;
-  closure_ = closure;
-  call_ = call;
-  unfinished_.store(count, std::memory_order_relaxed);
-  unclaimed_.store(count);
-  if (sleepers_.load() > 0) {
-    const std::scoped_lock lock(mutex_);
+/// The threads of one process, and their job.
+class ThreadPool::Workers {
+ public:
+  explicit Workers(int threads) : threads_(threads) {}
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+  ~Workers() {
+    {
+      const std::scoped_lock lock(mutex_);
+      closing_ = true;
+    }
     wake_.notify_all();
+    for (std::thread& worker : workers_) worker.join();
   }
-  take_items(0);
-  const auto finished = [&] { return unfinished_.load(std::memory_order_acquire) == 0; };
-  if (!spin_until(finished))
-    while (!finished()) std::this_thread::yield();
-  busy_.store(false, std::memory_order_release);
+
+  /// A parent's can be neither used nor destroyed, since its threads are not here.
+  bool is_inherited() const { return generation_ != fork_generation(); }
+
+  bool share(int64_t count, const void* closure, Call call) {
+    if (busy_.exchange(true, std::memory_order_acquire)) return false;
+    if (!started_) start_workers();
+    count_ = count;
+    closure_ = closure;
+    call_ = call;
+    stop_ = StopScope::current();
+    stopped_.store(false, std::memory_order_relaxed);
+    unfinished_.store(count, std::memory_order_relaxed);
+    unclaimed_.store(count);
+    if (sleepers_.load() > 0) {
+      const std::scoped_lock lock(mutex_);
+      wake_.notify_all();
+    }
+    take_items(0);
+    wait_for_items();
+    const bool stopped = stopped_.load(std::memory_order_relaxed);
+    busy_.store(false, std::memory_order_release);
+    if (stopped) throw Stopped();
+    return true;
+  }
+
+ private:
+  bool has_news() const { return unclaimed_.load() > 0 || closing_.load(); }
+
+  void start_workers() {
+    started_ = true;
+    try {
+      for (int thread = 1; thread < threads_; ++thread)
+        workers_.emplace_back([this, thread] { serve(thread); });
+    } catch (const std::system_error& error) {
+      log(LogLevel::Warning, "running on ", workers_.size() + 1, " of ", threads_,
+          " threads: ", error.what());
+    }
+  }
+
+  void serve(int thread) {
+    while (!closing_.load()) {
+      take_items(thread);
+      if (spin_until([&] { return has_news(); })) continue;
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      wake_.wait(lock, [&] { return has_news(); });
+      --sleepers_;
+    }
+  }
+
+  void take_items(int thread) {
+    int64_t left = unclaimed_.load(std::memory_order_relaxed);
+    while (left > 0) {
+      if (!unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) continue;
+      if (!stopped_.load(std::memory_order_relaxed)) run_item(count_ - left, thread);
+      unfinished_.fetch_sub(1, std::memory_order_release);
+      left = unclaimed_.load(std::memory_order_relaxed);
+    }
+  }
+
+  void run_item(int64_t item, int thread) {
+    try {
+      if (thread == 0) {
+        const uint64_t start = ticks();
+        call_(closure_, item, thread);
+        poll_stop(ticks_since(start));
+      } else {
+        const StopScope scope(stop_, StopScope::Role::Helper);
+        call_(closure_, item, thread);
+      }
+    } catch (const Stopped&) {
+      stopped_.store(true, std::memory_order_relaxed);
+    }
+  }
+
+  /// The caller goes on polling, since workers learn of a timeout only through it.
+  void wait_for_items() {
+    const auto finished = [&] { return unfinished_.load(std::memory_order_acquire) == 0; };
+    if (spin_until(finished)) return;
+    for (int64_t next_poll_ns = 0; !finished(); std::this_thread::yield()) {
+      if (steady_ns() < next_poll_ns) continue;
+      stop_requested();
+      next_poll_ns = steady_ns() + kSpinNs;
+    }
+  }
+
+  const int threads_;
+  const uint32_t generation_ = fork_generation();
+  std::atomic<bool> busy_ = false;
+  bool started_ = false;
+  std::vector<std::thread> workers_;
+
+  /// The job. A thread reads it only after claiming an item, which keeps the job from ending.
+  alignas(64) std::atomic<int64_t> unclaimed_ = 0;
+  int64_t count_ = 0;
+  const void* closure_ = nullptr;
+  Call call_ = nullptr;
+  StopSignal* stop_ = nullptr;
+  std::atomic<bool> stopped_ = false;
+  std::atomic<bool> closing_ = false;
+  alignas(64) std::atomic<int64_t> unfinished_ = 0;
+
+  alignas(64) std::atomic<int> sleepers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+};
+
+ThreadPool::~ThreadPool() {
+  if (const Workers* last = workers_; last != nullptr && !last->is_inherited()) delete last;
 }
 
-void ThreadPool::start_workers() {
-  started_ = true;
-  try {
-    for (int thread = 1; thread < threads_; ++thread)
-      workers_.emplace_back([this, thread] { serve(thread); });
-  } catch (const std::system_error& error) {
-    log(LogLevel::Warning, "running on ", workers_.size() + 1, " of ", threads_, " threads: ", error.what());
-  }
+bool ThreadPool::share(int64_t count, const void* closure, Call call) {
+  return threads_ > 1 && workers().share(count, closure, call);
 }
 
-void ThreadPool::serve(int thread) {
-  while (!closing_.load()) {
-    take_items(thread);
-    if (spin_until([&] { return has_news(); })) continue;
-    std::unique_lock lock(mutex_);
-    ++sleepers_;
-    wake_.wait(lock, [&] { return has_news(); });
-    --sleepers_;
-  }
-}
-
-void ThreadPool::take_items(int thread) {
-  int64_t left = unclaimed_.load(std::memory_order_relaxed);
-  while (left > 0) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) continue;
-    call_(closure_, count_ - left, thread);
-    unfinished_.fetch_sub(1, std::memory_order_release);
-    left = unclaimed_.load(std::memory_order_relaxed);
-  }
+ThreadPool::Workers& ThreadPool::workers() {
+  Workers* present = workers_.load(std::memory_order_acquire);
+  if (present != nullptr && !present->is_inherited()) return *present;
+  auto fresh = std::make_unique<Workers>(threads_);
+  return workers_.compare_exchange_strong(present, fresh.get()) ? *fresh.release() : *present;
 }
 
 }  // namespace tickgraph::cpu

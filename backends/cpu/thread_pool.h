@@ -1,16 +1,16 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
-#include <mutex>
-#include <thread>
-#include <vector>
+
+#include <tickgraph/base/clock.h>
+#include <tickgraph/base/stop.h>
 
 namespace tickgraph::cpu {
 
-/// Workers that help whoever calls `for_each`. They start on first use, spin briefly after each job, and
-/// then sleep. Any number of threads may call at once: one gets the help, and the others work alone.
+/// Workers that help whoever calls `for_each`. They start on first use, also in a forked child, spin briefly
+/// after each job, and then sleep. Any number of threads may call at once: one gets the help, and the others
+/// work alone.
 class ThreadPool {
  public:
   /// `threads` counts the caller.
@@ -22,44 +22,38 @@ class ThreadPool {
   int threads() const { return threads_; }
 
   /// Calls `body(item, thread)` for each item below `count`, and returns when all have ended. Calls that
-  /// overlap have different values of `thread`, all below `threads()`. `body` must not throw.
-  /// Unless the work is `shared`, the caller does it all as thread 0.
+  /// overlap have different values of `thread`, all below `threads()`. Unless the work is `shared`, the
+  /// caller does it all as thread 0.
+  ///
+  /// It polls between items, and `body` may poll too but throw nothing else. Stopped comes out once no thread
+  /// is at work, with some items not done.
   template <class Body>
   void for_each(int64_t count, bool shared, const Body& body) {
-    if (!shared || count == 1) {
-      for (int64_t item = 0; item < count; ++item) body(item, 0);
-      return;
-    }
-    run(count, &body, [](const void* closure, int64_t item, int thread) {
+    if (count == 1) return body(0, 0);
+    const Call call = [](const void* closure, int64_t item, int thread) {
       (*static_cast<const Body*>(closure))(item, thread);
-    });
+    };
+    if (count < 1 || (shared && share(count, &body, call))) return;
+    // The first item's time stands for each, since reading the clock could cost as much as an item.
+    const uint64_t start = ticks();
+    int64_t cycles = 0;
+    for (int64_t item = 0; item < count; ++item) {
+      body(item, 0);
+      if (item == 0) cycles = ticks_since(start);
+      poll_stop(cycles);
+    }
   }
 
  private:
   using Call = void (*)(const void* closure, int64_t item, int thread);
+  class Workers;
 
-  void run(int64_t count, const void* closure, Call call);
-  void start_workers();
-  void serve(int thread);
-  void take_items(int thread);
-  bool has_news() const { return unclaimed_.load() > 0 || closing_.load(); }
+  /// False, with nothing done, if there is no help to be had.
+  bool share(int64_t count, const void* closure, Call call);
+  Workers& workers();
 
   const int threads_;
-  std::atomic<bool> busy_ = false;
-  bool started_ = false;
-  std::vector<std::thread> workers_;
-
-  /// The job. A thread reads it only after claiming an item, which keeps the job from ending.
-  alignas(64) std::atomic<int64_t> unclaimed_ = 0;
-  int64_t count_ = 0;
-  const void* closure_ = nullptr;
-  Call call_ = nullptr;
-  std::atomic<bool> closing_ = false;
-  alignas(64) std::atomic<int64_t> unfinished_ = 0;
-
-  alignas(64) std::atomic<int> sleepers_ = 0;
-  std::mutex mutex_;
-  std::condition_variable wake_;
+  std::atomic<Workers*> workers_ = nullptr;
 };
 
 }  // namespace tickgraph::cpu

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <string>
 
 #include <tickgraph/backends/cuda/builtins.h>
 #include <tickgraph/backends/gpu/dialect.h>
+#include <tickgraph/base/mutex.h>
 #include <tickgraph/memory/planning/residency.h>
 #include <tickgraph/program/backend.h>
 
@@ -31,7 +31,7 @@ struct Context {
   const gpu::KernelCache cache;
 
   /// Guards `kernels`, `choices`, `stream` and each program's own tables.
-  std::mutex mutex;
+  Mutex mutex;
   KernelStore kernels;
   const Builtins builtins;
   /// The fastest candidate for each problem that was timed.

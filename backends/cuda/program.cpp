@@ -6,6 +6,7 @@
 #include <tickgraph/backends/cuda/execution/executor.h>
 #include <tickgraph/backends/gpu/status.h>
 #include <tickgraph/base/log.h>
+#include <tickgraph/base/stop.h>
 
 namespace tickgraph::cuda {
 namespace {
@@ -19,8 +20,9 @@ constexpr double kLeastGainNs = 3e3;
 
 CudaProgram::CudaProgram(Context& context, const Program& program, ConstantCache& cache)
     : context_(context), constants_(program.buffers.size()), step_weights_(program.steps.size()) {
-  const std::scoped_lock lock(context.mutex);
+  const auto lock = context.mutex.lock_or_stop();
   for (StepId step = 0; step < std::ssize(program.steps); ++step) {
+    poll_stop();
     const auto upload = [&](BufferId buffer, bool /*writes*/ = false) {
       if (!constants_[buffer] && program.buffers[buffer].role == BufferRole::Constant) {
         const Tensor& tensor = program.buffers[buffer].constant;
@@ -62,13 +64,13 @@ const std::byte* CudaProgram::branch_words(StepId branch) const {
 
 std::unique_ptr<DevicePlan> CudaProgram::bind(const Plan& plan) {
   const DeviceScope scope(context_.device);
-  const bool first = !std::exchange(bound_before_, true);
-  return bind_plan(*this, plan,
-                   make_tasks(plan, first || context_.options.control == ControlMode::PersistentKernel));
+  auto tasks = make_tasks(plan, !bound_before_ || context_.options.control == ControlMode::PersistentKernel);
+  bound_before_ = true;
+  return bind_plan(*this, plan, std::move(tasks));
 }
 
 std::shared_ptr<const Tasks> CudaProgram::make_tasks(const Plan& plan, bool specialise) {
-  const std::scoped_lock lock(context_.mutex);
+  const auto lock = context_.mutex.lock_or_stop();
   const size_t count = plan.program->steps.size();
   Tasks tasks{std::vector<TaskPointer>(count), std::vector<StepId>(count, kNone)};
   tasks.specialised = specialise;
@@ -113,8 +115,10 @@ void CudaProgram::list_weights(Tasks& tasks) const {
 void CudaProgram::add_contractions(const Plan& plan, const std::map<StepId, Contraction>& contractions,
                                    Tasks& tasks) {
   std::map<StepId, std::vector<TaskPointer>> candidates;
-  for (const auto& [step, contraction] : contractions)
+  for (const auto& [step, contraction] : contractions) {
+    poll_stop();
     candidates[step] = candidates_for(contraction, context_.kernels, libraries_, tasks.specialised);
+  }
   for (const auto& [step, contraction] : contractions) {
     tasks.by_step[step] = fastest_task(context_, plan, contraction, candidates[step], constants_, libraries_);
     tasks.workspace_bytes = std::max(tasks.workspace_bytes, tasks.by_step[step]->workspace_bytes());
@@ -158,6 +162,7 @@ bool CudaProgram::add_persistent(const Plan& plan, std::span<const StepId> steps
 }
 
 void CudaProgram::add_step(const Plan& plan, StepId step, Tasks& tasks) {
+  poll_stop();
   if (tasks.is_joined(step)) return;
   const Work& work = plan.program->steps[step].work;
   if (const auto* kernel = std::get_if<Kernel>(&work))

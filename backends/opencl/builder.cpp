@@ -1,5 +1,6 @@
 #include <tickgraph/backends/opencl/builder.h>
 #include <tickgraph/base/log.h>
+#include <tickgraph/base/stop.h>
 
 namespace tickgraph::opencl {
 namespace {
@@ -23,8 +24,9 @@ KernelCompiler::KernelCompiler(const DeviceTraits& device, const std::filesystem
       cache_(cache_folder, text("opencl|", device.name, '|', device.driver, '|', options_)) {}
 
 std::vector<KernelRef> KernelCompiler::build(const std::string& source, std::span<const std::string> names) {
-  ProgramHandle program = load(source);
-  if (!program) program = compile(source);
+  poll_stop();
+  ProgramHandle program = compilations_.contains(source) ? ProgramHandle() : load(source);
+  if (!program) program = compile_or_stop(source);
   std::vector<KernelRef> kernels;
   for (const std::string& name : names) {
     kernels.push_back(std::make_shared<BuiltKernel>());
@@ -48,6 +50,13 @@ ProgramHandle KernelCompiler::load(const std::string& source) const {
   if (program && link(program) == CL_SUCCESS) return program;
   log(LogLevel::Warning, "the OpenCL driver refused a cached program, which will be compiled again");
   return {};
+}
+
+ProgramHandle KernelCompiler::compile_or_stop(const std::string& source) {
+  std::future<ProgramHandle>& result = compilations_[source];
+  if (!result.valid()) result = std::async(std::launch::async, [this, source] { return compile(source); });
+  while (result.wait_for(std::chrono::milliseconds(2)) != std::future_status::ready) poll_stop();
+  return compilations_.extract(source).mapped().get();
 }
 
 ProgramHandle KernelCompiler::compile(const std::string& source) const {

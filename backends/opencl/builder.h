@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -27,11 +29,14 @@ class KernelCompiler {
  private:
   ProgramHandle load(const std::string& source) const;
   ProgramHandle compile(const std::string& source) const;
+  ProgramHandle compile_or_stop(const std::string& source);
   cl_int link(const ProgramHandle& program) const;
 
   const DeviceTraits& device_;
   std::string options_;
   gpu::KernelCache cache_;
+  /// By source. A driver cannot be interrupted, so those that a stopped run left go on, for the next to take.
+  std::map<std::string, std::future<ProgramHandle>> compilations_;
 };
 
 }  // namespace tickgraph::opencl

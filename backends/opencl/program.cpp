@@ -5,6 +5,7 @@
 #include <tickgraph/backends/gpu/persistent_kernel.h>
 #include <tickgraph/backends/opencl/executor.h>
 #include <tickgraph/backends/opencl/program.h>
+#include <tickgraph/base/stop.h>
 
 namespace tickgraph::opencl {
 namespace {
@@ -75,6 +76,7 @@ class CompiledProgram final : public DeviceProgram {
         target_(target_of(device.traits)),
         steps_(program.steps.size()) {
     for (StepId id = 0; id < std::ssize(steps_); ++id) {
+      poll_stop();
       const Work& work = program.steps[id].work;
       if (const auto* kernel = std::get_if<Kernel>(&work))
         steps_[id].narrow.generated = generate(*kernel, false);

@@ -9,6 +9,7 @@
 
 #include <tickgraph/base/error.h>
 #include <tickgraph/base/os/file.h>
+#include <tickgraph/base/os/memory.h>
 
 namespace tickgraph::os {
 namespace {
@@ -35,6 +36,24 @@ class File {
     fail(ErrorCode::Io, "cannot ", action_, " '", shown_.string(), "': ", cause);
   }
 
+  /// Throws unless it is a regular file.
+  size_t size() const {
+    struct stat status{};
+    check(::fstat(descriptor_, &status) == 0);
+    if (S_ISDIR(status.st_mode)) refuse("it is a folder, not a file");
+    if (!S_ISREG(status.st_mode)) refuse("it is not a regular file");
+    return static_cast<size_t>(status.st_size);
+  }
+
+  void read(std::span<std::byte> bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t count = ::read(descriptor_, bytes.data(), bytes.size());
+      check(count >= 0 || errno == EINTR);
+      if (count == 0) refuse("it became shorter while it was being read");
+      if (count > 0) bytes = bytes.subspan(count);
+    }
+  }
+
   void write(std::span<const std::span<const std::byte>> parts) const {
     for (std::span<const std::byte> part : parts) {
       while (!part.empty()) {
@@ -51,6 +70,9 @@ class File {
   int descriptor_;
 };
 
+/// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+File open_to_read(const std::filesystem::path& path) { return {path, O_RDONLY | O_NONBLOCK, "read", path}; }
+
 }  // namespace
 
 /// Modules hold their own copies of this code, and know each other's mappings by this type's name.
@@ -66,17 +88,24 @@ void release_file_pages(const std::shared_ptr<void>& mapping, std::span<std::byt
 }
 
 MappedFile map_file(const std::filesystem::path& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const File file(path, O_RDONLY | O_NONBLOCK, "read", path);
-  struct stat status{};
-  file.check(::fstat(file.descriptor(), &status) == 0);
-  if (S_ISDIR(status.st_mode)) file.refuse("it is a folder, not a file");
-  if (!S_ISREG(status.st_mode)) file.refuse("it is not a regular file");
-  const auto size = static_cast<size_t>(status.st_size);
+  const File file = open_to_read(path);
+  const size_t size = file.size();
   if (size == 0) return {};
   void* base = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
   file.check(base != MAP_FAILED);
   return {std::shared_ptr<void>(base, Unmap{size}), size};
+}
+
+MappedFile read_file(const std::filesystem::path& path) {
+  const File file = open_to_read(path);
+  const size_t size = file.size();
+  if (size == 0) return {};
+  void* pages = map_pages(size);
+  if (pages == nullptr)
+    fail(ErrorCode::OutOfMemory, "could not allocate ", size, " bytes for a copy of '", path.string(), "'");
+  MappedFile copy{std::shared_ptr<void>(pages, [size](void* start) { unmap_pages(start, size); }), size};
+  file.read({static_cast<std::byte*>(pages), size});
+  return copy;
 }
 
 void write_file_atomically(const std::filesystem::path& path,

@@ -15,8 +15,11 @@ struct MappedFile {
 /// Read-only. Throws Io, naming the file and the cause.
 MappedFile map_file(const std::filesystem::path& path);
 
-/// Stops those bytes counting as resident until they are read again. It does nothing unless `mapping` is a
-/// MappedFile's.
+/// The same bytes in memory of their own, which no later change to the file reaches.
+MappedFile read_file(const std::filesystem::path& path);
+
+/// Stops those bytes counting as resident until they are read again. It does nothing unless `mapping` is from
+/// `map_file`.
 void release_file_pages(const std::shared_ptr<void>& mapping, std::span<std::byte> bytes);
 
 /// Writes the parts beside `path`, flushes them and renames the result over it, so that a failure or a

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <memory>
 
+#include <pthread.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -38,6 +39,10 @@ class ScratchFile {
 }  // namespace
 
 int process_id() { return ::getpid(); }
+
+void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  ::pthread_atfork(before, in_parent, in_child);
+}
 
 ProgramResult run_program(std::vector<std::string> arguments, const std::string& input) {
   const ScratchFile input_file(input);

@@ -8,6 +8,9 @@ namespace tickgraph::os {
 
 int process_id();
 
+/// Has each fork() call `before`, and then one of the others.
+void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
+
 struct ProgramResult {
   /// Why it could not be started, if so.
   std::error_code start_error;

@@ -1,5 +1,6 @@
 #include <unordered_set>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/compiler/passes/passes.h>
 #include <tickgraph/program/kernel/simplify.h>
 
@@ -8,6 +9,8 @@ namespace {
 
 constexpr size_t kMaxHoistedBytes = size_t{16} << 20;
 constexpr int32_t kWrittenOnce = 0;
+/// Roughly what a pass spends on a step whose effects it asks for.
+constexpr int64_t kCyclesPerStep = 10'000;
 
 void add_effects(Emitter& emit, const Work& work, Effects& effects) {
   effects.add(work);
@@ -79,6 +82,7 @@ void hoist_from(Emitter& emit, const Step& loop, const UseCounts& uses, std::vec
 }  // namespace
 
 Effects effects_of(Emitter& emit, const Work& work) {
+  poll_stop(kCyclesPerStep);
   Effects effects;
   add_effects(emit, work, effects);
   // A branch or loop may write again what the block around it wrote already. Other steps never do: see

@@ -1,3 +1,4 @@
+#include <tickgraph/base/stop.h>
 #include <tickgraph/compiler/lower/lowering.h>
 #include <tickgraph/compiler/specialize/specializer.h>
 #include <tickgraph/graph/ops/basic.h>
@@ -67,6 +68,7 @@ void Specializer::compile_span(const Entry& entry) {
 }
 
 void Specializer::compile_node(NodeId id) {
+  poll_stop();
   const Node& node = graph_.nodes[id];
   emit_.set_node(id);
   const Emitter::Mark start = emit_.mark();

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include <tickgraph/base/checked.h>
+#include <tickgraph/base/fork.h>
 #include <tickgraph/base/os/file.h>
 #include <tickgraph/graph/file.h>
 #include <tickgraph/graph/format/container.h>
@@ -78,6 +79,7 @@ Sections open_container(const Buffer& file, bool verify_checksum) {
       const Buffer part = file.view(at, std::min(kReadingStride, file.size - at));
       take(Bytes(part.data(), part.size));
       release_pages(part);
+      let_fork_through();
     }
   };
   if (verify_checksum && checksum_of(header, rest) != header.checksum) {

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include <tickgraph/base/error.h>
+#include <tickgraph/base/fork.h>
 #include <tickgraph/graph/file.h>
 #include <tickgraph/graph/onnx/external_data.h>
 
@@ -35,32 +36,62 @@ fs::path resolved(const fs::path& path) {
   return result;
 }
 
+/// The folders that a model's data may really lie in: the model's own and, if the model is a link, the one
+/// where it really lies. In Hugging Face's cache each file links into its repository's `blobs`, and may link
+/// on from there into the `blobs` that all repositories share, two folders up.
+std::vector<fs::path> data_folders(const fs::path& model) {
+  std::vector<fs::path> folders{resolved(model.parent_path()), resolved(model).parent_path()};
+  std::error_code not_a_link;
+  fs::path folder = folders.front();
+  for (fs::path target = fs::read_symlink(model, not_a_link); !not_a_link;) {
+    const fs::path file = folder / target;
+    folder = resolved(file.parent_path());
+    // The shared one is not resolved, since a link of that name could lead anywhere.
+    if (folder.filename() == "blobs")
+      folders.insert(folders.end(), {folder, folder.parent_path().parent_path() / "blobs"});
+    target = fs::read_symlink(file, not_a_link);
+  }
+  return folders;
+}
+
 }  // namespace
 
-/// Links are followed before the check, so that none leads out of the folder. A model that is a link itself,
-/// as in Hugging Face's cache, may also link to data in the folder where it really lies.
+/// Links are followed before the check, so that none leads to a file that is not the model's.
 fs::path ExternalData::locate(const std::string& location) const {
   if (!model_) {
     fail(ErrorCode::InvalidArgument, "its data is in the file '", location,
          "', which can only be found when the model is loaded from a path");
   }
   if (!escapes(fs::path(location).lexically_normal())) {
-    const fs::path folder = resolved(model_->parent_path());
-    fs::path file = resolved(folder / location);
-    for (const fs::path& root : {folder, resolved(*model_).parent_path()}) {
+    fs::path file = resolved(model_->parent_path() / location);
+    for (const fs::path& root : data_folders(*model_)) {
       if (!escapes(file.lexically_relative(root))) return file;
     }
   }
   fail(ErrorCode::InvalidModel, "its external data '", location, "' lies outside the model's folder");
 }
 
+const Buffer& ExternalData::open(const std::string& location) {
+  if (const auto known = files_.find(location); known != files_.end()) return known->second;
+  const fs::path path = locate(location);
+  Buffer file = [&] {
+    // A fork need not wait for a large file to be read.
+    const HostCall lifted;
+    return copies_ ? copy_of_file(path) : map_file(path);
+  }();
+  if (is_git_lfs_pointer(file)) {
+    fail(ErrorCode::InvalidModel, "its external data '", location,
+         "' is a Git LFS pointer, not the data itself: fetch it with `git lfs pull`");
+  }
+  budget_.add_file(file.size);
+  return files_[location] = std::move(file);
+}
+
 Buffer ExternalData::read(const Entries& entries, size_t size) {
   const auto entry = entries.find("location");
   if (entry == entries.end()) fail(ErrorCode::InvalidModel, "its external data has no location");
   const std::string& location = entry->second;
-  if (!files_.contains(location))
-    budget_.add_file(files_.emplace(location, map_file(locate(location))).first->second.size);
-  const Buffer& file = files_.at(location);
+  const Buffer& file = open(location);
 
   const size_t offset = byte_count(entries, "offset");
   // Some writers put a length of 0 for "as many as it needs".

@@ -9,13 +9,14 @@
 
 namespace tickgraph::onnx_import {
 
-/// The files beside a model that hold its weights. Each is mapped once.
+/// The files beside a model that hold its weights. Each is mapped, or copied, once.
 class ExternalData {
  public:
   using Entries = std::map<std::string, std::string>;
 
   /// Without the model's path, every read is an error.
-  explicit ExternalData(std::optional<std::filesystem::path> model = {}) : model_(std::move(model)) {}
+  explicit ExternalData(std::optional<std::filesystem::path> model = {}, bool copies = false)
+      : model_(std::move(model)), copies_(copies) {}
 
   /// The `size` bytes that a tensor's `external_data` entries point to.
   Buffer read(const Entries& entries, size_t size);
@@ -24,8 +25,10 @@ class ExternalData {
 
  private:
   std::filesystem::path locate(const std::string& location) const;
+  const Buffer& open(const std::string& location);
 
   std::optional<std::filesystem::path> model_;
+  bool copies_;
   /// By location.
   std::map<std::string, Buffer> files_;
   ImportBudget budget_;

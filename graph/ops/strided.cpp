@@ -1,4 +1,5 @@
 #include <tickgraph/base/error.h>
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/strided.h>
 
 namespace tickgraph {
@@ -54,6 +55,7 @@ void copy_strided(const Strided& from, const Strided& to, const Shape& extents) 
   const Shape outer(std::span(extents.data(), outer_rank));
   Shape point = first_point(outer_rank);
   do {
+    poll_stop(20 + run.count);
     copy_run(from.tensor, from.offset + offset_of(point, from.strides), to.tensor,
              to.offset + offset_of(point, to.strides), run);
   } while (next_point(point, outer));

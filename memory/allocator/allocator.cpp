@@ -3,6 +3,7 @@
 #include <thread>
 
 #include <tickgraph/base/checked.h>
+#include <tickgraph/base/fork.h>
 #include <tickgraph/memory/allocator/allocator.h>
 #include <tickgraph/memory/allocator/block_cache.h>
 #include <tickgraph/memory/allocator/layers.h>
@@ -139,6 +140,8 @@ class Allocator::Pool {
     evict_down_to(0);
     delete_if_unused(guard);
   }
+
+  void order_after(Stream stream, Stream waiter) { resource_->order_after(stream, waiter); }
 
   MemoryKind kind() const { return kind_; }
   size_t live_bytes() const {
@@ -301,7 +304,7 @@ class Allocator::Pool {
     delete block;
   }
 
-  void delete_if_unused(std::unique_lock<std::mutex>& guard) noexcept {
+  void delete_if_unused(std::unique_lock<ForkSafe<std::mutex>>& guard) noexcept {
     const bool unused = live_.newest() == nullptr;
     guard.unlock();
     if (unused) delete this;
@@ -313,11 +316,11 @@ class Allocator::Pool {
 
   /// Held over every call to the resource, so that no stream is retired in the middle of one. Once the
   /// pool is closed it guards everything.
-  std::mutex resource_mutex_;
+  ForkSafe<std::mutex> resource_mutex_;
   Reclaim reclaim_;
 
   /// Guards the rest.
-  mutable SpinLock lock_;
+  mutable ForkSafe<SpinLock> lock_;
   bool closed_ = false;
   size_t live_bytes_ = 0;
   size_t peak_bytes_ = 0;
@@ -352,6 +355,7 @@ Tensor Allocator::tensor(DataType type, const Shape& shape, Stream stream, Holde
 }
 
 void Allocator::retire(Stream stream) noexcept { pool_->retire(stream); }
+void Allocator::order_after(Stream stream, Stream waiter) { pool_->order_after(stream, waiter); }
 void Allocator::trim() { pool_->trim(); }
 void Allocator::set_reclaim(Reclaim reclaim) { pool_->set_reclaim(std::move(reclaim)); }
 MemoryKind Allocator::kind() const { return pool_->kind(); }

@@ -100,6 +100,8 @@ class Allocator {
   Tensor tensor(DataType type, const Shape& shape, Stream stream = nullptr, Holder holder = {});
   /// Call this between waiting for a stream and destroying it. Its buffers pass to the null stream.
   void retire(Stream stream) noexcept;
+  /// As MemoryResource::order_after.
+  void order_after(Stream stream, Stream waiter);
   /// Gives every cached buffer back to the system, and starts the peak afresh.
   void trim();
   void set_reclaim(Reclaim reclaim);

@@ -3,13 +3,13 @@
 #include <array>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include <tickgraph/base/clock.h>
+#include <tickgraph/base/mutex.h>
 #include <tickgraph/memory/allocator/allocator.h>
 
 namespace tickgraph {
@@ -85,7 +85,7 @@ class Residency {
   Allocator allocator_;
   Options options_;
   /// A promotion demotes others from inside the allocator.
-  std::recursive_mutex mutex_;
+  Mutex mutex_;
   /// Those that could be demoted.
   std::vector<std::weak_ptr<Weight>> weights_;
   uint64_t uses_ = 0;

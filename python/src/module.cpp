@@ -36,10 +36,10 @@ nb::list to_tuples(const std::vector<Port>& ports) {
 }
 
 /// `source` holds the model itself, or its path.
-void load(Model* self, const nb::bytes& source, bool is_path, bool verify_checksums,
+void load(Model* self, const nb::bytes& source, bool is_path, bool verify_checksums, bool copy_weights,
           const nb::tuple& custom_ops) {
   const std::string_view bytes(source.c_str(), source.size());
-  LoadOptions options{.verify_checksums = verify_checksums};
+  LoadOptions options{.verify_checksums = verify_checksums, .copy_weights = copy_weights};
   for (const nb::handle op : custom_ops) options.custom_ops.push_back(to_custom_op(op));
   new (self) Model(without_gil([&] {
     return is_path ? Model::load(std::string(bytes), options)

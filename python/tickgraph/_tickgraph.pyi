@@ -11,7 +11,13 @@ def set_log_callback(threshold: int, callback: Callable[[int, str], None] | None
 
 class Model:
     def __init__(
-        self, source: bytes, is_path: bool, verify_checksums: bool, custom_ops: tuple[Any, ...], /
+        self,
+        source: bytes,
+        is_path: bool,
+        verify_checksums: bool,
+        copy_weights: bool,
+        custom_ops: tuple[Any, ...],
+        /,
     ) -> None: ...
     def _save(self, path: bytes, /) -> None: ...
     def _inputs(self) -> list[tuple[Any, ...]]: ...

@@ -58,14 +58,20 @@ class Model(_tickgraph.Model):
     """A verified graph, and the weights and plans that its sessions share.
 
     `source` is the path or the bytes of a `.tg`, ONNX or SameDiff file, or an `onnx.ModelProto`.
-    A model pickles with its weights, so the other side needs no file.
+    Files are mapped, and must not be overwritten while the model lives, unless `copy_weights` reads them into
+    memory. A model pickles with its weights, so the other side needs no file.
     """
 
     def __init__(
-        self, source: ModelSource, *, verify_checksums: bool = True, custom_ops: Sequence[CustomOp] = ()
+        self,
+        source: ModelSource,
+        *,
+        verify_checksums: bool = True,
+        custom_ops: Sequence[CustomOp] = (),
+        copy_weights: bool = False,
     ) -> None:
         self._custom_ops = tuple(instance("a custom op", op, CustomOp) for op in custom_ops)
-        options = (bool(verify_checksums), self._custom_ops)
+        options = (bool(verify_checksums), bool(copy_weights), self._custom_ops)
         if isinstance(source, str | os.PathLike):
             super().__init__(encode_path(source), True, *options)
         elif isinstance(source, bytes | bytearray | memoryview):

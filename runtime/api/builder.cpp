@@ -1,5 +1,7 @@
 #include <utility>
 
+#include <tickgraph/base/fork.h>
+#include <tickgraph/base/mutex.h>
 #include <tickgraph/graph/builder.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/runtime/api/builder.h>
@@ -161,7 +163,8 @@ class BuilderObject {
         fail(ErrorCode::Unsupported, "branches and loops may nest at most ", kMaxNesting, " deep");
       region = graph_.region(parameter_count, [&](const Values& parameters) {
         tg_edges results{};
-        if (!filler.function(filler.context, arm, {parameters.data(), parameters.size()}, &results))
+        if (const HostCall call;
+            !filler.function(filler.context, arm, {parameters.data(), parameters.size()}, &results))
           fail(ErrorCode::InvalidArgument, "the function that builds ", scope_.path, " failed");
         return edges(results);
       });
@@ -175,7 +178,7 @@ class BuilderObject {
     return region;
   }
 
-  std::recursive_mutex mutex_;
+  Mutex mutex_;
   GraphBuilder graph_;
   Scope scope_;
   size_t depth_ = 0;

@@ -1,5 +1,6 @@
 #include <deque>
 
+#include <tickgraph/base/fork.h>
 #include <tickgraph/graph/ops/custom.h>
 #include <tickgraph/runtime/api/internal/objects.h>
 
@@ -15,6 +16,7 @@ class OpDefinition {
   OpDefinition(const OpDefinition&) = delete;
   OpDefinition& operator=(const OpDefinition&) = delete;
   ~OpDefinition() {
+    const HostCall call;
     if (owns_context && functions.release != nullptr) functions.release(functions.context);
   }
 
@@ -129,6 +131,7 @@ class ApplicationKernel final : public op::CustomKernel {
                                .outputs = tensors.data() + input_count,
                                .output_count = tensors.size() - input_count,
                                .stream = stream};
+    const HostCall host_call;
     if (const char* problem = function(definition_->functions.context, &arguments))
       fail(ErrorCode::RunFailed, problem);
   }

@@ -1,5 +1,6 @@
 #include <new>
 
+#include <tickgraph/base/fork.h>
 #include <tickgraph/base/log.h>
 #include <tickgraph/runtime/api/internal/objects.h>
 
@@ -14,22 +15,7 @@ static_assert(TG_LOG_WARNING == static_cast<int>(LogLevel::Warning));
 thread_local std::exception_ptr last_exception;
 thread_local const char* last_message = "";
 
-struct KnownDevice {
-  std::string name;
-  DeviceInfo info;
-};
-
-const std::vector<KnownDevice>& known_devices() {
-  static const std::vector<KnownDevice>* const known = [] {
-    std::vector<KnownDevice> devices;
-    for (const DeviceInfo& info : list_devices()) {
-      const std::string name = to_string(info.device);
-      devices.push_back({info.available ? name : name.substr(0, name.find(':')), info});
-    }
-    return new std::vector(std::move(devices));
-  }();
-  return *known;
-}
+[[maybe_unused]] const bool kWatchesForks = (watch_forks(), true);
 
 const TypeInfo& info_of(tg_type type) {
   return type_info(type > 0 && type <= UINT8_MAX ? static_cast<DataType>(type) : DataType::Undefined);
@@ -98,21 +84,5 @@ tg_status tg_set_log_callback(tg_log_level threshold, tg_log_callback callback, 
       callback(context, static_cast<tg_log_level>(level), message.c_str());
     };
     logger().set_sink(to_enum(threshold, LogLevel::Warning, "the log level"), callback ? sink : nullptr);
-  });
-}
-
-tg_status tg_device_count(size_t* count) {
-  return guarded([&] { *required(count, "count") = known_devices().size(); });
-}
-
-tg_status tg_device_describe(size_t index, tg_device_info* info) {
-  return guarded([&] {
-    check_index(index, known_devices().size(), "device");
-    const KnownDevice& device = known_devices()[index];
-    write_struct(info, "info",
-                 {.name = device.name.c_str(),
-                  .description = device.info.description.c_str(),
-                  .memory_bytes = device.info.memory_bytes,
-                  .available = device.info.available});
   });
 }

@@ -5,6 +5,8 @@
 namespace tickgraph::api {
 namespace {
 
+static_assert(offsetof(tg_load_options, copy_weights) % alignof(tg_load_options) == 0);
+
 LoadOptions to_load_options(const tg_load_options& given) {
   std::vector<OpObject> ops;
   for (tg_op* op : array(given.custom_ops, given.custom_op_count, "custom_ops"))
@@ -16,7 +18,7 @@ LoadOptions to_load_options(const tg_load_options& given) {
     }
     return std::nullopt;
   };
-  return {.verify_checksums = !given.skip_checksums, .custom_op = find};
+  return {.verify_checksums = !given.skip_checksums, .custom_op = find, .copy_weights = given.copy_weights};
 }
 
 template <class Source>

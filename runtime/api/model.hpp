@@ -11,6 +11,8 @@ inline namespace v1 {
 struct LoadOptions {
   bool verify_checksums = true;
   std::vector<CustomOp> custom_ops = {};
+  /// Reads files into memory instead of mapping them, so that they may be overwritten afterwards.
+  bool copy_weights = false;
 };
 
 /// An input or output, as the model declares it.
@@ -58,6 +60,7 @@ class Model {
     raw.custom_ops = ops.data();
     raw.custom_op_count = ops.size();
     raw.skip_checksums = !options.verify_checksums;
+    raw.copy_weights = options.copy_weights;
     tg_model* model = nullptr;
     check(load(source..., &raw, &model));
     return Model(model);

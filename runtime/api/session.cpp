@@ -5,8 +5,10 @@ namespace tickgraph::api {
 namespace {
 
 EngineOptions to_engine_options(const tg_session_options& given) {
+  const Device device = parse_device(given.device != nullptr ? given.device : "cpu");
+  claim(device.kind);
   return {
-      .backend = {.device = parse_device(given.device != nullptr ? given.device : "cpu"),
+      .backend = {.device = device,
                   .threads = given.threads == 0 ? 1 : given.threads,
                   .precision = to_enum(given.precision, Precision::Bf16, "precision"),
                   .control = to_enum(given.control, ControlMode::PersistentKernel, "control"),
@@ -32,13 +34,22 @@ SessionObject::SessionObject(const ModelObject& from, const tg_session_options& 
 
 SessionObject::~SessionObject() = default;
 
+void SessionObject::renew_session() { std::construct_at(&session, *model.model, options); }
+
 SessionUse::SessionUse(tg_session* handle, bool waiting) : object_(pin<SessionObject>(handle)) {
-  if (object_->in_use_.exchange(true, std::memory_order_acquire)) {
+  claim(object_->options.backend.device.kind);
+  const uint32_t self = fork_generation() + 1;
+  if (uint32_t user = 0; !object_->user_.compare_exchange_strong(user, self, std::memory_order_acquire)) {
+    if (user != self) {
+      fail(ErrorCode::InvalidArgument,
+           "another thread was using the session when this process was forked: make a new session of the "
+           "model");
+    }
     fail(ErrorCode::InvalidArgument,
          "the session is in use by another call: give each thread its own session of the model");
   }
   if (waiting || !object_->runner->started()) return;
-  object_->in_use_.store(false, std::memory_order_release);
+  object_->user_.store(0, std::memory_order_release);
   fail(ErrorCode::InvalidArgument, "the session has a run that was started and not waited for");
 }
 

@@ -183,6 +183,10 @@ class Session {
     check(tg_session_stream(handle(), &stream));
     return stream;
   }
+  /// Makes the CUDA stream `later`, or this thread if that is null, wait for what is queued on `earlier`.
+  void order_streams(void* earlier, void* later) const {
+    check(tg_session_order_streams(handle(), earlier, later));
+  }
   tg_memory_statistics memory() const {
     auto statistics = TG_INIT(tg_memory_statistics);
     check(tg_session_memory(handle(), &statistics));

@@ -64,6 +64,19 @@ tg_status tg_session_stream(tg_session* session, void** stream) {
   return guarded([&] { *required(stream, "stream") = SessionUse(session)->session.queue().stream(); });
 }
 
+tg_status tg_session_order_streams(tg_session* session, void* earlier, void* later) {
+  return guarded([&] {
+    // It touches nothing that a run changes, so it needs no turn with the session.
+    const auto object = pin<SessionObject>(session);
+    const Device& device = object->options.backend.device;
+    if (device.kind != DeviceKind::Cuda)
+      fail(ErrorCode::InvalidArgument, "the session is on ", device, ", which has no CUDA streams");
+    claim(device.kind);
+    if (required(earlier, "earlier") != later)
+      object->session.backend().allocator().order_after(earlier, later);
+  });
+}
+
 tg_status tg_session_memory(tg_session* session, tg_memory_statistics* statistics) {
   return guarded([&] {
     const MemoryStatistics now = statistics_of(session);

@@ -5,6 +5,7 @@
  *           Objects keep what they need alive, so handles may be released in any order.
  * Structs.  One whose first field is `size` may grow. Start it with TG_INIT; zero is every field's default.
  * Threads.  Models, values and ops may be shared between threads. A session serves one thread at a time.
+ * Forks.    A forked child may go on with models, values and idle CPU sessions, but not with a GPU.
  */
 #ifndef TICKGRAPH_RUNTIME_API_TICKGRAPH_H
 #define TICKGRAPH_RUNTIME_API_TICKGRAPH_H
@@ -19,7 +20,7 @@ extern "C" {
 
 #define TG_API __attribute__((visibility("default")))
 /** Rises when something is added. Nothing is ever removed or changed. */
-#define TG_API_VERSION 1
+#define TG_API_VERSION 2
 #define TG_MAX_RANK 16
 
 /** `tg_run_options options = TG_INIT(tg_run_options);` */
@@ -231,6 +232,10 @@ typedef struct tg_load_options {
   size_t custom_op_count;
   /** Loads a `.tg` file without reading its weights. Structure and meaning are still verified. */
   bool skip_checksums;
+  /** Ignored: programs built for API version 1 have padding here. */
+  char reserved[7];
+  /** Reads files into memory instead of mapping them, so that they may be overwritten afterwards. */
+  bool copy_weights;
 } tg_load_options;
 
 /** An input or output, as the model declares it. Its strings last as long as the model's handle. */
@@ -317,7 +322,7 @@ typedef struct tg_run_options {
   /** The values wanted, which may be any that the model names. By default, its outputs. */
   const char* const* outputs;
   size_t output_count;
-  /** The run ends with TG_TIMEOUT after this long. */
+  /** The run ends with TG_TIMEOUT after this long, which includes any compiling. */
   int64_t timeout_ns;
   /** Asked now and then on the thread that runs or waits; true cancels the run. */
   bool (*interrupted)(void* context);
@@ -424,6 +429,10 @@ TG_API tg_status tg_session_allocate(tg_session* session, tg_type type, const in
 TG_API tg_status tg_session_copy(tg_session* session, tg_value* from, tg_value* to);
 /** The stream that the session's work goes to. Null on the CPU. */
 TG_API tg_status tg_session_stream(tg_session* session, void** stream);
+/** Makes work that is queued on `later` from now on wait for all that is queued on `earlier` so far. Both are
+ * `cudaStream_t`s of a CUDA session's device. With a null `later` this thread waits instead. It is for any
+ * thread, also during a run. */
+TG_API tg_status tg_session_order_streams(tg_session* session, void* earlier, void* later);
 TG_API tg_status tg_session_memory(tg_session* session, tg_memory_statistics* statistics);
 /** Shows `visit` each group, the largest first. */
 TG_API tg_status tg_session_memory_usage(tg_session* session, tg_grouping grouping,

@@ -1,3 +1,4 @@
+#include <tickgraph/base/fork.h>
 #include <tickgraph/base/module.h>
 #include <tickgraph/runtime/api/internal/objects.h>
 
@@ -13,7 +14,9 @@ struct ReleaseCallback {
   void* context = nullptr;
 
   ~ReleaseCallback() {
-    if (release != nullptr) release(context);
+    if (release == nullptr) return;
+    const HostCall call;
+    release(context);
   }
 };
 

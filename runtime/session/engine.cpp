@@ -57,7 +57,7 @@ Engine::Engine(std::shared_ptr<const Graph> graph, const EngineOptions& options)
 
 std::shared_ptr<Signature> Engine::signature(std::span<const std::string> names,
                                              const std::vector<bool>& overridden) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = mutex_.lock_or_stop();
   for (const std::shared_ptr<Signature>& signature : signatures_) {
     if (signature->serves(names, overridden)) return signature;
   }
@@ -80,7 +80,7 @@ std::shared_ptr<Signature> Engine::signature(std::span<const std::string> names,
 
 std::shared_ptr<const BoundPlan> Engine::plan(Signature& signature, const Entry& entry,
                                               Environment& environment) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = mutex_.lock_or_stop();
   Signature::EntryCache& cache = signature.entries_[signature.key_of(entry)];
   // All cached plans come first, since trying to bind a segment allocates even if its guards then refuse.
   for (const Signature::CachedSegment& cached : cache.segments) {

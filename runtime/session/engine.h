@@ -3,8 +3,8 @@
 #include <atomic>
 #include <deque>
 #include <map>
-#include <mutex>
 
+#include <tickgraph/base/mutex.h>
 #include <tickgraph/compiler/specialize/segment.h>
 #include <tickgraph/runtime/session/model.h>
 #include <tickgraph/runtime/session/run_trace.h>
@@ -117,7 +117,7 @@ class Engine {
   std::unique_ptr<Backend> backend_;
   Allocator host_allocator_;
   ConstantCache constants_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::deque<std::shared_ptr<Signature>> signatures_;
   /// Kept so that finding a cached plan allocates nothing.
   std::vector<int64_t> symbols_;

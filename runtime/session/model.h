@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include <tickgraph/base/mutex.h>
 #include <tickgraph/program/backend.h>
 
 namespace tickgraph {
@@ -32,7 +32,7 @@ class Model {
 
  private:
   std::shared_ptr<const Graph> graph_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<std::weak_ptr<Engine>> engines_;
 };
 

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/memory/convert.h>
@@ -56,6 +57,8 @@ auto RegionRunner::naming_node_on_error(NodeId node, const Body& body) {
     if (context_.recorder.trace().stopped_at != kNone) throw;
     context_.recorder.stop_at(node);
     fail(error.code(), describe_node(graph_, node), ": ", error.what());
+  } catch (const Stopped&) {
+    context_.stop_at(graph_, node);
   } catch (...) {
     context_.recorder.stop_at(node);
     throw;

@@ -1,6 +1,7 @@
 #include <list>
 
 #include <tickgraph/base/log.h>
+#include <tickgraph/base/stop.h>
 #include <tickgraph/runtime/session/inputs.h>
 #include <tickgraph/runtime/session/region_runner.h>
 #include <tickgraph/runtime/session/step_info.h>
@@ -67,6 +68,18 @@ class Session::State : public RunContext {
       deliver();
     });
     end_run();
+  }
+
+  /// Lets `poll_stop` end `body`. A stop at a node is reported where that node is known.
+  template <class Body>
+  void stoppably(const Body& body) {
+    const StopScope scope(&stop);
+    try {
+      body();
+    } catch (const Stopped&) {
+      if (stop.timed_out()) fail(ErrorCode::Timeout, "the run timed out before its first node");
+      fail(ErrorCode::Cancelled, "the run was cancelled before its first node");
+    }
   }
 
   void trim() {
@@ -225,10 +238,12 @@ void Session::run(std::span<const Value> inputs, std::span<Value> outputs, const
 }
 
 void Session::start(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options) {
-  state_->start(inputs, outputs, options);
+  state_->stoppably([&] { state_->start(inputs, outputs, options); });
 }
 
-void Session::finish() { state_->finish(); }
+void Session::finish() {
+  state_->stoppably([&] { state_->finish(); });
+}
 
 void Session::cancel() { state_->stop.cancel(); }
 

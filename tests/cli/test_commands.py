@@ -108,6 +108,17 @@ def test_a_timeout_still_saves_the_states(cli):
     assert not states()["net/choice"]["executed"]
 
 
+@pytest.mark.parametrize("flags", [[], ["--copy-weights"]])
+def test_weights_are_mapped_unless_they_are_to_be_copied(cli, flags):
+    cli("import", models.branch_and_loop(), "-o", "model.tg")
+    command = [cli.program, "run", "model.tg", *ENDLESS, "-v", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any("compiled" in line for line in process.stderr)
+        mappings = Path(f"/proc/{process.pid}/maps").read_text()
+        process.kill()
+    assert ("model.tg" in mappings) == (not flags)
+
+
 def test_memory_limit(cli):
     model = models.from_text("g (float[N] x) => (float[N] y) { y = Exp(x) }")
     arguments = ["run", model, "-i", "x=0", "--shape", "x=1000000", "--memory-limit"]

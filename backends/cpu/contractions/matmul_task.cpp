@@ -2,6 +2,7 @@
 #include <tickgraph/backends/cpu/contractions/weights.h>
 #include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/base/checked.h>
+#include <tickgraph/base/stop.h>
 
 namespace tickgraph::cpu {
 namespace {
@@ -119,6 +120,7 @@ class MatMulTask final : public FloatMatMulTask {
     const Matrices& b = batch_.b;
     auto* panel = reinterpret_cast<float*>(context.scratch() + thread * panel_bytes_);
     for (int64_t column = columns.first; column < columns.end; column += routines.panel_width) {
+      poll_stop(rows.size() * batch_.depth * 2);
       const int64_t width = std::min(routines.panel_width, columns.end - column);
       const float* first = context.at<float>(b.first) + at.b + column * b.column_stride;
       const bool copies = !in_place_ || width % routines.lanes != 0;

@@ -1,6 +1,7 @@
 #include <tickgraph/backends/cpu/contractions/weights.h>
 #include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/base/checked.h>
+#include <tickgraph/base/stop.h>
 
 namespace tickgraph::cpu {
 namespace {
@@ -48,8 +49,14 @@ class RecurrentTask final : public Task {
 
     if (row_parts_ >= unit_parts_ || unit_parts_ == 1) {
       const int64_t parts = std::max<int64_t>(row_parts_, 1);
+      const int64_t cycles_per_time = 1 + batch_ / parts * hidden_ * padded_ / 4;
+      const int64_t times_per_call = std::clamp<int64_t>(1'000'000 / cycles_per_time, 1, 4096);
       machine_.pool.for_each(parts, true, [&](int64_t part, int /*thread*/) {
-        routines.recur(layer, {0, times_}, Range::part(part, parts, batch_), {0, hidden_});
+        for (int64_t time = 0; time < times_; time += times_per_call) {
+          const int64_t end = std::min(time + times_per_call, times_);
+          routines.recur(layer, {time, end}, Range::part(part, parts, batch_), {0, hidden_});
+          poll_stop((end - time) * cycles_per_time);
+        }
       });
     } else {
       for (int64_t time = 0; time < times_; ++time) {

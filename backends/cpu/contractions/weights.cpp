@@ -1,5 +1,6 @@
 #include <tickgraph/backends/cpu/contractions/weights.h>
 #include <tickgraph/base/checked.h>
+#include <tickgraph/base/stop.h>
 
 namespace tickgraph::cpu {
 
@@ -26,6 +27,7 @@ Weights pack_panels(const Preparation& with, const View& view, const WeightLayou
     auto* to = reinterpret_cast<float*>(packed);
     for (int64_t group = 0; group < layout.groups; ++group) {
       for (int64_t column = 0; column < layout.columns; column += width) {
+        poll_stop(layout.rows() * width);
         const float* from = reinterpret_cast<const float*>(source) + group * layout.group_stride +
                             column * layout.column_stride;
         const float* factors =
@@ -53,6 +55,7 @@ Weights pack_pairs(const Preparation& with, const View& view, const WeightLayout
   const auto pack = [&routines, layout, pairs, scale](const std::byte* from, std::byte* to) {
     std::vector<float> panel(layout.depth * routines.panel_width);
     for (int64_t column = 0; column < layout.columns; column += routines.panel_width) {
+      poll_stop(layout.depth * routines.panel_width);
       const int64_t columns = std::min(routines.panel_width, layout.columns - column);
       const int64_t stride = round_up(columns, routines.lanes);
       routines.pack({reinterpret_cast<const float*>(from) + column * layout.column_stride, layout.depth,

@@ -2,6 +2,7 @@
 #include <tickgraph/backends/cpu/task.h>
 #include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/base/checked.h>
+#include <tickgraph/base/stop.h>
 
 namespace tickgraph::cpu {
 namespace {
@@ -160,6 +161,7 @@ class TiledTask final : public Task {
     const int64_t rows = advance(program_.tiling.rows, row_tile, worker.cursors);
     const int64_t columns = advance(program_.tiling.columns, column_tile, worker.cursors);
     worker.tile.counts = {1, columns, rows, rows * columns};
+    poll_stop(rows * columns * std::ssize(program_.instructions));
   }
 
   /// Moves the cursors on to one of the group's tiles, and gives its count of points.

@@ -4,6 +4,7 @@
 #include <tickgraph/backends/cuda/contractions/tuner.h>
 #include <tickgraph/backends/cuda/driver/capture.h>
 #include <tickgraph/base/log.h>
+#include <tickgraph/base/stop.h>
 
 namespace tickgraph::cuda {
 namespace {
@@ -100,6 +101,7 @@ size_t fastest(Context& context, const Plan& plan, const Contraction& contractio
   std::vector<float> times;
   std::string report;
   for (const TaskPointer& task : candidates) {
+    poll_stop();
     try {
       times.push_back(microseconds(*task, launch, context.kernels.device()));
       report += text("; ", task->name(), ' ', std::lround(times.back() * 1000), " ns");

@@ -4,6 +4,7 @@
 
 #include <tickgraph/backends/cuda/driver/compiler.h>
 #include <tickgraph/backends/cuda/driver/driver.h>
+#include <tickgraph/base/stop.h>
 
 namespace tickgraph::cuda {
 namespace {
@@ -32,6 +33,15 @@ void check_nvrtc(nvrtcResult status) {
   if (status != NVRTC_SUCCESS) fail(ErrorCode::Device, "NVRTC failed: ", nvrtc().nvrtcGetErrorString(status));
 }
 
+/// The host may have loaded an NVRTC too old for this, which then always finishes.
+void make_stoppable(nvrtcProgram program) {
+  constexpr const char* kName = "nvrtcSetFlowCallback";
+  if (!nvrtc().has(kName)) return;
+  const auto should_cancel = [](void* /*payload*/, void* /*reserved*/) { return stop_requested() ? 1 : 0; };
+  check_nvrtc(reinterpret_cast<decltype(&nvrtcSetFlowCallback)>(nvrtc().symbol(kName))(program, should_cancel,
+                                                                                       nullptr));
+}
+
 std::array<std::string, 3> options_for(int architecture) {
   return {text("--gpu-architecture=sm_", architecture), "--std=c++17", "--disable-warnings"};
 }
@@ -43,8 +53,10 @@ std::string compile_to_cubin(const std::string& source, int architecture) {
   check_nvrtc(nvrtc().nvrtcCreateProgram(program.out(), source.c_str(), "generated.cu", 0, nullptr, nullptr));
   const auto options = options_for(architecture);
   const std::array arguments{options[0].c_str(), options[1].c_str(), options[2].c_str()};
+  make_stoppable(program.get());
   size_t size = 0;
   if (nvrtc().nvrtcCompileProgram(program.get(), arguments.size(), arguments.data()) != NVRTC_SUCCESS) {
+    poll_stop();
     check_nvrtc(nvrtc().nvrtcGetProgramLogSize(program.get(), &size));
     std::string messages(size, '\0');
     check_nvrtc(nvrtc().nvrtcGetProgramLog(program.get(), messages.data()));

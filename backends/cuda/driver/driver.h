@@ -46,6 +46,7 @@ class SharedLibrary {
   /// Looks where the system's loader does, then in the toolkit that tickgraph was built with. Throws Device.
   SharedLibrary(const std::string& stem, int major_version);
   void* symbol(const char* name) const;
+  bool has(const char* name) const { return library_.symbol(name) != nullptr; }
 
  private:
   std::string file_;

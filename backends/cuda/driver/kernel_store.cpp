@@ -10,6 +10,7 @@
 #include <tickgraph/backends/gpu/dialect.h>
 #include <tickgraph/base/clock.h>
 #include <tickgraph/base/log.h>
+#include <tickgraph/base/stop.h>
 
 namespace tickgraph::cuda {
 namespace {
@@ -91,13 +92,23 @@ std::vector<KernelStore::Unit> KernelStore::compile() {
 
   std::atomic<size_t> next = 0;
   const auto work = [&] {
-    for (size_t i = next++; i < units.size(); i = next++) units[i].binary = binary_of(sources[i]);
+    for (size_t i = next++; i < units.size(); i = next++) {
+      poll_stop();
+      units[i].binary = binary_of(sources[i]);
+    }
+  };
+  const auto help = [&, signal = StopScope::current()] {
+    const StopScope scope(signal, StopScope::Role::Helper);
+    work();
   };
   std::vector<std::future<void>> helpers;
   while (helpers.size() + 1 < std::min<size_t>(units.size(), std::thread::hardware_concurrency()))
-    helpers.push_back(std::async(std::launch::async, work));
+    helpers.push_back(std::async(std::launch::async, help));
   work();
-  for (std::future<void>& helper : helpers) helper.get();
+  for (std::future<void>& helper : helpers) {
+    while (helper.wait_for(std::chrono::milliseconds(2)) != std::future_status::ready) poll_stop();
+    helper.get();
+  }
   return units;
 }
 

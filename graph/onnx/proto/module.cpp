@@ -87,7 +87,7 @@ std::optional<SourceFunction> standard_function(const Call& call) {
 
 Graph import_model(const Buffer& bytes, const std::optional<std::filesystem::path>& path,
                    const LoadOptions& options) {
-  ExternalData external(path);
+  ExternalData external(path, options.copy_weights);
   external.budget().add_file(bytes.size);
   const SourceModel model = read_model(bytes, external);
   return lower_model(model, options, standard_function, external.budget());

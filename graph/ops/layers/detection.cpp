@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/layers/detection.h>
 #include <tickgraph/memory/convert.h>
 
@@ -54,14 +55,16 @@ void NonMaxSuppression::evaluate(Evaluation& call) const {
   std::vector<std::pair<float, int64_t>> candidates;
   std::vector<Box> kept;
   for (int64_t row = 0; row * count < scores.elements(); ++row) {
+    poll_stop(10 * count);
     candidates.clear();
     kept.clear();
     for (int64_t i = 0; i < count; ++i) {
       const float score = scores.data<float>()[row * count + i];
       if (score > least_score) candidates.emplace_back(-score, i);
     }
-    std::ranges::sort(candidates);
+    std::ranges::sort(candidates, polling(std::less()));
     for (const auto& [score, index] : candidates) {
+      poll_stop(10 * std::ssize(kept) + 10);
       if (std::ssize(kept) >= limit) break;
       const Box box(boxes.data<float>() + (row / classes * count + index) * 4, centered);
       if (std::ranges::any_of(kept, [&](const Box& other) { return overlap(box, other) > most_overlap; }))

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/layers/recurrent.h>
 #include <tickgraph/graph/ops/math/scalar.h>
 #include <tickgraph/graph/ops/shape_rules.h>
@@ -213,6 +214,7 @@ void Recurrent::evaluate(Evaluation& call) const {
       std::vector<double> c = share_of(call, kCellState, state, hidden);
       const int64_t length = sequence_length(call, entry);
       for (int64_t i = 0; i < length; ++i) {
+        poll_stop();
         const int64_t time = backward ? length - 1 - i : i;
         read_reals(call.input(kX), (time * batch + entry) * std::ssize(x), x);
         stepper.step(x, h, c);

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/layers/resize.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
@@ -196,6 +197,7 @@ Tensor interpolate(const Tensor& x, size_t axis, const AxisTaps& taps, const Sha
   auto* out = result.data<double>();
   for (int64_t outer = 0; outer < view.outer; ++outer) {
     for (int64_t index = 0; index < shape[axis]; ++index, out += view.inner) {
+      poll_stop(taps.taps * view.inner);
       for (int64_t tap = index * taps.taps; tap < (index + 1) * taps.taps; ++tap) {
         if (taps.weights[tap] == 0) continue;
         const double* in = x.data<double>() + (outer * view.size + taps.positions[tap]) * view.inner;

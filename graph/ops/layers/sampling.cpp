@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/layers/sampling.h>
 #include <tickgraph/memory/convert.h>
 
@@ -80,6 +81,7 @@ double pool_cell(const double* plane, int64_t width, const CellAxis& rows, const
   const bool all_inside = samples > 0 && std::ssize(rows.taps) * std::ssize(columns.taps) == 4 * samples;
   double result = largest && all_inside ? -INFINITY : 0;
   for (const Tap& row : rows.taps) {
+    poll_stop(std::ssize(columns.taps));
     for (const Tap& column : columns.taps) {
       const double term = row.weight * column.weight * plane[row.position * width + column.position];
       result = largest ? std::max(result, term) : result + term / static_cast<double>(samples);
@@ -121,6 +123,7 @@ void GridSample::evaluate(Evaluation& call) const {
   Taps taps;
   Taps wider;
   for (int64_t point = 0; point < shape[0] * points; ++point) {
+    poll_stop(100 + 10 * channels);
     taps.assign({{0, 1}});
     for (int64_t axis = 0; axis < axes; ++axis) {
       // A grid lists its coordinates from the last axis to the first.
@@ -180,6 +183,7 @@ void RoiAlign::evaluate(Evaluation& call) const {
                       size);
     };
     for (int64_t cell = 0; cell < height * width; ++cell) {
+      poll_stop(1000);
       const CellAxis rows = cell_axis(1, cell / width, height, shape[2]);
       const CellAxis columns = cell_axis(0, cell % width, width, shape[3]);
       for (int64_t channel = 0; channel < shape[1]; ++channel) {

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/layers/window.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
@@ -154,6 +155,7 @@ void convolve(Evaluation& call, std::span<const WindowAxis> axes, int64_t groups
         line[i] = transposed || positions[i] == kOutside ? 0 : x[plane * cells + positions[i]];
       }
       for (int64_t n = first_near; n < first_near + near_count; ++n) {
+        poll_stop(windows);
         const double weight = weights[(n % near.shape()[1] * far_count + plane % far_count) * taps + t];
         const double* from = transposed ? &x[n * windows] : line.data();
         double* to = transposed ? line.data() : &sums[n * windows];
@@ -339,6 +341,7 @@ void Pool::evaluate(Evaluation& call) const {
     const double count =
         kind == PoolKind::Average ? static_cast<double>(covered.cells.size()) : covered.padded_count;
     for (int64_t at = w, first = 0; at < out.elements(); at += window_count, first += cell_count) {
+      poll_stop(std::ssize(covered.cells) + 10);
       if (kind != PoolKind::Max) {
         for (const int64_t cell : covered.cells) results[at] += x[first + cell];
         results[at] /= std::max(count, 1.0);

@@ -1,3 +1,4 @@
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/lanes.h>
 #include <tickgraph/graph/ops/math/cumulative.h>
 #include <tickgraph/graph/ops/shape_rules.h>
@@ -10,6 +11,7 @@ namespace {
 template <class Total, class T>
 std::vector<T> accumulate(const Cumulative& op, const Lanes& lanes, std::vector<T> values) {
   for (int64_t lane = 0; lane < lanes.count() && !values.empty(); ++lane) {
+    poll_stop(10 * lanes.length());
     Total total = op.product ? 1 : 0;
     for (int64_t i = 0; i < lanes.length(); ++i) {
       T& value = values[lanes.at(lane, op.reverse ? lanes.length() - 1 - i : i)];

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/math/determinant.h>
 #include <tickgraph/memory/convert.h>
 
@@ -10,6 +11,7 @@ namespace {
 double eliminate(double* matrix, int64_t n) {
   double determinant = 1;
   for (int64_t step = 0; step < n; ++step) {
+    poll_stop((n - step) * (n - step));
     double* top = matrix + step * n;
     double* pivot = top;
     for (double* row = top; row < matrix + n * n; row += n) {

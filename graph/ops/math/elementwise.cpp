@@ -1,5 +1,6 @@
 #include <array>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
@@ -39,6 +40,7 @@ void apply_in_blocks(std::span<const BroadcastInput> inputs, const Tensor& out, 
   std::array<Wide, kBlock> b;
   const bool binary = inputs.size() == 2;
   for (int64_t first = 0; first < out.elements(); first += kBlock) {
+    poll_stop(20 * kBlock);
     const auto count = static_cast<size_t>(std::min(kBlock, out.elements() - first));
     inputs[0].read(first, std::span(a.data(), count), reader);
     if (binary) inputs[1].read(first, std::span(b.data(), count), reader);

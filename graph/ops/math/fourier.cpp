@@ -2,6 +2,7 @@
 #include <complex>
 #include <numbers>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/lanes.h>
 #include <tickgraph/graph/ops/math/fourier.h>
 #include <tickgraph/graph/ops/shape_rules.h>
@@ -51,6 +52,7 @@ class Transform {
       if (i < mirrored) std::swap(signal[i], signal[mirrored]);
     }
     for (size_t half = 1; half < size_; half *= 2) {
+      poll_stop(static_cast<int64_t>(4 * size_));
       const size_t stride = size_ / (2 * half);
       for (size_t start = 0; start < size_; start += 2 * half) {
         for (size_t i = 0; i < half; ++i) {

@@ -1,3 +1,4 @@
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
@@ -55,6 +56,7 @@ std::vector<T> multiply(const MatMulSizes& sizes, const std::vector<T>& a, const
     const T* left = a.data() + offset_of(point, a_strides) * rows * depth;
     const T* right = b.data() + offset_of(point, b_strides) * depth * columns;
     for (int64_t row = 0; row < rows; ++row, out += columns) {
+      poll_stop(depth * columns);
       for (int64_t k = 0; k < depth; ++k) {
         const auto factor = static_cast<Sum>(left[row * depth + k]);
         const T* line = right + k * columns;

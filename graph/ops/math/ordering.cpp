@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/lanes.h>
 #include <tickgraph/graph/ops/math/ordering.h>
 #include <tickgraph/graph/ops/shape_rules.h>
@@ -21,8 +22,9 @@ std::vector<int64_t> sort_keys(const Tensor& x) {
   std::vector<int64_t> keys;
   if (x.type() == DataType::String) {
     std::vector<std::string_view> words(x.span<std::string>().begin(), x.span<std::string>().end());
-    std::ranges::sort(words);
+    std::ranges::sort(words, polling(std::less()));
     for (const std::string_view word : x.span<std::string>()) {
+      poll_stop(500);
       keys.push_back(std::ranges::lower_bound(words, word) - words.begin());
     }
   } else if (is_float(x.type())) {
@@ -67,11 +69,12 @@ void TopK::evaluate(Evaluation& call) const {
   const std::vector<int64_t> keys = sort_keys(x);
   std::vector<std::pair<int64_t, int64_t>> ranked(from.length());
   for (int64_t lane = 0; lane < from.count(); ++lane) {
+    poll_stop(10 * from.length());
     for (int64_t i = 0; i < from.length(); ++i) {
       const int64_t key = keys[from.at(lane, i)];
       ranked[i] = {largest ? ~key : key, i};
     }
-    std::partial_sort(ranked.begin(), ranked.begin() + to.length(), ranked.end());
+    std::partial_sort(ranked.begin(), ranked.begin() + to.length(), ranked.end(), polling(std::less()));
     for (int64_t i = 0; i < to.length(); ++i) {
       copy_elements(x, from.at(lane, ranked[i].second), values, to.at(lane, i), 1);
       if (call.outputs.size() > 1) call.output(1).data<int64_t>()[to.at(lane, i)] = ranked[i].second;
@@ -112,9 +115,10 @@ void Unique::evaluate(Evaluation& call) const {
                                                 std::span(keys).subspan(b * width, width));
   };
   std::vector<int64_t> order = counting(slices);
-  std::stable_sort(order.begin(), order.end(), before);
+  std::stable_sort(order.begin(), order.end(), polling(before));
   std::vector<std::span<const int64_t>> groups;
   for (auto first = order.begin(); first != order.end();) {
+    poll_stop(200);
     const auto last = std::upper_bound(first, order.end(), *first, before);
     groups.emplace_back(first, last);
     first = last;

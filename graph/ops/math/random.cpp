@@ -2,6 +2,7 @@
 #include <numbers>
 #include <random>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/math/random.h>
 #include <tickgraph/memory/convert.h>
 
@@ -43,6 +44,7 @@ void Random::evaluate(Evaluation& call) const {
                                 : std::random_device()());
   const Tensor& result = call.output();
   for (int64_t i = 0; i < result.elements(); ++i) {
+    poll_stop(50);
     do {
       write_real(result, i, distribution == Distribution::Normal ? normal(generator) : uniform(generator));
       // A narrow type may round up to the excluded 1.

@@ -2,6 +2,7 @@
 #include <limits>
 #include <numeric>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/math/reduction.h>
 #include <tickgraph/graph/ops/math/scalar.h>
 #include <tickgraph/graph/ops/shape_rules.h>
@@ -51,6 +52,7 @@ double reduction_of_nothing(ReduceKind kind, DataType type) {
 void reduce_reals(ReduceKind kind, const Tensor& rows, int64_t length, const Tensor& out) {
   std::vector<double> row(length);
   for (int64_t i = 0; i < out.elements(); ++i) {
+    poll_stop(5 * length);
     read_reals(rows, i * length, row);
     const double total =
         std::accumulate(row.begin() + 1, row.end(), row[0], scalar_info(combiner(kind)).real);
@@ -62,6 +64,7 @@ void reduce_integers(ReduceKind kind, const Tensor& rows, int64_t length, const 
   const auto combine = [&](int64_t a, int64_t b) { return apply_integer(combiner(kind), out.type(), a, b); };
   std::vector<int64_t> row(length);
   for (int64_t i = 0; i < out.elements(); ++i) {
+    poll_stop(10 * length);
     read_integers(rows, i * length, row);
     const int64_t total = std::accumulate(row.begin() + 1, row.end(), row[0], combine);
     write_integer(out, i,
@@ -164,6 +167,7 @@ void Softmax::evaluate(Evaluation& call) const {
   const AroundAxis view(x.shape(), resolve_axis(axis, x.rank()));
   std::vector<double> values = to_reals(x);
   for (int64_t row = 0; !values.empty() && row < view.outer * view.inner; ++row) {
+    poll_stop(50 * view.size);
     double* first = &values[row / view.inner * view.size * view.inner + row % view.inner];
     const auto at = [&](int64_t i) -> double& { return first[i * view.inner]; };
     double highest = -kInfinity;
@@ -196,6 +200,7 @@ void Normalize::evaluate(Evaluation& call) const {
   std::vector<double> row(view.size * view.inner);
   const auto length = static_cast<double>(row.size());
   for (int64_t first = 0; first < x.elements(); first += std::ssize(row)) {
+    poll_stop(20 * std::ssize(row));
     read_reals(x, first, row);
     const double mean = center ? std::accumulate(row.begin(), row.end(), 0.0) / length : 0;
     for (double& value : row) value -= mean;

@@ -3,6 +3,7 @@
 #include <cwchar>
 #include <cwctype>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/ml/strings.h>
 
 namespace tickgraph::op {
@@ -86,6 +87,7 @@ void StringSplit::evaluate(Evaluation& call) const {
   std::vector<std::vector<std::string_view>> rows;
   int64_t width = 0;
   for (int64_t i = 0; i < x.elements(); ++i) {
+    poll_stop(1000);
     rows.push_back(pieces_of(*this, x.data<std::string>()[i]));
     counts.data<int64_t>()[i] = std::ssize(rows.back());
     width = std::max(width, std::ssize(rows.back()));

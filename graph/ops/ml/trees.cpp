@@ -1,6 +1,7 @@
 #include <cmath>
 #include <optional>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/ml/trees.h>
 #include <tickgraph/memory/convert.h>
 
@@ -93,6 +94,7 @@ void TreeEnsemble::evaluate(Evaluation& call) const {
   // Tree by tree, so that one stays in the cache for all rows.
   for (const int64_t root : roots) {
     for (int64_t row = 0; row < rows; ++row) {
+      poll_stop(100);
       const int64_t leaf = find_leaf(*this, root, std::span(x).subspan(row * width, width));
       for (int64_t entry = starts[leaf]; entry < starts[leaf + 1]; ++entry) {
         std::optional<double>& score = scores[row * targets + entry_targets[entry]];

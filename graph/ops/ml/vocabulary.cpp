@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/ml/vocabulary.h>
 #include <tickgraph/memory/convert.h>
 
@@ -72,6 +73,7 @@ void CountNGrams::evaluate(Evaluation& call) const {
     const int64_t* tokens = call.input(0).data<int64_t>() + row * length;
     std::map<std::vector<int64_t>, float> seen;
     for (int64_t skips = 0; skips <= (n == 1 ? 0 : std::min(most_skips, length)); ++skips) {
+      poll_stop(50 * length);
       for (int64_t start = 0; start + (n - 1) * (skips + 1) < length; ++start) {
         for (int64_t i = 0; i < n; ++i) gram[i] = tokens[start + i * (skips + 1)];
         ++seen[gram];

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/math/scalar.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/shape_rules.h>
@@ -93,6 +94,7 @@ GatheredRuns pick_slices(const Tensor& x, const Tensor& indices, int64_t batch_d
 void gather(const Tensor& x, const GatheredRuns& picks, const Tensor& out) {
   int64_t written = 0;
   for (const int64_t offset : picks.offsets) {
+    poll_stop(20 + picks.length);
     copy_elements(x, offset, out, written, picks.length);
     written += picks.length;
   }
@@ -111,6 +113,7 @@ void scatter(Evaluation& call, const GatheredRuns& picks, ScatterMode mode) {
   const ScalarOp combine = combiner(mode, out.type());
   int64_t next = 0;
   for (const int64_t offset : picks.offsets) {
+    poll_stop(20 * picks.length);
     if (mode == ScatterMode::Replace) {
       copy_elements(updates, next, out, offset, picks.length);
       next += picks.length;

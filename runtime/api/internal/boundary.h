@@ -5,6 +5,7 @@
 #include <span>
 
 #include <tickgraph/base/error.h>
+#include <tickgraph/base/fork.h>
 #include <tickgraph/runtime/api/tickgraph.h>
 
 /// What every function of the C interface does with its arguments and its errors.
@@ -17,6 +18,7 @@ tg_status report_current_exception() noexcept;
 template <class Body>
 tg_status guarded(const Body& body) noexcept {
   try {
+    expect_clean_fork();
     body();
     return TG_OK;
   } catch (...) {

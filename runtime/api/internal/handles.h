@@ -10,11 +10,14 @@
 #include <utility>
 
 #include <tickgraph/base/error.h>
+#include <tickgraph/base/fork.h>
 
 /// The objects behind C handles. An object type has:
 ///
 ///     using Handle = tg_thing;
 ///     static constexpr HandleKind kKind{tag, "thing"};
+///
+/// It may have `bool must_leak() const`, to say that it cannot be destroyed safely.
 namespace tickgraph::api {
 
 struct HandleKind {
@@ -123,6 +126,9 @@ class HandleTable {
   }
 
   void recycle(Slot& slot) noexcept {
+    if constexpr (requires { slot.object->must_leak(); }) {
+      if (slot.object && slot.object->must_leak()) return;
+    }
     slot.object.reset();  // Outside the lock, since it may call the host, which may release more.
     slot.state.fetch_add(uint64_t{1} << 32, std::memory_order_relaxed);
     const std::scoped_lock lock(mutex_);
@@ -130,7 +136,7 @@ class HandleTable {
   }
 
   std::array<std::atomic<Slot*>, kIndexBits> chunks_{};
-  std::mutex mutex_;
+  ForkSafe<std::mutex> mutex_;
   Slot* free_ = nullptr;
   uint32_t used_ = 0;
 };

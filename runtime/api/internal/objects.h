@@ -2,6 +2,7 @@
 
 #include <tickgraph/graph/load.h>
 #include <tickgraph/runtime/api/internal/boundary.h>
+#include <tickgraph/runtime/api/internal/devices.h>
 #include <tickgraph/runtime/api/internal/handles.h>
 #include <tickgraph/runtime/session/model.h>
 
@@ -15,6 +16,8 @@ struct ValueObject {
   Value value;
   /// Where its tensors lie, if any is not on the host.
   Device device;
+
+  bool must_leak() const { return is_inherited(device.kind); }
 };
 
 struct ModelObject {

@@ -9,14 +9,16 @@ Runner::Runner(SessionObject& owner)
     : owner_(owner), bindings_(owner.session, owner.options.backend.device) {}
 
 Runner::~Runner() {
-  if (!started_) return;
   try {
     callers_poll_ = nullptr;
-    cancel();
-    wait(nullptr);
+    if (started_) {
+      cancel();
+      wait(nullptr);
+    }
   } catch (const std::exception& error) {
     log(LogLevel::Debug, "a session was released during a run: ", error.what());
   }
+  leave_inherited_worker();
 }
 
 template <class Part>
@@ -50,6 +52,7 @@ void Runner::start(std::span<const tg_input> inputs, const tg_run_options& asked
 void Runner::wait(tg_value** results) {
   if (!std::exchange(started_, false)) fail(ErrorCode::InvalidArgument, "no run was started");
   attempt([&] {
+    if (leave_inherited_worker()) leave_parents_run();
     worker_ ? wait_for_worker() : owner_.session.finish();
     tell_hook(true);
   });
@@ -94,6 +97,17 @@ void Runner::wait_for_worker() {
   worker_->wait();
 }
 
+bool Runner::leave_inherited_worker() {
+  return worker_ && worker_->is_inherited() && worker_.release() != nullptr;
+}
+
+/// The fork may have come at any point of the run, so all that the worker could write is leaked.
+void Runner::leave_parents_run() {
+  for (Value& output : bindings_.outputs()) std::construct_at(&output);
+  owner_.renew_session();
+  fail(ErrorCode::Cancelled, "the run was started before this process was forked, so only the parent has it");
+}
+
 void Runner::launch() {
   if (owner_.options.backend.device.kind != DeviceKind::Cpu)
     return owner_.session.start(bindings_.inputs(), bindings_.outputs(), options_);
@@ -103,8 +117,11 @@ void Runner::launch() {
     return static_cast<Runner*>(context)->cancelled_.load(std::memory_order_relaxed);
   });
   callers_context_ = std::exchange(options_.poll_context, this);
-  if (!worker_)
-    worker_.emplace([this] { owner_.session.run(bindings_.inputs(), bindings_.outputs(), options_); });
+  leave_inherited_worker();
+  if (!worker_) {
+    worker_ = std::make_unique<Worker>(
+        [this] { owner_.session.run(bindings_.inputs(), bindings_.outputs(), options_); });
+  }
   worker_->start();
 }
 

@@ -33,6 +33,9 @@ class Runner {
   void tell_hook(bool succeeded);
   void launch();
   void wait_for_worker();
+  /// In a forked child, lets go of the parent's worker. Tells whether there was one.
+  bool leave_inherited_worker();
+  [[noreturn]] void leave_parents_run();
 
   SessionObject& owner_;
   Bindings bindings_;
@@ -45,7 +48,7 @@ class Runner {
   std::atomic<bool> cancelled_ = false;
   std::optional<std::vector<NodeState>> states_;
   /// Only on the CPU, where Session::start would not return before the run had ended.
-  std::optional<Worker> worker_;
+  std::unique_ptr<Worker> worker_;
 };
 
 }  // namespace tickgraph::api

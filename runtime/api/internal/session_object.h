@@ -25,6 +25,10 @@ class SessionObject {
   SessionObject(const ModelObject& from, const tg_session_options& given);
   ~SessionObject();
 
+  bool must_leak() const { return is_inherited(options.backend.device.kind); }
+  /// Replaces `session`, which a thread of the parent process was running at the fork, and leaks the old one.
+  void renew_session();
+
   const ModelObject model;
   const EngineOptions options;
   /// The caller asked for every run to be timed.
@@ -37,15 +41,16 @@ class SessionObject {
 
  private:
   friend class SessionUse;
-  std::atomic<bool> in_use_ = false;
+  /// One more than the fork generation of the call that has the session, or 0.
+  std::atomic<uint32_t> user_ = 0;
 };
 
 /// One thread's turn with a session. Throws InvalidArgument if another call has it or, unless `waiting`, if
-/// a run was started and not waited for.
+/// a run was started and not waited for. Throws Device if the device stayed in the parent process.
 class SessionUse {
  public:
   explicit SessionUse(tg_session* handle, bool waiting = false);
-  ~SessionUse() { object_->in_use_.store(false, std::memory_order_release); }
+  ~SessionUse() { object_->user_.store(0, std::memory_order_release); }
 
   SessionObject& operator*() const { return *object_; }
   SessionObject* operator->() const { return &*object_; }

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <thread>
 
+#include <tickgraph/base/fork.h>
+
 namespace tickgraph::api {
 
 /// A thread that does one job each time it is asked, and sleeps in between.
@@ -16,6 +18,9 @@ class Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker();
 
+  /// One that a parent process made can be neither used nor destroyed, since its thread is not here.
+  bool is_inherited() const { return generation_ != fork_generation(); }
+
   void start();
   /// Whether the job ended within that time.
   bool ends_within(std::chrono::milliseconds time);
@@ -25,6 +30,7 @@ class Worker {
  private:
   void serve();
 
+  const uint32_t generation_ = fork_generation();
   std::function<void()> job_;
   std::mutex mutex_;
   std::condition_variable changed_;

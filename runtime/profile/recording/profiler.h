@@ -2,8 +2,8 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 
+#include <tickgraph/base/mutex.h>
 #include <tickgraph/runtime/profile/recording/record.h>
 
 namespace tickgraph {
@@ -38,7 +38,7 @@ class Profiler {
   uint64_t warmup_runs_left_ = 1;
   uint64_t timeline_runs_ = 3;
   std::atomic<size_t> event_budget_{0};
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   /// Made by the first timed run, so that a session that is never profiled pays nothing.
   std::unique_ptr<State> state_;
 };

@@ -43,6 +43,7 @@ TEST_CASE("null arguments are errors") {
   CHECK_REFUSED(tg_session_bind_output(session.handle(), nullptr, nullptr), "'name' is null");
   CHECK_REFUSED(tg_session_node_state(session.handle(), 0, nullptr), "'state' is null");
   CHECK_REFUSED(tg_op_create(nullptr, nullptr), "is null");
+  CHECK_REFUSED(tg_session_order_streams(session.handle(), nullptr, nullptr), "no CUDA streams");
   CHECK_REFUSED(tg_device_count(nullptr), "'count' is null");
 }
 

@@ -17,6 +17,17 @@ TEST_CASE("results outlive later runs, the session and the model") {
   CHECK(first["twice"].to_vector<float>() == Floats{8, 12});
 }
 
+TEST_CASE("a model whose weights were copied outlives its file's content") {
+  const ScratchFolder folder;
+  const Floats weights(4096, 3);
+  Builder graph;
+  graph.output("y", graph.input("x", TG_FLOAT32, {}) + graph.constant(floats(weights)));
+  graph.finish().save(folder / "model.tg");
+  const Model model = Model::load(folder / "model.tg", {.copy_weights = true});
+  std::filesystem::resize_file(folder / "model.tg", 0);
+  CHECK(Session(model).run({{"x", Value::scalar(0.0F)}})[0].to_vector<float>() == weights);
+}
+
 TEST_CASE("a model loads from a path and from bytes, and describes itself") {
   const ScratchFolder folder;
   running_sum().save(folder / "sum.tg");

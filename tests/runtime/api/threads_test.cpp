@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 
 /// Runs an endless loop on another thread, and returns once that run is under way.
 std::future<tg_status> run_endlessly(Session& session) {
+  session.run(up_to(1));  // So that no stop comes while it compiles.
   const auto running = std::make_shared<std::atomic<bool>>();
   const auto note = [running] {
     *running = true;
