@@ -51,19 +51,45 @@ tg_memory from_dlpack_device(int device_type) {
 
 using Imported = nb::ndarray<nb::ro>;
 
-Imported import_tensor(nb::handle object, void* stream) {
-  nb::dict arguments;
-  const int device_type = nb::cast<int>(nb::int_(object.attr("__dlpack_device__")()[0]));
-  if (from_dlpack_device(device_type) == TG_MEMORY_CUDA && stream != nullptr)
-    arguments["stream"] = reinterpret_cast<uintptr_t>(stream);
-  nb::object capsule;
-  try {
-    capsule = object.attr("__dlpack__")("max_version"_a = nb::make_tuple(1, 0), **arguments);
-  } catch (const nb::python_error& error) {
-    // The protocol's way to learn that a library predates versions.
-    if (!error.matches(PyExc_TypeError)) throw;
-    capsule = object.attr("__dlpack__")(**arguments);
-  }
+/// `cudaStreamLegacy`, and DLPack's number for it too.
+void* const kDefaultStream = reinterpret_cast<void*>(1);
+
+/// From tickgraph._dlpack, and kept for good.
+nb::handle host_capsule;
+nb::handle cuda_capsule;
+
+nb::object ask_for_cuda_capsule(nb::handle object, const Placement& session) {
+  return cuda_capsule(object, session.cuda_index, reinterpret_cast<uintptr_t>(session.stream));
+}
+
+/// The device is checked first, since a stream means nothing on another.
+nb::object ask_for_capsule(nb::handle object, const Placement& session) {
+  const nb::object device = object.attr("__dlpack_device__")();
+  if (from_dlpack_device(nb::cast<int>(nb::int_(device[0]))) != TG_MEMORY_CUDA) return host_capsule(object);
+  const int index = nb::cast<int>(nb::int_(device[1]));
+  if (index != session.cuda_index || index < 0)
+    refuse("the value is on cuda:" + std::to_string(index) + ", but the session is on " + session.device);
+  return ask_for_cuda_capsule(object, session);
+}
+
+/// A capsule from before DLPack 1.0 has none.
+uint64_t flags_of(nb::handle capsule) {
+  constexpr const char* kName = "dltensor_versioned";
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return 0;
+  const auto* managed =
+      static_cast<const DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  if (managed->version.major != 1)
+    refuse("DLPack's version " + std::to_string(managed->version.major) + " is not supported");
+  return managed->flags;
+}
+
+Imported import_tensor(nb::handle object, const Placement& session, Access access) {
+  const nb::object capsule = ask_for_capsule(object, session);
+  const uint64_t flags = flags_of(capsule);
+  if (access == Access::Write && (flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0)
+    refuse("expected a writable array or tensor, but this one is read-only");
+  if (access != Access::Read && (flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0)
+    refuse("the tensor cannot be used in place, since its __dlpack__ gives a copy");
   Imported tensor;
   if (!nb::try_cast(capsule, tensor, false)) refuse("__dlpack__ gave no tensor");
   if (tensor.ndim() > TG_MAX_RANK) refuse(std::to_string(tensor.ndim()) + " axes are too many");
@@ -83,18 +109,27 @@ nb::tuple device_pair(const tg_tensor& tensor) {
                         tensor.device_index);
 }
 
-/// The run that made the tensor has finished, so it is ready for any stream.
+/// The `stream` argument of `__dlpack__`. Null if the consumer wants no ordering.
+void* to_consumer_stream(nb::handle stream) {
+  int64_t number = 0;
+  if (!stream.is_none() && (!nb::try_cast(stream, number) || number < -1))
+    throw nb::buffer_error("stream must be None, -1 or the number of a CUDA stream");
+  return number == -1 ? nullptr : number == 0 ? kDefaultStream : reinterpret_cast<void*>(number);
+}
+
 nb::object export_tensor(nb::handle self, const nb::kwargs& arguments) {
-  const tg_tensor tensor = nb::cast<const DeviceTensor&>(self).value.tensor();
+  auto& source = nb::cast<DeviceTensor&>(self);
+  const tg_tensor tensor = source.value.tensor();
   const auto* type = std::ranges::find(kTypes, tensor.type, &TypePair::type);
   if (tensor.memory != TG_MEMORY_CUDA || type == kTypes.end())
     throw nb::buffer_error("only CUDA tensors of types that fill whole bytes can be shared");
   const std::vector<size_t> shape(tensor.shape, tensor.shape + tensor.rank);
   nb::ndarray<nb::array_api> exported(tensor.data, shape.size(), shape.data(), self, nullptr,
                                       to_dlpack_type(*type), kDLCUDA, tensor.device_index);
-  nb::dict passed;
-  for (const auto [name, value] : arguments) {
-    if (to_text(name) != "stream") passed[name] = value;
+  const nb::dict passed = nb::borrow<nb::dict>(arguments.attr("copy")());
+  if (void* stream = to_consumer_stream(passed.attr("pop")("stream", nb::none()))) {
+    source.order_before(stream, nb::cast<PySession&>(source.session).session());
+    if (stream == kDefaultStream) *source.is_on_default_stream = true;
   }
   return exported.cast(nb::rv_policy::reference).attr("__dlpack__")(**passed);
 }
@@ -106,8 +141,8 @@ nb::object copy_to_host(const DeviceTensor& self) {
 
 }  // namespace
 
-Value from_dlpack(nb::handle object, void* stream, bool must_share) {
-  const Imported imported = import_tensor(object, stream);
+Value from_dlpack(nb::handle object, const Placement& session, Access access) {
+  const Imported imported = import_tensor(object, session, access);
   tg_tensor tensor{.data = const_cast<void*>(imported.data()),
                    .type = from_dlpack_type(imported.dtype()),
                    .memory = from_dlpack_device(imported.device_type()),
@@ -118,11 +153,11 @@ Value from_dlpack(nb::handle object, void* stream, bool must_share) {
                           [](void* kept) noexcept { delete static_cast<Imported*>(kept); });
   if (is_dense(imported)) return lend(tensor, owner);
 
-  if (must_share) refuse("a bound tensor must be contiguous");
+  if (access != Access::Read) refuse("a bound tensor must be contiguous");
   if (tensor.memory == TG_MEMORY_CUDA) {
     // Only the tensor's own library can gather it on the device.
     const bool is_torch = nb::hasattr(object, "contiguous");
-    return from_dlpack(object.attr(is_torch ? "contiguous" : "copy")(), stream, true);
+    return from_dlpack(object.attr(is_torch ? "contiguous" : "copy")(), session, Access::Share);
   }
   std::array<int64_t, TG_MAX_RANK> strides{};
   for (int32_t axis = 0; axis < tensor.rank; ++axis)
@@ -130,7 +165,27 @@ Value from_dlpack(nb::handle object, void* stream, bool must_share) {
   return from_array(array_view(tensor, strides.data(), owner), false);
 }
 
+void order_after_producer(nb::handle object, const Placement& session) {
+  ask_for_cuda_capsule(object, session);
+}
+
+/// The session will use the memory again, perhaps before the consumer's queued work has read it.
+DeviceTensor::~DeviceTensor() {
+  if (!session || !*is_on_default_stream) return;
+  auto* maker = nb::inst_ptr<PySession>(session);
+  static_cast<void>(
+      tg_session_order_streams(maker->session().handle(), kDefaultStream, maker->placement().stream));
+}
+
+void DeviceTensor::order_before(void* stream, const Session& user) const {
+  if (session) user.order_streams(nb::cast<const PySession&>(session).placement().stream, stream);
+  if (*is_on_default_stream) user.order_streams(kDefaultStream, stream);
+}
+
 void bind_device_tensor(nb::module_& module) {
+  const nb::module_ helpers = nb::module_::import_("tickgraph._dlpack");
+  host_capsule = nb::object(helpers.attr("host_capsule")).release();
+  cuda_capsule = nb::object(helpers.attr("cuda_capsule")).release();
   nb::class_<DeviceTensor>(module, "DeviceTensor")
       .def_prop_ro("dtype", [](const DeviceTensor& self) { return dtype_of(self.value.type()); })
       .def_prop_ro("shape", [](const DeviceTensor& self) { return to_tuple(self.value.shape()); })

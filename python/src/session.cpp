@@ -3,7 +3,6 @@
 #include <chrono>
 
 #include "arrays.h"
-#include "dlpack.h"
 
 namespace tickgraph::python {
 namespace {
@@ -107,6 +106,7 @@ class PySession::Request {
  public:
   Request(const PySession& owner, const Arguments& given) : names(owner.output_names_) {
     read_inputs(owner, by_name(given.inputs));
+    owner.order_after_bindings();
     if (!given.outputs.is_none()) read_outputs(given.outputs);
     options.timeout_ns = to_timeout_ns(given.timeout);
     options.interrupted = signal_arrived;
@@ -153,7 +153,11 @@ PySession::PySession(const Model& model, const SessionOptions& options)
       as_array_(nb::module_::import_("tickgraph._arguments").attr("as_array")) {
   for (size_t i = 0; i < inputs_.size(); ++i) input_indices_[to_str(inputs_[i].name)] = i;
   for (const Port& port : model.outputs()) output_names_.append(to_str(port.name));
-  without_gil([&] { stream_ = session_.emplace(model, options).stream(); });
+  without_gil([&] { placement_.stream = session_.emplace(model, options).stream(); });
+  // The session has accepted the name, so it is well formed.
+  placement_.device = options.device;
+  if (options.device.starts_with("cuda"))
+    placement_.cuda_index = options.device == "cuda" ? 0 : std::stoi(options.device.substr(5));
 }
 
 PySession::~PySession() {
@@ -201,12 +205,54 @@ nb::dict PySession::wait() {
 
 void PySession::bind_input(nb::handle name, nb::handle object) {
   const Port& port = input_port(name);
-  session_->bind_input(port.name, object.is_none() ? Value() : to_input(port, object, true));
+  const Value value = object.is_none() ? Value() : to_input(port, object, Access::Share);
+  session_->bind_input(port.name, value);
+  note_binding(port.name, false, object, value);
 }
 
 void PySession::bind_output(nb::handle name, nb::handle object) {
   const std::string text = to_text(name);
-  session_->bind_output(text, object.is_none() ? Value() : to_target(text, object));
+  const Value value = object.is_none() ? Value() : to_target(text, object);
+  session_->bind_output(text, value);
+  note_binding(text, true, object, value);
+}
+
+void PySession::note_binding(const std::string& name, bool is_output, nb::handle object, const Value& value) {
+  if (placement_.cuda_index < 0) return;
+  nb::list tensors;
+  const auto add = [&](nb::handle tensor) {
+    if (!is_own(tensor)) return tensors.append(tensor);
+    // A reference to this session would keep it alive for good.
+    DeviceTensor copy = nb::cast<const DeviceTensor&>(tensor);
+    copy.session = {};
+    tensors.append(copy);
+  };
+  if (value && is_on_device(value)) add(object);
+  for (size_t i = 0; value && value.kind() == TG_VALUE_SEQUENCE && i < value.size(); ++i) {
+    if (is_on_device(value.item(i))) add(nb::object(object[i]));
+  }
+  bound_cuda_tensors_[nb::make_tuple(to_str(name), is_output)] = tensors;
+}
+
+void PySession::order_after_bindings() const {
+  if (bound_cuda_tensors_.size() == 0) return;
+  // A list of its own, since a producer is Python code, during which another thread may bind.
+  for (const nb::handle tensors : bound_cuda_tensors_.values()) {
+    for (const nb::handle tensor : tensors) {
+      if (nb::isinstance<DeviceTensor>(tensor)) {
+        nb::cast<const DeviceTensor&>(tensor).order_before(placement_.stream, *session_);
+      } else {
+        order_after_producer(tensor, placement_);
+      }
+    }
+  }
+}
+
+void PySession::finish_copy_with(nb::handle object, const Value& value) {
+  if (placement_.cuda_index < 0 || !value) return;
+  const bool is_shared = is_own(object) ? *nb::cast<const DeviceTensor&>(object).is_on_default_stream
+                                        : is_on_device(value) || value.kind() == TG_VALUE_SEQUENCE;
+  if (is_shared) without_gil([&] { session_->order_streams(placement_.stream, nullptr); });
 }
 
 void PySession::feed_back(nb::handle output, nb::handle input, nb::handle initial) {
@@ -215,6 +261,8 @@ void PySession::feed_back(nb::handle output, nb::handle input, nb::handle initia
   const std::string name = to_text(output);
   const Value first = initial.is_none() ? Value() : to_input(port, initial);
   without_gil([&] { session_->feed_back(name, port.name, first); });
+  note_binding(port.name, false, nb::none(), {});
+  finish_copy_with(initial, first);
 }
 
 nb::object PySession::allocate(nb::handle dtype, nb::handle shape) {
@@ -227,6 +275,13 @@ void PySession::copy(nb::handle source, nb::handle target) {
   const Value from = to_input({.name = "source"}, source);
   const Value to = to_target("target", target);
   without_gil([&] { session_->copy(from, to); });
+  finish_copy_with(source, from);
+  finish_copy_with(target, to);
+}
+
+bool PySession::is_own(nb::handle object) const {
+  return nb::isinstance<DeviceTensor>(object) &&
+         nb::inst_ptr<PySession>(nb::cast<const DeviceTensor&>(object).session) == this;
 }
 
 const Port& PySession::input_port(nb::handle name) const {
@@ -236,20 +291,27 @@ const Port& PySession::input_port(nb::handle name) const {
          to_text(nb::repr(input_indices_.keys())));
 }
 
-Value PySession::to_input(const Port& port, nb::handle object, bool must_share) const {
+Value PySession::to_input(const Port& port, nb::handle object, Access access) const {
   return convert_for("input", port.name, [&] {
     if (object.is_none()) return Value::none();
-    if (!port.sequence || !is_list(object)) return to_value(port, object, must_share);
+    if (!port.sequence || !is_list(object)) return to_value(port, object, access);
     std::vector<Value> items;
-    for (const nb::handle item : object) items.push_back(to_value(port, item, must_share));
+    for (const nb::handle item : object) items.push_back(to_value(port, item, access));
     return Value::sequence(items);
   });
 }
 
-Value PySession::to_value(const Port& port, nb::handle object, bool must_share) const {
-  if (is_array(object)) return from_array(object, must_share);
-  if (nb::isinstance<DeviceTensor>(object)) return nb::cast<const DeviceTensor&>(object).value;
-  if (nb::hasattr(object, "__dlpack__")) return from_dlpack(object, stream_, must_share);
+Value PySession::to_value(const Port& port, nb::handle object, Access access) const {
+  if (is_array(object)) return from_array(object, access != Access::Read);
+  if (nb::isinstance<DeviceTensor>(object)) {
+    const auto& tensor = nb::cast<const DeviceTensor&>(object);
+    // The session refuses one from another device.
+    if (const int index = placement_.cuda_index;
+        index >= 0 && index == nb::cast<const PySession&>(tensor.session).placement_.cuda_index)
+      tensor.order_before(placement_.stream, *session_);
+    return tensor.value;
+  }
+  if (nb::hasattr(object, "__dlpack__")) return from_dlpack(object, placement_, access);
   return from_array(as_array_(object, dtype_of(port.type)), false);
 }
 
@@ -257,7 +319,7 @@ Value PySession::to_target(const std::string& name, nb::handle object) const {
   return convert_for("output", name, [&] {
     if (is_array(object) ? !is_writable_array(object) : !nb::hasattr(object, "__dlpack__"))
       refuse("expected a writable array or tensor");
-    return to_value({}, object, true);
+    return to_value({}, object, Access::Write);
   });
 }
 
@@ -276,6 +338,9 @@ nb::object PySession::to_python(Value value) {
 void bind_session(nb::module_& module) {
   main_thread =
       nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  // The thread that forks is the child's main thread.
+  nb::module_::import_("os").attr("register_at_fork")(
+      "after_in_child"_a = nb::cpp_function([] { main_thread = PyThread_get_thread_ident(); }));
   const auto optional = [](const char* name) { return nb::arg(name) = nb::none(); };
   nb::class_<PySession> session(module, "Session");
   session.def("__init__", construct)

@@ -1,5 +1,8 @@
+import contextlib
+import functools
 import gc
 import sys
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -7,6 +10,7 @@ import pytest
 import tickgraph
 from onnx import TensorProto, helper
 from small_models import COUNTER, RUNNING_SUM, identity, parse
+from tickgraph._dlpack import cuda_capsule
 from tickgraph.backend import run_node
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -88,6 +92,53 @@ def test_bound_arrays_are_shared_and_kept_alive(wrap):
     np.testing.assert_array_equal(result, 2 * (X + 11))
     with pytest.raises(tickgraph.Error, match=r"input 'sample'.*contiguous"):
         session.bind_input("sample", wrap(X.T))
+
+
+def test_a_read_only_tensor_is_read_and_never_written():
+    session = tickgraph.Session(RUNNING_SUM)
+    content = X.tobytes()
+    frozen = OnlyDLPack(np.frombuffer(content, np.float32).reshape(X.shape))
+    for write in (lambda: session.bind_output("twice", frozen), lambda: session.copy(X + 1, frozen)):
+        with pytest.raises(tickgraph.InvalidArgumentError, match="read-only"):
+            write()
+    session.bind_input("total", frozen)
+    np.testing.assert_array_equal(session.run({"sample": frozen})["twice"], 4 * X)
+    assert content == X.tobytes()
+
+
+def test_a_tensor_that_exports_a_copy_cannot_be_bound():
+    session = tickgraph.Session(RUNNING_SUM)
+    copying = OnlyDLPack(X)
+    copying.__dlpack__ = functools.partial(X.__dlpack__, copy=True)
+    for bind, name in ((session.bind_input, "total"), (session.bind_output, "twice")):
+        with pytest.raises(tickgraph.InvalidArgumentError, match="gives a copy"):
+            bind(name, copying)
+    np.testing.assert_array_equal(session.run({"total": copying, "sample": X})["twice"], 4 * X)
+
+
+def test_a_tensor_on_another_device_is_refused_before_it_is_asked_for():
+    elsewhere = SimpleNamespace(__dlpack__=None, __dlpack_device__=lambda: (2, 1))
+    with pytest.raises(tickgraph.InvalidArgumentError, match="on cuda:1, but the session is on cpu"):
+        tickgraph.Session(RUNNING_SUM).run({"total": elsewhere, "sample": X})
+
+
+def test_pytorch_is_asked_on_the_tensors_own_device(monkeypatch):
+    current = [0]
+
+    @contextlib.contextmanager
+    def device(index):
+        current.append(index)
+        yield
+        current.pop()
+
+    class Tensor:
+        def __dlpack__(self, stream, max_version):
+            return current[-1], stream
+
+    cuda = SimpleNamespace(current_device=lambda: current[-1], device=device)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=cuda))
+    assert cuda_capsule(Tensor(), 1, 77) == (1, 77)
+    assert current == [0]
 
 
 def test_pytorch_tensors_go_in_and_out():
