@@ -1,5 +1,6 @@
 #include <atomic>
 #include <cmath>
+#include <thread>
 
 #include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/graph/ops/math/reduction.h>
