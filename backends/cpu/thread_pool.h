@@ -40,13 +40,14 @@ class ThreadPool {
     for (int64_t item = 0; item < count; ++item) {
       body(item, 0);
       if (item == 0) cycles = ticks_since(start);
-      poll_stop(cycles);
+      if (cycles * count > kCyclesNotWorthPolling) poll_stop(cycles);
     }
   }
 
  private:
   using Call = void (*)(const void* closure, int64_t item, int thread);
   class Workers;
+  static constexpr int64_t kCyclesNotWorthPolling = 20'000;
 
   /// False, with nothing done, if there is no help to be had.
   bool share(int64_t count, const void* closure, Call call);

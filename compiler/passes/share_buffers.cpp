@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include <tickgraph/base/stop.h>
 #include <tickgraph/compiler/passes/passes.h>
 #include <tickgraph/program/kernel/simplify.h>
 
@@ -155,6 +156,7 @@ void forward_copies(Emitter& emit) {
       const Store& store = std::get<Kernel>(steps[at].work).stores.front();
       const Uses& source = uses[from];
       const Uses& target = uses[store.buffer];
+      poll_stop(20 * std::ssize(target.writes));
       const size_t first_write = source.writes.front();
       // A loop may read its own result on the next trip, so among control steps only a lone branch is
       // followed.

@@ -120,7 +120,7 @@ class MatMulTask final : public FloatMatMulTask {
     const Matrices& b = batch_.b;
     auto* panel = reinterpret_cast<float*>(context.scratch() + thread * panel_bytes_);
     for (int64_t column = columns.first; column < columns.end; column += routines.panel_width) {
-      poll_stop(rows.size() * batch_.depth * 2);
+      if (column > columns.first) poll_stop(rows.size() * batch_.depth * 2);
       const int64_t width = std::min(routines.panel_width, columns.end - column);
       const float* first = context.at<float>(b.first) + at.b + column * b.column_stride;
       const bool copies = !in_place_ || width % routines.lanes != 0;
