@@ -34,7 +34,9 @@ void poll_stop() {
 
 void poll_stop(int64_t cycles) {
   constexpr int64_t kCyclesPerPoll = 500'000;
-  if ((thread_state().cycles_since_poll += cycles) >= kCyclesPerPoll) poll_stop();
+  int64_t& total = thread_state().cycles_since_poll;
+  total += cycles;
+  if (total >= kCyclesPerPoll) poll_stop();
 }
 
 }  // namespace tickgraph

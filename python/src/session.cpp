@@ -235,7 +235,7 @@ void PySession::note_binding(const std::string& name, bool is_output, nb::handle
 }
 
 void PySession::order_after_bindings() const {
-  if (bound_cuda_tensors_.size() == 0) return;
+  if (bound_cuda_tensors_.empty()) return;
   // A list of its own, since a producer is Python code, during which another thread may bind.
   for (const nb::handle tensors : bound_cuda_tensors_.values()) {
     for (const nb::handle tensor : tensors) {

@@ -11,7 +11,7 @@ import time
 import numpy as np
 import pytest
 import tickgraph
-from small_models import COUNTER, FOREVER, parse
+from small_models import COUNTER, FOREVER, RUNNING_SUM, parse
 
 SQUARE = parse("g (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }")
 TWICE = parse("g (float[n] x) => (float[n] y) { y = test.Twice(x) }")
@@ -49,6 +49,19 @@ def warmed_sessions():
         in_child(sessions.clear)
         in_child(lambda: None)
         check_square(sessions[0])
+
+
+def bindings_and_fed_state():
+    session = tickgraph.Session(RUNNING_SUM)
+    session.bind_input("sample", np.ones((1, 1), np.float32))
+    session.feed_back("next_total", "total", np.zeros((1, 1), np.float32))
+    session.run()
+
+    def second_run():
+        assert session.run()["twice"] == 4
+
+    in_child(second_run)
+    second_run()
 
 
 def a_run_that_was_started():
@@ -186,6 +199,7 @@ def play(scenario, *arguments):
     "scenario",
     [
         warmed_sessions,
+        bindings_and_fed_state,
         a_run_that_was_started,
         locks_that_another_thread_holds,
         threads_that_keep_busy,
