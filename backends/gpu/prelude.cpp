@@ -202,7 +202,7 @@ typedef char tg_int8;
 #define TG_FENCE() mem_fence(CLK_GLOBAL_MEM_FENCE)
 // Keeps one work-item's accesses in order, as steps reuse memory for other types. PoCL ignores mem_fence.
 #if defined(__x86_64__) || defined(__aarch64__)
-#define TG_ORDER() __asm__ volatile("" ::: "memory")
+#define TG_ORDER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 #else
 #define TG_ORDER() mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #endif
