@@ -57,6 +57,15 @@ std::vector<DeviceInfo> list_devices() {
   return devices;
 }
 
+void* context_of(const Device& device, Stream stream) {
+  if (stream == nullptr || device.kind == DeviceKind::Cpu) return nullptr;
+  return with_context([&] { return text("device ", device); },
+                      [&] {
+                        const auto find = module_of(device.kind).context_of;
+                        return find != nullptr ? find(device, stream) : nullptr;
+                      });
+}
+
 std::unique_ptr<Backend> create_backend(const BackendOptions& options) {
   if (options.threads < 1)
     fail(ErrorCode::InvalidArgument, "threads must be at least 1, not ", options.threads);

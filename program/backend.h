@@ -32,6 +32,8 @@ struct BackendOptions {
   std::optional<size_t> memory_limit;
   /// Where compiled kernels are kept. Empty for the user's cache folder.
   std::filesystem::path cache_folder;
+  /// What `context_of` gives for the streams that the back end will be handed.
+  void* context = nullptr;
 
   friend bool operator==(const BackendOptions&, const BackendOptions&) = default;
 };
@@ -94,11 +96,19 @@ class Backend {
   virtual size_t alignment() const { return kBufferAlignment; }
 };
 
-/// The functions of the `cuda` and `opencl` modules. Both throw Device, saying what is missing.
+/// The functions of the `cuda` and `opencl` modules. The first two throw Device, saying what is missing.
 struct BackendModule {
   std::vector<DeviceInfo> (*list_devices)();
   std::unique_ptr<Backend> (*create)(const BackendOptions& options);
+  /// `Backend::takes` on a typical device of this kind. It needs no driver.
+  bool (*typically_takes)(const Program& program, const Work& work) = nullptr;
+  /// Null if every stream can use all of its device's memory.
+  void* (*context_of)(const Device& device, Stream stream) = nullptr;
 };
+
+/// The context that a caller's stream is confined to, and in which weights and kernels must therefore be.
+/// Null for the device's usual one.
+void* context_of(const Device& device, Stream stream);
 
 std::unique_ptr<Backend> create_backend(const BackendOptions& options);
 

@@ -51,7 +51,7 @@ const std::string& Signature::output_name(size_t index) const {
 Engine::Engine(std::shared_ptr<const Graph> graph, const EngineOptions& options)
     : graph_(std::move(graph)),
       options_(options),
-      backend_(create_backend(options.backend)),
+      backend_(options.make_backend(options.backend)),
       host_allocator_(backend_->allocator().kind() == MemoryKind::Host ? backend_->allocator()
                                                                        : Allocator(host_resource())) {}
 

@@ -16,6 +16,8 @@ struct EngineOptions {
   bool optimize = true;
   /// Runs each node's reference kernel on the host and compiles nothing: the judge for tests.
   bool reference = false;
+  /// A test may put a stand-in for the device here.
+  std::unique_ptr<Backend> (*make_backend)(const BackendOptions& options) = create_backend;
 
   friend bool operator==(const EngineOptions&, const EngineOptions&) = default;
 };

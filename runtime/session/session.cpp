@@ -31,6 +31,11 @@ bool any_overlap(std::span<const Value> inputs, std::span<const Value> outputs) 
   return false;
 }
 
+EngineOptions for_stream(EngineOptions options, Stream stream) {
+  options.backend.context = context_of(options.backend.device, stream);
+  return options;
+}
+
 }  // namespace
 
 /// A session's means of running one signature, with speculation or without.
@@ -228,7 +233,7 @@ class Session::State : public RunContext {
 };
 
 Session::Session(Model& model, const EngineOptions& options, Stream stream)
-    : state_(std::make_unique<State>(model.engine(options), stream)) {}
+    : state_(std::make_unique<State>(model.engine(for_stream(options, stream)), stream)) {}
 
 Session::~Session() = default;
 
