@@ -69,7 +69,7 @@ Tensor Emitter::constant_value(const View& view) {
   }
   const Shape strides = pinned(view.strides);
   return constants_.tensor(text("view ", offset, shape, strides), {source}, [&] {
-    Tensor result = Tensor::allocate(source.type(), shape);
+    Tensor result = constants_.allocate(source.type(), shape);
     copy_strided({source, offset, strides}, result);
     return result;
   });

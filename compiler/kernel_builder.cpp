@@ -158,7 +158,7 @@ View emit_map(Emitter& emitter, ScalarOp function, const View& a, const View& b)
     return emitter.constant(emitter.constants().tensor(text("map ", function), sources, [&] {
       std::vector<Value> inputs(sources.begin(), sources.end());
       Value output;
-      Evaluation call{inputs, {&output, 1}};
+      Evaluation call{inputs, {&output, 1}, &emitter.constants().allocator()};
       Op(op::Elementwise{function}).run(call);
       return output.tensor();
     }));
@@ -175,8 +175,11 @@ View emit_cast(Emitter& emitter, const View& view, DataType type) {
   if (emitter.type_of(view) == type) return view;
   if (is_plain_constant(emitter, view)) {
     const Tensor source = emitter.constant_value(view);
-    return emitter.constant(
-        emitter.constants().tensor(text("cast ", type), {source}, [&] { return converted(source, type); }));
+    return emitter.constant(emitter.constants().tensor(text("cast ", type), {source}, [&] {
+      Tensor result = emitter.constants().allocate(type, source.shape());
+      convert_into(source, result);
+      return result;
+    }));
   }
   View result = emitter.temporary_like(type, view.shape, view);
   KernelBuilder kernel(emitter, result.shape);

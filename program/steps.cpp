@@ -38,13 +38,25 @@ double count_kernel_flops(const Kernel& kernel, const Sizes& sizes) {
 }  // namespace
 
 void MatMulStep::visit_views(const ViewVisitor& visit) {
-  visit_operands(visit, {&a, &b, &epilogue.bias, &epilogue.addend, &a_zero, &b_zero}, {&out});
+  visit_operands(visit,
+                 {&a, &b, &epilogue.bias, &epilogue.addend, &a_zero, &b_zero, &requantization.sum_bias,
+                  &requantization.factor},
+                 {&out});
 }
 
 StepCost MatMulStep::cost() const { return multiply_adds(out.shape, std::span(a.shape).last(1)); }
 
+void BlockMatMulStep::visit_views(const ViewVisitor& visit) {
+  visit_operands(visit, {&a, &codes, &scales, &zeros, &epilogue.bias, &epilogue.addend}, {&out});
+}
+
+StepCost BlockMatMulStep::cost() const { return multiply_adds(out.shape, std::span(a.shape).last(1)); }
+
 void ConvStep::visit_views(const ViewVisitor& visit) {
-  visit_operands(visit, {&x, &weights, &epilogue.bias, &epilogue.addend}, {&out});
+  visit_operands(visit,
+                 {&x, &weights, &epilogue.bias, &epilogue.addend, &x_zero, &weight_zero,
+                  &requantization.sum_bias, &requantization.factor},
+                 {&out});
 }
 
 StepCost ConvStep::cost() const {

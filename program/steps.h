@@ -6,6 +6,7 @@
 
 #include <tickgraph/graph/ops/layers/recurrent.h>
 #include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/graph/ops/math/block_format.h>
 #include <tickgraph/program/kernel/kernel.h>
 
 /// The kinds of work that a program is made of. A Kernel is described by its expressions. Every other kind is
@@ -63,18 +64,55 @@ struct Epilogue {
   double high = std::numeric_limits<double>::infinity();
 };
 
+/// What becomes of the Int32 sums of 8-bit operands, by the type of the step's result:
+///
+/// - Int32: `sum + sum_bias`.
+/// - Float32: that times `factor`, and then the Epilogue, which has no scale.
+/// - Int8 or UInt8: that again, saturated. It then `rounds`.
+struct Requantization {
+  /// Int32, with one adjacent element per channel, or none.
+  View sum_bias;
+  /// Float32, with an element per channel and a stride of 0 or 1, or none.
+  View factor;
+  /// Whether the Epilogue's result is rounded to the nearest even integer, and `zero` added to that.
+  bool rounds = false;
+  float zero = 0;
+};
+
 /// a [batch..., M, K] times b [batch..., K, N] into out [batch..., M, N], none of them empty. The batch
 /// axes agree, with zero strides where an operand is broadcast. No stride is negative. One of the last two
 /// strides of a and of b is 1, and so is the last of out.
+///
+/// The three have one type, with two exceptions: a and b may be 8-bit integers, and b alone may be a 16-bit
+/// float beside Float32. The same goes for a ConvStep's x, weights and out.
 struct MatMulStep {
   static constexpr StepTraits kTraits{.name = "matmul"};
   View a;
   View b;
   View out;
   Epilogue epilogue;
-  /// With 8-bit operands and an Int32 result: zero points [M] and [N], or none. They may have stride 0.
+  /// With 8-bit operands: zero points [M] and [N], or none. They may have stride 0.
   View a_zero;
   View b_zero;
+  Requantization requantization;
+
+  void visit_views(const ViewVisitor& visit);
+  StepCost cost() const;
+};
+
+/// a [M, K] times the first K weights of each of N rows of blocks, into out [M, N]. The rows of a and out are
+/// adjacent elements. The other views are dense matrices, with whole blocks. The epilogue has no scale.
+struct BlockMatMulStep {
+  static constexpr StepTraits kTraits{.name = "block matmul"};
+  View a;
+  View codes;
+  View scales;
+  View zeros;
+  View out;
+  op::BlockFormat format;
+  /// Whether a may be rounded to 8 bits, with a scale for each block or part of one.
+  bool may_round = false;
+  Epilogue epilogue;
 
   void visit_views(const ViewVisitor& visit);
   StepCost cost() const;
@@ -91,6 +129,11 @@ struct ConvStep {
   int64_t groups = 1;
   bool transposed = false;
   Epilogue epilogue;
+  /// With 8-bit operands, which are never transposed: zero points [] and [M], or none. The second may have
+  /// stride 0.
+  View x_zero;
+  View weight_zero;
+  Requantization requantization;
 
   void visit_views(const ViewVisitor& visit);
   StepCost cost() const;
@@ -176,8 +219,8 @@ struct FailStep {
   static StepCost cost() { return {}; }
 };
 
-using Work = std::variant<Kernel, MatMulStep, ConvStep, PoolStep, RecurrentStep, HostStep, BranchStep,
-                          LoopStep, FailStep>;
+using Work = std::variant<Kernel, MatMulStep, BlockMatMulStep, ConvStep, PoolStep, RecurrentStep, HostStep,
+                          BranchStep, LoopStep, FailStep>;
 
 /// Shows each view of a step. A Kernel has none.
 void for_each_view(Work& work, const ViewVisitor& visit);

@@ -1,5 +1,6 @@
 #include <thread>
 
+#include <tickgraph/backends/cpu/contractions/block_gemm.h>
 #include <tickgraph/backends/cpu/contractions/sweep.h>
 #include <tickgraph/backends/cpu/cpu_backend.h>
 #include <tickgraph/backends/cpu/executor.h>
@@ -55,11 +56,20 @@ class CpuBackend final : public Backend {
     const auto is_byte = [&](const View& view) {
       return program.type_of(view) == DataType::Int8 || program.type_of(view) == DataType::UInt8;
     };
-    if (const auto* matmul = std::get_if<MatMulStep>(&work))
-      return is_float(matmul->out) ||
-             (is_byte(matmul->a) && is_byte(matmul->b) && program.type_of(matmul->out) == DataType::Int32);
-    if (const auto* conv = std::get_if<ConvStep>(&work))
-      return is_float(conv->out) && can_sweep(conv->axes, conv->transposed);
+    if (const auto* matmul = std::get_if<MatMulStep>(&work)) {
+      if (is_byte(matmul->a)) return is_byte(matmul->b);
+      return is_float(matmul->out) && (is_float(matmul->b) || matmul->b.rank() == 2);
+    }
+    if (const auto* blocks = std::get_if<BlockMatMulStep>(&work))
+      return is_float(blocks->out) && blocks->format.block_size % kBlockSizeGrain == 0;
+    if (const auto* conv = std::get_if<ConvStep>(&work)) {
+      if (!can_sweep(conv->axes, conv->transposed)) return false;
+      if (is_byte(conv->x)) return !conv->transposed && !conv->epilogue.bias;
+      // A depthwise convolution has few weights, and Winograd's method needs its own in Float32.
+      return is_float(conv->out) &&
+             (is_float(conv->weights) || (conv->groups < conv->x.shape.back().hint() &&
+                                          !suits_winograd(machine_.routines, program, *conv)));
+    }
     if (const auto* pool = std::get_if<PoolStep>(&work))
       return is_float(pool->out) && can_sweep(pool->axes, false);
     if (const auto* layer = std::get_if<RecurrentStep>(&work)) return is_float(layer->y);

@@ -27,6 +27,10 @@ class CycleEstimator {
     return unless_split(machine_.matmul_cycles(size(out.first(out.size() - 2)), size(out.end()[-2]),
                                                size(step.a.shape.back()), size(out.back())));
   }
+  std::optional<double> operator()(const BlockMatMulStep& step) const {
+    return unless_split(
+        machine_.matmul_cycles(1, size(step.out.shape[0]), size(step.a.shape[1]), size(step.out.shape[1])));
+  }
   std::optional<double> operator()(const ConvStep& step) const {
     const std::span<const Dim> out = step.out.shape;
     return unless_split(machine_.matmul_cycles(

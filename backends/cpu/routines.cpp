@@ -11,10 +11,11 @@ std::atomic<SimdTarget>& chosen_target() {
 }
 
 Routines collect(SimdTarget target, std::string_view name) {
-  Routines routines{.name = name};
-  for (const auto add :
-       {simd::add_arithmetic, simd::add_moves, simd::add_gemm, simd::add_pairs, simd::add_windows,
-        simd::add_depthwise, simd::add_quantized, simd::add_winograd, simd::add_cells})
+  Routines routines{.name = name,
+                    .has_vnni = target == SimdTarget::Avx2Vnni || target >= SimdTarget::Avx512Vnni};
+  for (const auto add : {simd::add_arithmetic, simd::add_moves, simd::add_gemm, simd::add_pairs,
+                         simd::add_windows, simd::add_depthwise, simd::add_quantized, simd::add_blocks,
+                         simd::add_halves, simd::add_winograd, simd::add_cells})
     add(target, routines);
   return routines;
 }
@@ -31,6 +32,8 @@ std::vector<SimdTarget> simd_targets() {
   std::vector<SimdTarget> targets{SimdTarget::Baseline};
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("x86-64-v3")) targets.push_back(SimdTarget::Avx2);
+  if (targets.back() == SimdTarget::Avx2 && __builtin_cpu_supports("avxvnni"))
+    targets.push_back(SimdTarget::Avx2Vnni);
   if (__builtin_cpu_supports("x86-64-v4")) targets.push_back(SimdTarget::Avx512);
   // All that Highway asks of its AVX3_DL target.
   if (targets.back() == SimdTarget::Avx512 && __builtin_cpu_supports("avx512vnni") &&
@@ -52,6 +55,7 @@ const Routines& routines() {
     case SimdTarget::Avx512Bf16: return collected<SimdTarget::Avx512Bf16>("AVX-512 with VNNI and bf16");
     case SimdTarget::Avx512Vnni: return collected<SimdTarget::Avx512Vnni>("AVX-512 with VNNI");
     case SimdTarget::Avx512: return collected<SimdTarget::Avx512>("AVX-512");
+    case SimdTarget::Avx2Vnni: return collected<SimdTarget::Avx2Vnni>("AVX2 with VNNI");
     case SimdTarget::Avx2: return collected<SimdTarget::Avx2>("AVX2");
     default: return collected<SimdTarget::Baseline>("128-bit vectors");
   }

@@ -8,11 +8,17 @@
 
 namespace tickgraph::cpu {
 
-enum class SimdTarget { Baseline, Avx2, Avx512, Avx512Vnni, Avx512Bf16 };
+struct BlockRoutines;
+struct HalfRoutines;
+struct IntegerRoutines;
+
+enum class SimdTarget { Baseline, Avx2, Avx2Vnni, Avx512, Avx512Vnni, Avx512Bf16 };
 
 /// All the vector code, compiled for one instruction set. The files of simd/ fill it in.
 struct Routines {
   std::string_view name;
+  /// Whether one instruction adds four products of bytes to each 32-bit lane.
+  bool has_vnni = false;
   /// Floats in a vector.
   int64_t lanes = 0;
 
@@ -49,11 +55,11 @@ struct Routines {
   /// Rounds a dense matrix of whole vectors to half as many rows of pairs.
   void (*pair_rows)(const float* from, int64_t rows, int64_t columns, float* to) = nullptr;
 
-  void (*multiply_bytes)(const QuantizedGemm& gemm) = nullptr;
-  /// Copies bytes that lie `step` apart, each XORed with `flip`, and pads them to a multiple of 4. Gives
-  /// their sum.
-  int32_t (*copy_byte_row)(const uint8_t* from, int64_t step, int64_t count, uint8_t flip,
-                           uint8_t* to) = nullptr;
+  /// For weights that are not Float32. contractions/ has a header for each kind.
+  const BlockRoutines* blocks = nullptr;
+  const HalfRoutines* float16 = nullptr;
+  const HalfRoutines* bfloat16 = nullptr;
+  const IntegerRoutines* integers = nullptr;
 
   /// From pixels to terms. `image` starts at the first pixel that the tile has in it.
   void (*spread_tile)(const WinogradTile& tile, const Rows<const float>& image, int64_t channels) = nullptr;
@@ -85,6 +91,8 @@ void add_pairs(SimdTarget target, Routines& routines);
 void add_windows(SimdTarget target, Routines& routines);
 void add_depthwise(SimdTarget target, Routines& routines);
 void add_quantized(SimdTarget target, Routines& routines);
+void add_blocks(SimdTarget target, Routines& routines);
+void add_halves(SimdTarget target, Routines& routines);
 void add_winograd(SimdTarget target, Routines& routines);
 void add_cells(SimdTarget target, Routines& routines);
 

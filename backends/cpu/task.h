@@ -78,12 +78,15 @@ struct Preparation {
 
 TaskMaker prepare(const Preparation& with, const Kernel& kernel);
 TaskMaker prepare(const Preparation& with, const MatMulStep& step);
+TaskMaker prepare(const Preparation& with, const BlockMatMulStep& step);
 TaskMaker prepare(const Preparation& with, const ConvStep& step);
 TaskMaker prepare(const Preparation& with, const PoolStep& step);
 TaskMaker prepare(const Preparation& with, const RecurrentStep& step);
 TaskMaker prepare_quantized(const Preparation& with, const MatMulStep& step);
+TaskMaker prepare_quantized(const Preparation& with, const ConvStep& step);
 /// Null unless a routine reads this depthwise step's image in place. The weights have a row for each tap.
 TaskMaker prepare_depthwise(const Machine& machine, const ConvStep& step, const Weights& weights);
+bool suits_winograd(const Routines& routines, const Program& program, const ConvStep& step);
 /// Gives `direct` back unless Winograd's method suits the step.
 TaskMaker prefer_winograd(const Preparation& with, const ConvStep& step, TaskMaker direct);
 

@@ -118,14 +118,14 @@ bool Contractions::is_worth_tiles(int64_t m, int64_t n, int64_t k, int64_t batch
 
 bool Contractions::takes(const Program& program, const MatMulStep& step) const {
   const size_t batch_rank = step.out.rank() - 2;
-  if (program.type_of(step.a) != DataType::Float32 || batch_rank > kBatchAxes) return false;
+  if (program.type_of(step.b) != DataType::Float32 || batch_rank > kBatchAxes) return false;
   const Shape out = hints(step.out.shape);
   const int64_t m = out[batch_rank];
   return is_worth_tiles(m, out.back(), step.a.shape.back().hint(), out.elements() / (m * out.back()));
 }
 
 bool Contractions::takes(const Program& program, const ConvStep& step) const {
-  if (program.type_of(step.x) != DataType::Float32 || step.transposed || step.axes.empty() ||
+  if (program.type_of(step.weights) != DataType::Float32 || step.transposed || step.axes.empty() ||
       step.axes.size() > 2 || !program.is_constant(step.weights)) {
     return false;
   }

@@ -1,5 +1,7 @@
+#include <tickgraph/compiler/lower/encodings.h>
 #include <tickgraph/compiler/lower/expansion.h>
 #include <tickgraph/compiler/lower/lowering.h>
+#include <tickgraph/graph/ops/layers/quantized_conv.h>
 #include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 
@@ -36,19 +38,20 @@ Views finish(const LoweringContext& node, const View& result) {
   return {emit_cast(node.emit, result, node.type())};
 }
 
-/// A zero point as one value for each of `count` rows or columns, or none if it also varies by batch.
-View zero_points(Emitter& emit, const View& zero, const Dim& count) {
-  const Dim elements = product(zero.shape);
+/// A zero point or a scale as one value for each of `count` rows or columns, or none if it also varies by
+/// batch.
+View per_line(Emitter& emit, const View& values, const Dim& count) {
+  const Dim elements = product(values.shape);
   const bool is_vector =
-      std::ranges::any_of(zero.shape, [&](const Dim& size) { return size.same(elements); });
+      std::ranges::any_of(values.shape, [&](const Dim& size) { return size.same(elements); });
   if (elements != 1 && (!is_vector || elements != count)) return {};
-  return broadcast(emit.reshape(zero, {elements}), {count});
+  return broadcast(emit.reshape(values, {elements}), {count});
 }
 
 Views lower_matmul(const LoweringContext& node) {
   if (!node.is_arithmetic() || node.type() == DataType::Bool) return {};
-  View a = widened(node, 0);
-  View b = widened(node, 1);
+  View a = node.input(0);
+  View b = node.input(1);
   if (a.rank() == 1) a = with_axis(a, 0);
   if (b.rank() == 1) b = with_axis(b, 1);
   const Dims batch =
@@ -68,12 +71,18 @@ Views lower_matmul(const LoweringContext& node) {
     a = node.emit.reshape(a, {product(batch) * a.shape[batch.size()], a.shape.back()});
     while (b.rank() > 2) b = selected(b, 0, 0);
   }
-  MatMulStep step = plan_matmul(node.emit, a, b, arithmetic_type(node.type()));
-  if (node.input(2)) step.a_zero = zero_points(node.emit, node.input(2), a.shape[a.rank() - 2]);
-  if (node.input(3)) step.b_zero = zero_points(node.emit, node.input(3), b.shape.back());
+  MatMulStep step = plan_matmul(node.emit, a, b, node.type());
+  const Dim& columns = b.shape.back();
+  if (node.input(2)) step.a_zero = per_line(node.emit, node.input(2), a.shape[a.rank() - 2]);
+  if (node.input(3)) step.b_zero = per_line(node.emit, node.input(3), columns);
   if ((node.input(2) && !step.a_zero) || (node.input(3) && !step.b_zero)) return {};
-  emit_or_expand(node.emit, step);
-  return finish(node, node.emit.reshape(step.out, node.shape()));
+  if (const View scale = node.input(op::QuantizedMatMul::kScale)) {
+    step.requantization.factor = per_line(node.emit, node.emit.dense(scale), columns);
+    if (!step.requantization.factor) return {};
+  }
+  const bool is_quantized = node.op.is<op::QuantizedMatMul>();
+  const View result = is_quantized ? emit_quantized(node.emit, step) : emit_plain(node.emit, step);
+  return finish(node, node.emit.reshape(result, node.shape()));
 }
 
 View channels_last(Emitter& emit, const View& x) {
@@ -82,10 +91,10 @@ View channels_last(Emitter& emit, const View& x) {
   return view;
 }
 
-View channels_last_result(const LoweringContext& node) {
+View channels_last_result(const LoweringContext& node, DataType type) {
   Dims shape = node.shape();
   std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
-  return node.emit.temporary(arithmetic_type(node.type()), shape);
+  return node.emit.temporary(type, shape);
 }
 
 /// If `x` is some tensor with zeros around its spatial axes, that tensor, and `axes` then do the padding.
@@ -119,25 +128,45 @@ template <class Convolution>
 Views lower_conv(const LoweringContext& node) {
   if (!node.is_arithmetic() || node.type() == DataType::Bool) return {};
   const auto& conv = node.attributes<Convolution>();
-  const View result = channels_last_result(node);
   constexpr bool kTransposed = std::is_same_v<Convolution, op::ConvTranspose>;
   std::vector<op::WindowAxis> axes = conv.axes(node.operands);
-  const View x = kTransposed ? widened(node, 0) : without_padding(node.emit, widened(node, 0), axes);
+  const View x = kTransposed ? node.input(0) : without_padding(node.emit, node.input(0), axes);
   ConvStep step{.x = channels_last(node.emit, x),
-                .weights = widened(node, 1),
-                .out = result,
+                .weights = node.input(1),
+                .out = channels_last_result(node, node.type()),
                 .axes = std::move(axes),
                 .groups = conv.groups,
                 .transposed = kTransposed};
-  if (node.input(2)) step.epilogue.bias = node.emit.dense(widened(node, 2));
-  emit_or_expand(node.emit, step);
+  if (node.input(2)) step.epilogue.bias = node.emit.dense(node.input(2));
+  const View result = emit_plain(node.emit, step);
   return finish(node, moved_axis(result, result.rank() - 1, 1));
+}
+
+Views lower_quantized_conv(const LoweringContext& node) {
+  using enum op::QuantizedConv::Input;
+  Emitter& emit = node.emit;
+  const auto& quantized = node.attributes<op::QuantizedConv>();
+  ConvStep step{.x = channels_last(emit, node.input(kX)),
+                .weights = node.input(kWeights),
+                .out = channels_last_result(node, node.type()),
+                .axes = quantized.axes(node.operands),
+                .groups = quantized.conv.groups};
+  if (node.input(kXZero)) step.x_zero = emit.reshape(node.input(kXZero), {});
+  for (const auto& [input, view] : {std::pair(kWeightZero, &step.weight_zero),
+                                    {kBias, &step.requantization.sum_bias},
+                                    {kScale, &step.requantization.factor}}) {
+    if (!node.input(input)) continue;
+    *view = per_line(emit, emit.dense(node.input(input)), node.shape()[1]);
+    if (!*view) return {};
+  }
+  const View result = emit_quantized(emit, step);
+  return {moved_axis(result, result.rank() - 1, 1)};
 }
 
 Views lower_pool(const LoweringContext& node) {
   if (!node.is_arithmetic() || !is_float(node.type()) || node.outputs.size() > 1) return {};
   const auto& pool = node.attributes<op::Pool>();
-  const View result = channels_last_result(node);
+  const View result = channels_last_result(node, arithmetic_type(node.type()));
   emit_or_expand(node.emit, PoolStep{channels_last(node.emit, widened(node, 0)), result,
                                      pool.axes(node.operands), pool.kind});
   return finish(node, moved_axis(result, result.rank() - 1, 1));
@@ -166,6 +195,7 @@ LoweringRules contraction_rules() {
       {op::QuantizedMatMul::kTraits.name, lower_matmul},
       {op::Conv::kTraits.name, lower_conv<op::Conv>},
       {op::ConvTranspose::kTraits.name, lower_conv<op::ConvTranspose>},
+      {op::QuantizedConv::kTraits.name, lower_quantized_conv},
       {op::Pool::kTraits.name, lower_pool},
   });
   return kRules;

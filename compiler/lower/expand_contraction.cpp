@@ -114,6 +114,16 @@ View with_trailing_axes(View view, size_t count) {
   return view;
 }
 
+/// Applies what follows a sum. `place` puts a view with an element for each channel on the kernel's axes.
+template <class CoarseStep, class Place>
+ExprId finish_sum(KernelBuilder& kernel, ExprId sum, const CoarseStep& step, const Place& place) {
+  const Requantization& after = step.requantization;
+  if (after.sum_bias) sum = kernel.apply(ScalarOp::Add, sum, kernel.load(place(after.sum_bias)));
+  if (after.factor)
+    sum = kernel.apply(ScalarOp::Mul, kernel.cast(sum, DataType::Float32), kernel.load(place(after.factor)));
+  return step.epilogue.bias ? kernel.apply(ScalarOp::Add, sum, kernel.load(place(step.epilogue.bias))) : sum;
+}
+
 }  // namespace
 
 void expand(Emitter& emit, const MatMulStep& step) {
@@ -125,10 +135,9 @@ void expand(Emitter& emit, const MatMulStep& step) {
   ExprId b = kernel.load(with_axis(relaid(emit, moved_axis(step.b, rank - 1, rank - 2)), rank - 2));
   if (step.a_zero) a = kernel.apply(ScalarOp::Sub, a, kernel.load(with_trailing_axes(step.a_zero, 2)));
   if (step.b_zero) b = kernel.apply(ScalarOp::Sub, b, kernel.load(with_trailing_axes(step.b_zero, 1)));
-  ExprId sum = kernel.reduce(ScalarOp::Add, kernel.apply(ScalarOp::Mul, a, b));
-  if (step.epilogue.bias)
-    sum = kernel.apply(ScalarOp::Add, sum, kernel.load(with_trailing_axes(step.epilogue.bias, 1)));
-  kernel.store(with_trailing_axes(step.out, 1), sum);
+  const ExprId sum = kernel.reduce(ScalarOp::Add, kernel.apply(ScalarOp::Mul, a, b));
+  const auto place = [](const View& view) { return with_trailing_axes(view, 1); };
+  kernel.store(place(step.out), finish_sum(kernel, sum, step, place));
   kernel.emit();
 }
 
@@ -148,13 +157,19 @@ void expand(Emitter& emit, const ConvStep& step) {
   x.view.strides[spatial + 1] = inputs;
   x.view.strides.back() = 1;
   step.transposed ? x.slide_backwards() : x.slide();
-  const ExprId input = kernel.load(x.view, x.offset, x.inside);
-  ExprId sum = kernel.reduce(ScalarOp::Add, kernel.apply(ScalarOp::Mul, input, kernel.load(weights)));
   const auto by_group = [&](const View& view) {
     return with_trailing_axes(split_axis(view, view.rank() - 1, step.groups, outputs), spatial + 1);
   };
-  if (step.epilogue.bias) sum = kernel.apply(ScalarOp::Add, sum, kernel.load(by_group(step.epilogue.bias)));
-  kernel.store(by_group(step.out), sum);
+  ExprId input = kernel.load(x.view, x.offset, x.inside);
+  if (step.x_zero) {
+    input = kernel.apply(ScalarOp::Sub, input, kernel.load(step.x_zero));
+    if (x.inside != kNone)
+      input = kernel.apply(ScalarOp::Select, x.inside, input, kernel.constant(DataType::Int32, 0));
+  }
+  ExprId weight = kernel.load(weights);
+  if (step.weight_zero) weight = kernel.apply(ScalarOp::Sub, weight, kernel.load(by_group(step.weight_zero)));
+  const ExprId sum = kernel.reduce(ScalarOp::Add, kernel.apply(ScalarOp::Mul, input, weight));
+  kernel.store(by_group(step.out), finish_sum(kernel, sum, step, by_group));
   kernel.emit();
 }
 

@@ -3,10 +3,11 @@
 #include <tickgraph/compiler/emitter.h>
 
 /// Each coarse step as plain kernels, for a back end that refuses it whole. An epilogue holds at most a bias
-/// at this point: the rest is folded only into steps that were taken.
+/// at this point, and a requantisation does not round: the rest is folded only into steps that were taken.
 namespace tickgraph {
 
 void expand(Emitter& emit, const MatMulStep& step);
+void expand(Emitter& emit, const BlockMatMulStep& step);
 void expand(Emitter& emit, const ConvStep& step);
 void expand(Emitter& emit, const PoolStep& step);
 // A RecurrentStep is expanded together with what only its layer knows: see expand_recurrent.h.

@@ -17,8 +17,9 @@ bool LoweringContext::is_arithmetic() const {
 LoweringRule find_lowering(std::string_view core_op_name) {
   static const auto rules = [] {
     std::unordered_map<std::string_view, LoweringRule> all;
-    for (const LoweringRules group : {layout_rules(), indexing_rules(), scatter_rules(), ordering_rules(),
-                                      arithmetic_rules(), contraction_rules(), recurrent_rules()}) {
+    for (const LoweringRules group :
+         {layout_rules(), indexing_rules(), scatter_rules(), ordering_rules(), arithmetic_rules(),
+          contraction_rules(), block_quantized_rules(), recurrent_rules()}) {
       all.insert(group.begin(), group.end());
     }
     return all;

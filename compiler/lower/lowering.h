@@ -40,6 +40,7 @@ LoweringRules scatter_rules();
 LoweringRules ordering_rules();
 LoweringRules arithmetic_rules();
 LoweringRules contraction_rules();
+LoweringRules block_quantized_rules();
 LoweringRules recurrent_rules();
 
 /// Null if the op has none.

@@ -12,18 +12,25 @@ namespace {
 /// How many steps a matmul may be moved down, to where its residual is ready.
 constexpr size_t kEpilogueWindow = 32;
 
-/// What a MatMulStep and a ConvStep have in common.
+/// What the steps with an epilogue have in common.
 struct EpilogueOwner {
   View& out;
   Epilogue& epilogue;
   const View& weights;
+  /// Null unless the operands are 8-bit integers.
+  Requantization* requantization = nullptr;
 };
 
-std::optional<EpilogueOwner> as_epilogue_owner(Work& work) {
-  if (auto* matmul = std::get_if<MatMulStep>(&work))
-    return EpilogueOwner{matmul->out, matmul->epilogue, matmul->b};
-  if (auto* conv = std::get_if<ConvStep>(&work))
-    return EpilogueOwner{conv->out, conv->epilogue, conv->weights};
+std::optional<EpilogueOwner> as_epilogue_owner(const Emitter& emit, Work& work) {
+  const auto of_step = [&](auto& step, const View& weights) -> std::optional<EpilogueOwner> {
+    if (is_float(emit.type_of(weights))) return EpilogueOwner{step.out, step.epilogue, weights};
+    if (element_size(emit.type_of(weights)) != 1) return std::nullopt;
+    return EpilogueOwner{step.out, step.epilogue, weights, &step.requantization};
+  };
+  if (auto* matmul = std::get_if<MatMulStep>(&work)) return of_step(*matmul, matmul->b);
+  if (auto* conv = std::get_if<ConvStep>(&work)) return of_step(*conv, conv->weights);
+  if (auto* blocks = std::get_if<BlockMatMulStep>(&work))
+    return EpilogueOwner{blocks->out, blocks->epilogue, blocks->codes};
   return std::nullopt;
 }
 
@@ -64,13 +71,17 @@ std::optional<EpilogueCandidate> as_epilogue_candidate(const Emitter& emit, cons
   const Expr& own = kernel.exprs[apply.args[is_first ? 0 : 1]];
   const Expr& other = kernel.exprs[apply.args[is_first ? 1 : 0]];
   if (own.buffer != out.buffer || own.args[0] != kNone || other.args[0] != kNone || !same(own.at, store.at) ||
-      !can_replace(emit, store.buffer, out) || (apply.function == ScalarOp::Sub && !is_first)) {
+      !can_replace(emit, store.buffer, out) ||
+      (!is_first && (apply.function == ScalarOp::Sub || apply.function == ScalarOp::Div))) {
     return std::nullopt;
   }
   const auto axes = align_accesses(out.shape, {out.offset, out.strides}, kernel.extents, own.at);
   if (!axes) return std::nullopt;
   if (other.kind == ExprKind::Constant)
-    return EpilogueCandidate{apply.function, other.real, {}, store.buffer};
+    return EpilogueCandidate{apply.function,
+                             is_float(other.type) ? other.real : static_cast<double>(other.integer),
+                             {},
+                             store.buffer};
   const View operand = other.kind == ExprKind::Load ? on_axes_of(out, *axes, other.buffer, other.at) : View{};
   return operand ? std::optional(EpilogueCandidate{apply.function, std::nullopt, operand, store.buffer})
                  : std::nullopt;
@@ -114,7 +125,10 @@ bool fold(Emitter& emit, const EpilogueOwner& owner, const EpilogueCandidate& ca
     epilogue.bias = epilogue.bias ? emit_map(emit, ScalarOp::Add, epilogue.bias, added) : added;
     return true;
   }
-  if (folds_constants && function == ScalarOp::Mul && emit.is_constant(owner.weights) && !epilogue.addend) {
+  // Narrower weights could not hold their products with a scale.
+  const bool scales_weights =
+      emit.is_constant(owner.weights) && element_size(emit.type_of(owner.weights)) >= 4;
+  if (folds_constants && function == ScalarOp::Mul && scales_weights && !epilogue.addend) {
     if (!std::ranges::all_of(to_reals(emit.constant_value(values)),
                              [](double factor) { return std::isfinite(factor); }))
       return false;
@@ -132,6 +146,87 @@ bool fold(Emitter& emit, const EpilogueOwner& owner, const EpilogueCandidate& ca
   if (epilogue.addend || !is_dense(candidate.operand) || !is_dense(owner.out)) return false;
   epilogue.addend = candidate.operand;
   epilogue.addend.strides = row_major_strides(epilogue.addend.shape);
+  return true;
+}
+
+/// Folds `y * factors` or `y / factors` into a step of 8-bit operands.
+bool fold_factor(Emitter& emit, const EpilogueOwner& owner, ScalarOp function, const View& factors) {
+  Epilogue& epilogue = owner.epilogue;
+  View& factor = owner.requantization->factor;
+  if (!factors || epilogue.addend || !(is_dense(factors) || is_uniform(factors))) return false;
+  const bool clamps = std::isfinite(epilogue.low) || std::isfinite(epilogue.high);
+  if (function == ScalarOp::Mul && !factor && !epilogue.bias && !clamps) {
+    factor = factors;
+    return true;
+  }
+  // What is there already can be scaled only while compiling, and a clamp only by one positive number.
+  const auto is_known = [&](const View& view) { return !view || is_fixed(emit.program(), view); };
+  if (!factor || !is_known(factors) || !is_known(factor) || !is_known(epilogue.bias) || !is_uniform(factors))
+    return false;
+  const View one = selected(factors, 0, 0);
+  const double number = read_real(emit.constant_value(one), 0);
+  if (!std::isnormal(static_cast<float>(number)) || number < 0) return false;
+  for (View* vector : {&factor, &epilogue.bias}) {
+    if (*vector) *vector = emit_map(emit, function, emit.constant(emit.constant_value(*vector)), one);
+  }
+  for (double* bound : {&epilogue.low, &epilogue.high})
+    *bound = function == ScalarOp::Mul ? *bound * number : *bound / number;
+  return true;
+}
+
+/// As `fold`, for a step of 8-bit operands.
+bool fold_requantizing(Emitter& emit, const EpilogueOwner& owner, const EpilogueCandidate& candidate) {
+  Requantization& after = *owner.requantization;
+  const bool adds = candidate.function == ScalarOp::Add;
+  if (emit.type_of(owner.out) == DataType::Int32) {
+    const View bias = adds && !after.sum_bias ? per_channel(emit, candidate, owner.out) : View{};
+    if (!bias || !is_dense(bias)) return false;
+    after.sum_bias = bias;
+    return true;
+  }
+  if (after.rounds) {
+    if (!adds || !candidate.number || after.zero != 0) return false;
+    after.zero = static_cast<float>(*candidate.number);
+    return true;
+  }
+  if (candidate.function == ScalarOp::Mul || candidate.function == ScalarOp::Div)
+    return fold_factor(emit, owner, candidate.function, per_channel(emit, candidate, owner.out));
+  return fold(emit, owner, candidate);
+}
+
+/// The buffer of a kernel that only casts or rounds all of a step's result, if the step can do that itself.
+BufferId converted_result(const Emitter& emit, const Kernel& kernel, const EpilogueOwner& owner) {
+  if (owner.requantization == nullptr || kernel.exprs.size() != 2 || kernel.stores.size() != 1) return kNone;
+  const View& out = owner.out;
+  const Expr& load = kernel.exprs[0];
+  const Expr& result = kernel.exprs[1];
+  const Store& store = kernel.stores.front();
+  if (load.buffer != out.buffer || store.value != 1 || store.offset != kNone || !same(load.at, store.at) ||
+      !emit.program().buffers[store.buffer].length.same(product(out.shape)) ||
+      emit.program().buffers[store.buffer].type != result.type ||
+      !align_accesses(out.shape, {out.offset, out.strides}, kernel.extents, load.at))
+    return kNone;
+  const bool rounds = owner.requantization->rounds;
+  const bool fits = result.kind == ExprKind::Apply
+                        ? result.function == ScalarOp::Round && load.type == DataType::Float32 && !rounds
+                    : result.kind != ExprKind::Cast ? false
+                    : load.type == DataType::Int32
+                        ? result.type == DataType::Float32
+                        : rounds && (result.type == DataType::Int8 || result.type == DataType::UInt8);
+  return fits ? store.buffer : kNone;
+}
+
+/// Makes the step do the work of a kernel that computes on its result.
+bool absorb(Emitter& emit, const EpilogueOwner& owner, const Kernel& kernel) {
+  if (const BufferId buffer = converted_result(emit, kernel, owner); buffer != kNone) {
+    if (kernel.exprs.back().kind == ExprKind::Apply) owner.requantization->rounds = true;
+    owner.out.buffer = buffer;
+    return true;
+  }
+  const std::optional<EpilogueCandidate> candidate = as_epilogue_candidate(emit, kernel, owner.out);
+  if (!candidate || !(owner.requantization != nullptr ? fold_requantizing : fold)(emit, owner, *candidate))
+    return false;
+  owner.out.buffer = candidate->result;
   return true;
 }
 
@@ -156,9 +251,8 @@ void fold_block(Emitter& emit, std::vector<Step>& steps, const UseCounts& uses) 
   std::unordered_map<BufferId, size_t> owners;
   std::vector<bool> dropped(steps.size());
   const auto note = [&](size_t at) {
-    const std::optional<EpilogueOwner> owner = as_epilogue_owner(steps[at].work);
-    if (owner && is_float(emit.type_of(owner->out)) && uses.reads[owner->out.buffer] == 1)
-      owners[owner->out.buffer] = at;
+    const std::optional<EpilogueOwner> owner = as_epilogue_owner(emit, steps[at].work);
+    if (owner && uses.reads[owner->out.buffer] == 1) owners[owner->out.buffer] = at;
   };
   const auto can_sink = [&](size_t from, size_t to) {
     const Effects effects = effects_of(emit, steps[from].work);
@@ -176,15 +270,12 @@ void fold_block(Emitter& emit, std::vector<Step>& steps, const UseCounts& uses) 
       const auto found = owners.find(kernel->exprs[i].buffer);
       if (found == owners.end()) continue;
       const size_t from = found->second;
-      const EpilogueOwner owner = *as_epilogue_owner(steps[from].work);
-      const std::optional<EpilogueCandidate> candidate = as_epilogue_candidate(emit, *kernel, owner.out);
-      const View moved = moved_result(emit, *kernel, steps[from].work, uses);
-      if ((!candidate && !moved) || !can_sink(from, at)) continue;
-      if (moved) {
+      // No kernel that can be folded is any longer.
+      if (kernel->exprs.size() > 3 || !can_sink(from, at)) continue;
+      const EpilogueOwner owner = *as_epilogue_owner(emit, steps[from].work);
+      if (const View moved = moved_result(emit, *kernel, steps[from].work, uses)) {
         owner.out = moved;
-      } else if (fold(emit, owner, *candidate)) {
-        owner.out.buffer = candidate->result;
-      } else {
+      } else if (!absorb(emit, owner, *kernel)) {
         continue;
       }
       std::ranges::copy(steps[at].nodes, std::back_inserter(steps[from].nodes));

@@ -56,7 +56,7 @@ Tensor side_by_side(Emitter& emit, std::span<const View> parts) {
     shape[shape.size() - 1] += part.shape.back().hint();
   }
   return emit.constants().tensor(recipe, sources, [&] {
-    Tensor result = Tensor::allocate(sources.front().type(), shape);
+    Tensor result = emit.constants().allocate(sources.front().type(), shape);
     int64_t first = 0;
     for (size_t i = 0; i < parts.size(); first += parts[i++].shape.back().hint()) {
       copy_strided({sources[i], parts[i].offset.hint(), hints(parts[i].strides)},

@@ -8,6 +8,8 @@ namespace tickgraph {
 namespace {
 
 constexpr size_t kMaxHoistedBytes = size_t{16} << 20;
+/// All that leaves a loop lives for the whole of it, which would undo unpacking weights one at a time.
+constexpr size_t kMaxHoistedBytesPerLoop = size_t{64} << 20;
 constexpr int32_t kWrittenOnce = 0;
 /// Roughly what a pass spends on a step whose effects it asks for.
 constexpr int64_t kCyclesPerStep = 10'000;
@@ -60,11 +62,16 @@ void hoist_from(Emitter& emit, const Step& loop, const UseCounts& uses, std::vec
   std::unordered_set<BufferId> changing(written.begin(), written.end());
   std::vector<Step>& body = emit.block(std::get<LoopStep>(loop.work).body).steps;
   std::vector<Step> kept;
+  size_t hoisted_bytes = 0;
+  const auto bytes_of = [&](BufferId buffer) {
+    const ProgramBuffer& info = emit.program().buffers[buffer];
+    return info.length.hint() * element_size(info.type);
+  };
   for (Step& step : body) {
     const Effects effects = effects_of(emit, step.work);
     const auto is_own_and_small = [&](BufferId buffer) {
-      const ProgramBuffer& info = emit.program().buffers[buffer];
-      return uses.writes[buffer] == 1 && info.length.hint() * element_size(info.type) <= kMaxHoistedBytes;
+      return uses.writes[buffer] == 1 &&
+             bytes_of(buffer) <= std::min(kMaxHoistedBytes, kMaxHoistedBytesPerLoop - hoisted_bytes);
     };
     const bool is_invariant = !effects.can_fail && blocks_of(step.work).empty() &&
                               std::ranges::all_of(effects.buffers_written(), is_own_and_small) &&
@@ -72,7 +79,10 @@ void hoist_from(Emitter& emit, const Step& loop, const UseCounts& uses, std::vec
                                 return changing.contains(buffer);
                               });
     if (is_invariant) {
-      for (const BufferId buffer : effects.buffers_written()) changing.erase(buffer);
+      for (const BufferId buffer : effects.buffers_written()) {
+        changing.erase(buffer);
+        hoisted_bytes = std::min(kMaxHoistedBytesPerLoop, hoisted_bytes + bytes_of(buffer));
+      }
     }
     (is_invariant ? outside : kept).push_back(std::move(step));
   }

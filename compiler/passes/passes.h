@@ -11,7 +11,8 @@ void run_passes(Emitter& emit, bool optimize);
 
 /// Moves small steps that cannot fail and do the same on every trip to before their loop.
 void hoist_invariants(Emitter& emit);
-/// Folds scales, biases, residuals, clamps and transposes into the matmuls and convolutions before them.
+/// Folds scales, biases, residuals, clamps, transposes and requantisation into the matmuls and convolutions
+/// before them.
 void fold_epilogues(Emitter& emit);
 /// Merges kernels with those that produce what they read.
 void fuse_kernels(Emitter& emit);

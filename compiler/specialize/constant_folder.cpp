@@ -2,6 +2,7 @@
 
 #include <tickgraph/compiler/specialize/constant_folder.h>
 #include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/math/block_quantized.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/math/reduction.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
@@ -27,7 +28,7 @@ bool is_view_op(const Op& op) {
 
 bool takes_linear_time(const Op& op) {
   return op.is<op::Elementwise>() || op.is<op::Cast>() || op.is<op::Concat>() || op.is<op::Gather>() ||
-         op.is<op::Reduce>() || op.is<op::Pad>() || op.is<op::Tile>();
+         op.is<op::Reduce>() || op.is<op::Pad>() || op.is<op::Tile>() || op.is<op::BlockDequantize>();
 }
 
 int64_t count(const Dims& shape) { return hints(shape).elements(); }
@@ -39,9 +40,10 @@ bool has_small_fixed_outputs(const TracedNode& node) {
   });
 }
 
-std::vector<Value> run_reference(const TracedNode& node, std::vector<Value> inputs) {
+std::vector<Value> run_reference(const TracedNode& node, std::vector<Value> inputs,
+                                 Allocator* allocator = nullptr) {
   std::vector<Value> outputs(node.outputs.size());
-  Evaluation call{inputs, outputs};
+  Evaluation call{inputs, outputs, allocator};
   node.op.run(call);
   return outputs;
 }
@@ -121,7 +123,8 @@ std::vector<Traced> ConstantFolder::fold_constants(const TracedNode& node) {
   std::vector<Traced> results;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const auto make = [&] {
-      if (outputs.empty()) outputs = run_reference(node, inputs);
+      if (outputs.empty())
+        outputs = run_reference(node, inputs, is_small ? nullptr : &emit_.constants().allocator());
       return outputs[i].tensor();
     };
     const std::string recipe = is_small ? "" : text("node ", node.id, ' ', i, ' ', node.outputs[i].type);

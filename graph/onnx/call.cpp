@@ -132,6 +132,8 @@ DataType Call::type(Term term) const { return importer_.facts().type(term.id());
 bool Call::is_sequence(Term term) const { return importer_.facts().is_sequence(term.id()); }
 Tensor Call::value(Term term) const { return importer_.facts().constant(term.id()); }
 
+QuantizedValues& Call::quantized_values() const { return importer_.quantized_values(); }
+
 DataType Call::known_type(Term term) const {
   const DataType result = type(term);
   if (result == DataType::Undefined) {

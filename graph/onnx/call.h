@@ -13,6 +13,7 @@ namespace tickgraph::onnx_import {
 using namespace terms;
 
 class Importer;
+class QuantizedValues;
 struct Scope;
 
 /// One ONNX node as its lowering sees it. An input or attribute that is required but missing, or is of the
@@ -69,6 +70,7 @@ class Call {
   bool is_sequence(Term term) const;
   /// Undefined unless the term is a stored tensor that no run can override.
   Tensor value(Term term) const;
+  QuantizedValues& quantized_values() const;
 
   /// Lowers the standard op of that name, with this node's attributes and these inputs.
   Terms as(std::string_view op, Terms inputs) const;

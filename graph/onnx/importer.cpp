@@ -75,7 +75,9 @@ Graph Importer::run() && {
     const std::string& name = model_.graph.outputs[i].name;
     if (listed.emplace(name, outputs[i].id()).second) builder_.output(name, outputs[i].id());
   }
-  return std::move(builder_).finish();
+  Graph graph = std::move(builder_).finish();
+  quantized_values_.drop_originals(graph);
+  return graph;
 }
 
 void Importer::declare_inputs(Scope& scope) {

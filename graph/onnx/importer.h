@@ -7,6 +7,7 @@
 #include <tickgraph/graph/import_budget.h>
 #include <tickgraph/graph/onnx/call.h>
 #include <tickgraph/graph/onnx/facts.h>
+#include <tickgraph/graph/onnx/quantized_values.h>
 
 namespace tickgraph::onnx_import {
 
@@ -40,6 +41,7 @@ class Importer {
   const SourceModel& model() const { return model_; }
   GraphBuilder& builder() { return builder_; }
   ValueFacts& facts() { return facts_; }
+  QuantizedValues& quantized_values() { return quantized_values_; }
   Terms lower_subgraph(const SourceGraph& graph, std::string_view attribute, const Scope& outer,
                        const Terms& arguments);
 
@@ -67,6 +69,7 @@ class Importer {
   ImportBudget budget_;
   GraphBuilder builder_;
   ValueFacts facts_;
+  QuantizedValues quantized_values_;
   std::map<std::string, Refusal> refusals_;
   /// Whether the error in flight names its node already.
   bool error_is_located_ = false;

@@ -2,11 +2,13 @@
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/custom.h>
 #include <tickgraph/graph/ops/layers/detection.h>
+#include <tickgraph/graph/ops/layers/quantized_conv.h>
 #include <tickgraph/graph/ops/layers/recurrent.h>
 #include <tickgraph/graph/ops/layers/resize.h>
 #include <tickgraph/graph/ops/layers/sampling.h>
 #include <tickgraph/graph/ops/layers/window.h>
 #include <tickgraph/graph/ops/math/bit_cast.h>
+#include <tickgraph/graph/ops/math/block_quantized.h>
 #include <tickgraph/graph/ops/math/cumulative.h>
 #include <tickgraph/graph/ops/math/determinant.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
@@ -34,13 +36,13 @@ std::span<const Op> registered_ops() {
       Elementwise{}, Cast{},
       Gather{}, GatherElements{}, GatherND{}, ScatterElements{}, ScatterND{},
       Reshape{}, Squeeze{}, Unsqueeze{}, Transpose{}, Expand{}, Tile{}, Slice{}, Concat{}, Split{}, Pad{},
-      MatMul{}, QuantizedMatMul{},
+      MatMul{}, QuantizedMatMul{}, BlockMatMul{}, BlockDequantize{},
       Recurrent{},
       Reduce{}, ArgReduce{}, Softmax{}, Normalize{},
       Resize{},
       SequenceMake{}, SequenceInsert{}, SequenceSet{}, SequenceErase{}, SequenceAt{}, SequenceLength{},
       SequenceSplit{}, SequenceConcat{}, OptionalNone{}, OptionalHas{}, OptionalGet{},
-      Conv{}, ConvTranspose{}, Pool{},
+      Conv{}, ConvTranspose{}, QuantizedConv{}, Pool{},
       BitCast{}, Cumulative{}, NonMaxSuppression{}, Determinant{}, Dft{}, Random{},
       TopK{}, NonZero{}, Unique{},
       GridSample{}, RoiAlign{},

@@ -53,7 +53,8 @@ Engine::Engine(std::shared_ptr<const Graph> graph, const EngineOptions& options)
       options_(options),
       backend_(options.make_backend(options.backend)),
       host_allocator_(backend_->allocator().kind() == MemoryKind::Host ? backend_->allocator()
-                                                                       : Allocator(host_resource())) {}
+                                                                       : Allocator(host_resource())),
+      constants_(host_allocator_) {}
 
 std::shared_ptr<Signature> Engine::signature(std::span<const std::string> names,
                                              const std::vector<bool>& overridden) {

@@ -26,6 +26,29 @@ Batch::Batch(const Plan& plan, const MatMulStep& step) {
   }
 }
 
+Batch::Batch(const Plan& plan, const BlockMatMulStep& step)
+    : rows(plan.sizes(step.out.shape[0])),
+      depth(plan.sizes(step.a.shape[1])),
+      columns(plan.sizes(step.out.shape[1])) {
+  const auto bind = [&](const View& view) {
+    return Matrices{address_of(plan, view), view ? plan.sizes(view.strides[0]) : 0, 1};
+  };
+  a = bind(step.a);
+  out = bind(step.out);
+  addend = bind(step.epilogue.addend);
+}
+
+Results results_of(const Context& context, const Batch& batch, const BoundEpilogue& epilogue,
+                   const JobPartition::Job& job) {
+  const auto& [at, rows, columns] = job;
+  Results results = epilogue.results(context, at.addend + rows.first * batch.addend.row_stride);
+  results.rows = rows.size();
+  results.out = {context.at<float>(batch.out.first) + at.out + rows.first * batch.out.row_stride,
+                 batch.out.row_stride};
+  results.addend.stride = batch.addend.row_stride;
+  return results;
+}
+
 JobPartition JobPartition::of(const Batch& batch, int threads, int64_t most_rows, int64_t panel_width) {
   constexpr int64_t kFewestRows = 6;
   JobPartition partition{threads, divide_up(batch.rows, most_rows), 1, panel_width};

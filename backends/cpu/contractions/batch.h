@@ -11,10 +11,11 @@ struct Matrices {
   int64_t column_stride = 0;
 };
 
-/// A MatMulStep bound to its sizes.
+/// A MatMulStep or a BlockMatMulStep bound to its sizes.
 class Batch {
  public:
   Batch(const Plan& plan, const MatMulStep& step);
+  Batch(const Plan& plan, const BlockMatMulStep& step);
 
   /// Where one matmul's matrices start, in elements from the first matmul's.
   struct Offsets {
@@ -77,5 +78,9 @@ struct JobPartition {
   /// Parts have at most `most_rows` rows, and whole panels. More are made if the threads need them.
   static JobPartition of(const Batch& batch, int threads, int64_t most_rows, int64_t panel_width);
 };
+
+/// Of a job's rows of floats, from the first column on.
+Results results_of(const Context& context, const Batch& batch, const BoundEpilogue& epilogue,
+                   const JobPartition::Job& job);
 
 }  // namespace tickgraph::cpu

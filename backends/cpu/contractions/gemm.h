@@ -81,6 +81,8 @@ struct Gemm {
   int64_t weight_stride = 0;
   /// Whether the weights are too many to be in the cache already, and so worth asking for early.
   bool streams = false;
+  /// For weights that were just unpacked: what will be unpacked next, with its bytes for each row of them.
+  Rows<const uint8_t> upcoming;
   Results results;
 };
 
@@ -146,27 +148,6 @@ struct Recurrence {
   /// Rows of whole vectors. Step t reads line t % 2 of `h` and writes the other.
   Rows<float> h;
   Rows<float> c;
-};
-
-/// Unsigned bytes times one panel of signed ones, each less its zero point. The panel has `panel_width`
-/// columns, with four rows interleaved at a time, and is followed by each column's sum as an Int32, and then
-/// by a byte that is 1 if no two neighbours in a column have magnitudes that add up to more than 128.
-struct QuantizedGemm {
-  struct RowTerms {
-    int32_t zero = 0;
-    /// Of the row less its zero point.
-    int32_t sum = 0;
-  };
-
-  const uint8_t* in = nullptr;
-  const RowTerms* row_terms = nullptr;
-  int64_t rows = 0;
-  /// The length and the stride of the rows: a multiple of 4.
-  int64_t padded_depth = 0;
-  const int8_t* panel = nullptr;
-  const int32_t* column_zeros = nullptr;
-  int64_t columns = 0;
-  Rows<int32_t> out;
 };
 
 /// A square of pixels of a Winograd convolution, and the 36 terms that stand for it. Channels come in whole

@@ -20,17 +20,6 @@ class FloatMatMulTask : public Task {
         epilogue_(plan, step.epilogue),
         factors_(step.epilogue.scale.defined() ? step.epilogue.scale.data<float>() : nullptr) {}
 
-  /// Of the job's rows, from the first column on.
-  Results results_of(const Context& context, const JobPartition::Job& job) const {
-    const auto& [at, rows, columns] = job;
-    Results results = epilogue_.results(context, at.addend + rows.first * batch_.addend.row_stride);
-    results.rows = rows.size();
-    results.out = {context.at<float>(batch_.out.first) + at.out + rows.first * batch_.out.row_stride,
-                   batch_.out.row_stride};
-    results.addend.stride = batch_.addend.row_stride;
-    return results;
-  }
-
   const Machine& machine_;
   Batch batch_;
   BoundEpilogue epilogue_;
@@ -88,7 +77,8 @@ class MatMulTask final : public FloatMatMulTask {
         batch_, machine.threads_for_matmul(batch_.count, batch_.rows, batch_.depth, batch_.columns),
         weights != nullptr ? kRowsPerJob : kMostRowsPerCopy, width);
     in_place_ = batch_.rows <= kMostRowsInPlace && batch_.b.column_stride == 1 && factors_ == nullptr;
-    if (weights == nullptr) panel_bytes_ = round_up(batch_.depth * width * sizeof(float), kBufferAlignment);
+    if (weights == nullptr || weights->halves() != nullptr)
+      panel_bytes_ = round_up(batch_.depth * width * sizeof(float), kBufferAlignment);
   }
 
   void run(Context& context) const override {
@@ -96,7 +86,10 @@ class MatMulTask final : public FloatMatMulTask {
         batch_.count * partition_.parts(), partition_.threads > 1,
         [&](int64_t job, int thread) { multiply(context, partition_.job(batch_, job), thread); });
   }
-  std::string name() const override { return weights_ != nullptr ? "product, packed weights" : "product"; }
+  std::string name() const override {
+    if (weights_ == nullptr) return "product";
+    return weights_->halves() != nullptr ? "product, packed 16-bit weights" : "product, packed weights";
+  }
   size_t scratch_bytes() const override {
     return panel_bytes_ * (partition_.threads > 1 ? machine_.threads : 1);
   }
@@ -106,19 +99,18 @@ class MatMulTask final : public FloatMatMulTask {
     const auto& [at, rows, columns] = job;
     const Routines& routines = machine_.routines;
     const Matrices& a = batch_.a;
-    const Results results = results_of(context, job);
+    const Results results = results_of(context, batch_, epilogue_, job);
     Gemm gemm{.in = {context.at<float>(a.first) + at.a + rows.first * a.row_stride, a.row_stride},
               .in_step = a.column_stride,
               .depth_runs = {&depth_run_, 1},
               .depth = batch_.depth,
               .results = results.of_columns(columns.first, columns.size())};
+    auto* panel = reinterpret_cast<float*>(context.scratch() + thread * panel_bytes_);
     if (weights_ != nullptr) {
-      gemm.weights = weights_->get<float>(context, {}) + columns.first * batch_.depth;
-      gemm.streams = true;
-      return routines.multiply(gemm);
+      return multiply_panels(routines, gemm, *weights_, weights_->get<std::byte>(context, {}),
+                             columns.first * batch_.depth, panel);
     }
     const Matrices& b = batch_.b;
-    auto* panel = reinterpret_cast<float*>(context.scratch() + thread * panel_bytes_);
     for (int64_t column = columns.first; column < columns.end; column += routines.panel_width) {
       if (column > columns.first) poll_stop(rows.size() * batch_.depth * 2);
       const int64_t width = std::min(routines.panel_width, columns.end - column);
@@ -172,7 +164,8 @@ class Bf16Task final : public FloatMatMulTask {
            .weights = weights_.get<float>(context, {}) + job.columns.first * pairs_,
            .depth = pairs_,
            .streams = true,
-           .results = results_of(context, job).of_columns(job.columns.first, job.columns.size())});
+           .results = results_of(context, batch_, epilogue_, job)
+                          .of_columns(job.columns.first, job.columns.size())});
     });
   }
   std::string name() const override { return "bf16 product"; }
@@ -197,16 +190,15 @@ bool suits_gemv(const MatMulStep& step, const Routines& routines) {
 }  // namespace
 
 TaskMaker prepare(const Preparation& with, const MatMulStep& step) {
-  if (with.program.type_of(step.out) == DataType::Int32) return prepare_quantized(with, step);
+  if (!is_float(with.program.type_of(step.b))) return prepare_quantized(with, step);
   const Machine& machine = with.machine;
   const bool gemv = suits_gemv(step, machine.routines);
   std::optional<Weights> weights;
-  if (step.b.rank() == 2 && is_fixed(with.program, step.b) && !(gemv && step.b.shape.back().same(1))) {
-    const WeightLayout layout{.depth = step.b.shape[0].hint(),
-                              .depth_stride = step.b.strides[0].hint(),
-                              .columns = step.b.shape[1].hint(),
-                              .column_stride = step.b.strides[1].hint()};
-    if (machine.precision == Precision::Bf16 && machine.routines.multiply_pairs != nullptr &&
+  const bool is_narrow = with.program.type_of(step.b) != DataType::Float32;
+  if (step.b.rank() == 2 && is_fixed(with.program, step.b) &&
+      (is_narrow || !gemv || !step.b.shape.back().same(1))) {
+    const WeightLayout layout = layout_of(step);
+    if (machine.precision == Precision::Bf16 && machine.routines.multiply_pairs != nullptr && !is_narrow &&
         step.a.strides.back().same(1)) {
       return [&machine, step, pairs = pack_pairs(with, step.b, layout, step.epilogue.scale)](
                  const Plan& plan) { return std::make_unique<Bf16Task>(machine, plan, step, pairs); };

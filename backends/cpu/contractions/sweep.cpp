@@ -13,13 +13,13 @@ constexpr int64_t kLongestLine = 64;
 constexpr double kMostPhases = 1 << 12;
 constexpr double kMostPlannedTaps = 1 << 21;
 
-void add_tap(SweepAxis& axis, int64_t index, int64_t offset) {
-  if (offset < axis.input_extent && offset + (axis.positions - 1) * axis.stride >= 0)
+void add_tap(SweepAxis& axis, int64_t index, int64_t offset, Taps taps) {
+  if (taps == Taps::All || (offset < axis.input_extent && offset + (axis.positions - 1) * axis.stride >= 0))
     axis.taps.push_back({index, offset});
 }
 
 std::vector<SweepAxis> phases_of(const Plan& plan, const op::WindowAxis& window, int64_t input_extent,
-                                 bool transposed) {
+                                 bool transposed, Taps taps) {
   const int64_t outputs = plan.sizes(window.output);
   const int64_t pad = plan.sizes(window.pad_before);
   std::vector<SweepAxis> phases(transposed ? std::min(window.stride, outputs) : 1,
@@ -33,15 +33,21 @@ std::vector<SweepAxis> phases_of(const Plan& plan, const op::WindowAxis& window,
     }
     for (int64_t tap = 0; tap < window.kernel; ++tap) {
       const int64_t reach = tap * window.dilation - pad;
-      if (!transposed) add_tap(axis, tap, reach);
+      if (!transposed) add_tap(axis, tap, reach, taps);
       if (transposed && (phase - reach) % window.stride == 0)
-        add_tap(axis, tap, (phase - reach) / window.stride);
+        add_tap(axis, tap, (phase - reach) / window.stride, taps);
     }
   }
   return phases;
 }
 
 }  // namespace
+
+int64_t tap_count(std::span<const op::WindowAxis> axes) {
+  int64_t taps = 1;
+  for (const op::WindowAxis& axis : axes) taps *= axis.kernel;
+  return taps;
+}
 
 bool can_sweep(std::span<const op::WindowAxis> axes, bool transposed) {
   double taps = 1;
@@ -54,13 +60,13 @@ bool can_sweep(std::span<const op::WindowAxis> axes, bool transposed) {
 }
 
 std::vector<SweepAxes> sweeps_of(const Plan& plan, const View& x, std::span<const op::WindowAxis> axes,
-                                 bool transposed) {
+                                 bool transposed, Taps taps) {
   const int64_t images = plan.sizes(x.shape[0]);
   std::vector<SweepAxes> sweeps(1);
   sweeps[0][0] = {.positions = images, .input_extent = images, .output_extent = images};
   for (size_t i = 0; i < axes.size(); ++i) {
     std::vector<SweepAxes> combined;
-    for (const SweepAxis& phase : phases_of(plan, axes[i], plan.sizes(x.shape[1 + i]), transposed)) {
+    for (const SweepAxis& phase : phases_of(plan, axes[i], plan.sizes(x.shape[1 + i]), transposed, taps)) {
       for (const SweepAxes& sweep : sweeps)
         combined.emplace_back(sweep)[kSweepAxes - axes.size() + i] = phase;
     }
@@ -147,7 +153,8 @@ Sweep::Layout Sweep::lay_out(const Point& extents, int64_t pixel, bool is_copy) 
   return layout;
 }
 
-Sweep::Box Sweep::open(int64_t index, const float* x, float* copy, const Routines& routines) const {
+Sweep::Box Sweep::open(int64_t index, const float* x, float* copy, const Routines& routines,
+                       float padding) const {
   Box box{.rows = 1};
   Point firsts;
   Point counts;
@@ -168,7 +175,7 @@ Sweep::Box Sweep::open(int64_t index, const float* x, float* copy, const Routine
     box.rows *= counts[i];
     box.out_first += (axis.out_first + position * axis.out_step) * out_strides_[i];
   }
-  if (!inside) copy_cells(0, x, copy, firsts, counts, routines);
+  if (!inside) copy_cells(0, x, copy, firsts, counts, routines, padding);
   const Layout& layout = inside ? input_ : copy_;
   box.in = {inside ? x + start : copy, layout.position_strides[row_axis_],
             layout.position_strides[line_axis_]};
@@ -180,22 +187,22 @@ Sweep::Box Sweep::open(int64_t index, const float* x, float* copy, const Routine
 }
 
 void Sweep::copy_cells(size_t i, const float* from, float* to, const Point& firsts, const Point& counts,
-                       const Routines& routines) const {
+                       const Routines& routines, float padding) const {
   const Axis& axis = axes_[i];
   const int64_t cells = axis.cells(counts[i]);
   const int64_t begin = std::clamp<int64_t>(divide_up(-firsts[i], axis.step), 0, cells);
   const int64_t end = std::clamp(divide_up(axis.input_extent - firsts[i], axis.step), begin, cells);
   const int64_t to_stride = copy_.cell_strides[i];
   const int64_t from_stride = input_.cell_strides[i] * axis.step;
-  if (begin > 0) routines.fill_floats(to, begin * to_stride, options_.padding);
-  if (end < cells) routines.fill_floats(to + end * to_stride, (cells - end) * to_stride, options_.padding);
+  if (begin > 0) routines.fill_floats(to, begin * to_stride, padding);
+  if (end < cells) routines.fill_floats(to + end * to_stride, (cells - end) * to_stride, padding);
   if (begin == end) return;
   from += (firsts[i] + begin * axis.step) * input_.cell_strides[i];
   to += begin * to_stride;
   if (i + 1 == kSweepAxes)
     return routines.copy_pixels({from, from_stride, to, to_stride, options_.channels, end - begin});
   for (int64_t cell = 0; cell < end - begin; ++cell)
-    copy_cells(i + 1, from + cell * from_stride, to + cell * to_stride, firsts, counts, routines);
+    copy_cells(i + 1, from + cell * from_stride, to + cell * to_stride, firsts, counts, routines, padding);
 }
 
 }  // namespace tickgraph::cpu

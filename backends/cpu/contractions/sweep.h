@@ -13,7 +13,7 @@ using Point = std::array<int64_t, kSweepAxes>;
 /// `out_first + q * out_step`.
 struct SweepAxis {
   struct Tap {
-    /// In the window, which has `kernel` taps. Those that would only ever read padding are left out.
+    /// In the window, which has `kernel` taps.
     int64_t index = 0;
     int64_t offset = 0;
   };
@@ -29,12 +29,16 @@ struct SweepAxis {
 };
 using SweepAxes = std::array<SweepAxis, kSweepAxes>;
 
+/// Whether a sweep leaves out the taps that would only ever read padding.
+enum class Taps : uint8_t { Useful, All };
+
+int64_t tap_count(std::span<const op::WindowAxis> axes);
 bool can_sweep(std::span<const op::WindowAxis> axes, bool transposed);
 
 /// A convolution or a pool is one sweep. A transposed convolution is one for each remainder of an output
 /// position by the strides, since the outputs that share a remainder use the same taps.
 std::vector<SweepAxes> sweeps_of(const Plan& plan, const View& x, std::span<const op::WindowAxis> axes,
-                                 bool transposed);
+                                 bool transposed, Taps taps = Taps::Useful);
 
 /// Cuts a sweep into boxes of positions, and presents each box's input as rows with no edges: in place if it
 /// reads no padding, and otherwise as a padded copy.
@@ -66,7 +70,11 @@ class Sweep {
 
   int64_t boxes() const { return boxes_; }
   size_t copy_bytes() const { return copy_bytes_; }
-  Box open(int64_t index, const float* x, float* copy, const Routines& routines) const;
+  Box open(int64_t index, const float* x, float* copy, const Routines& routines) const {
+    return open(index, x, copy, routines, options_.padding);
+  }
+  /// For padding that only a run can tell.
+  Box open(int64_t index, const float* x, float* copy, const Routines& routines, float padding) const;
 
  private:
   struct Axis : SweepAxis {
@@ -91,7 +99,7 @@ class Sweep {
   void choose_chunks();
   Layout lay_out(const Point& extents, int64_t pixel, bool is_copy) const;
   void copy_cells(size_t axis, const float* from, float* to, const Point& firsts, const Point& counts,
-                  const Routines& routines) const;
+                  const Routines& routines, float padding) const;
 
   Options options_;
   std::array<Axis, kSweepAxes> axes_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/backends/cpu/routines.h>
+#include <tickgraph/backends/cpu/contractions/half_gemm.h>
 #include <tickgraph/backends/cpu/task.h>
 #include <tickgraph/program/view.h>
 
@@ -18,6 +18,8 @@ class Weights {
   Weights(const Preparation& with, const View& view, std::string_view recipe, const Tensor& scale,
           size_t bytes, Pack pack);
 
+  /// Null unless the weights are 16-bit floats.
+  const HalfRoutines* halves() const { return halves_; }
   size_t bytes() const { return bytes_; }
   size_t scratch_bytes() const { return packed_ ? 0 : bytes_; }
 
@@ -29,6 +31,7 @@ class Weights {
   }
 
  private:
+  const HalfRoutines* halves_;
   size_t bytes_;
   Pack pack_;
   std::shared_ptr<const Buffer> packed_;
@@ -45,12 +48,22 @@ struct WeightLayout {
   int64_t column_stride = 0;
 
   int64_t rows() const { return std::ssize(tap_offsets) * depth; }
+  bool is_depthwise() const { return depth == 1 && columns == 1; }
 };
 
+/// The matmul's `b` is one fixed matrix.
+WeightLayout layout_of(const MatMulStep& step);
+WeightLayout layout_of(const ConvStep& step);
+
 /// Each group's matrix as panels of `width` columns, as Gemm describes. `scale` has one factor for each
-/// column of each group, or is undefined.
+/// column of each group, or is undefined. 16-bit floats stay so, and have no scale.
 Weights pack_panels(const Preparation& with, const View& view, const WeightLayout& layout, int64_t width,
                     const Tensor& scale);
+
+/// Completes `gemm` with the panels that start at element `first` of what `pack_panels` made, and runs it.
+/// 16-bit weights may need `scratch` to hold one panel of floats.
+void multiply_panels(const Routines& routines, Gemm gemm, const Weights& weights, const std::byte* packed,
+                     int64_t first, float* scratch);
 
 /// A matrix as panels of bf16 pairs, for `Routines::multiply_pairs`.
 Weights pack_pairs(const Preparation& with, const View& view, const WeightLayout& layout,

@@ -15,7 +15,7 @@ constexpr int64_t kChannelWindowFloats = 16'384;
 class SweepTask : public Task {
  public:
   size_t scratch_bytes() const override {
-    return shared_bytes_ + copy_bytes_ * (threads_ > 1 ? machine_.threads : 1);
+    return shared_bytes_ + (copy_bytes_ + panel_bytes_) * (threads_ > 1 ? machine_.threads : 1);
   }
 
  protected:
@@ -37,12 +37,13 @@ class SweepTask : public Task {
       copy_bytes_ = std::max(copy_bytes_, sweeps_.emplace_back(std::move(axes), options).copy_bytes());
   }
 
-  /// Calls `body(box, results, part)`, with the results of all the channels.
+  /// Calls `body(box, results, part, panel)`, with the results of all the channels and the thread's panel.
   template <class Body>
   void for_each_box(const Context& context, int64_t parts, const Body& body) const {
     for (const Sweep& sweep : sweeps_) {
       machine_.pool.for_each(sweep.boxes() * parts, threads_ > 1, [&](int64_t job, int thread) {
-        auto* copy = reinterpret_cast<float*>(context.scratch() + shared_bytes_ + thread * copy_bytes_);
+        auto* copy = reinterpret_cast<float*>(context.scratch() + shared_bytes_ +
+                                              thread * (copy_bytes_ + panel_bytes_));
         const Sweep::Box box = sweep.open(job / parts, context.at<float>(x_), copy, machine_.routines);
         Results results = epilogue_.results(context, box.out_first * outputs_);
         results.rows = box.rows;
@@ -51,7 +52,7 @@ class SweepTask : public Task {
         results.out = {context.at<float>(out_) + box.out_first * outputs_, box.out_stride * outputs_,
                        box.out_line_stride * outputs_};
         results.addend = {results.addend.first, results.out.stride, results.out.line_stride};
-        body(box, results, job % parts);
+        body(box, results, job % parts, displaced(copy, static_cast<int64_t>(copy_bytes_)));
       });
     }
   }
@@ -66,17 +67,13 @@ class SweepTask : public Task {
   int64_t pixels_ = 1;
   int threads_ = 1;
   std::vector<Sweep> sweeps_;
+  /// Room for each thread to widen weights in.
+  size_t panel_bytes_ = 0;
 
  private:
   size_t shared_bytes_;
   size_t copy_bytes_ = 0;
 };
-
-int64_t tap_count(std::span<const op::WindowAxis> axes) {
-  int64_t taps = 1;
-  for (const op::WindowAxis& axis : axes) taps *= axis.kernel;
-  return taps;
-}
 
 /// A matmul whose rows are the windows themselves.
 class ConvTask final : public SweepTask {
@@ -99,28 +96,31 @@ class ConvTask final : public SweepTask {
                 .joins_taps = true,
                 .most_positions = std::min(kRowsPerJob, divide_up(pixels_, boxes_wanted))});
     if (threads_ > 1) parts_ = std::min(panels, divide_up(4 * threads_, sweeps_.front().boxes()));
+    if (weights.halves() != nullptr)
+      panel_bytes_ = round_up(depth_ * machine.routines.panel_width * sizeof(float), kBufferAlignment);
   }
 
   void run(Context& context) const override {
     const Routines& routines = machine_.routines;
-    const auto* weights = weights_->get<float>(context, source_);
+    const auto* weights = weights_->get<std::byte>(context, source_);
     const int64_t padded_outputs = round_up(group_outputs_, routines.lanes);
-    for_each_box(context, parts_, [&](const Sweep::Box& box, const Results& results, int64_t part) {
-      const Range panels = Range::part(part, parts_, groups_ * group_panels_);
-      for (int64_t panel = panels.first; panel < panels.end;) {
-        const int64_t group = panel / group_panels_;
-        const int64_t end = std::min(panels.end, (group + 1) * group_panels_);
-        const int64_t column = (panel - group * group_panels_) * routines.panel_width;
-        const int64_t columns = std::min((end - panel) * routines.panel_width, group_outputs_ - column);
-        routines.multiply({.in = {box.in.first + group * group_inputs_, box.in.stride, box.in.line_stride},
-                           .depth_runs = box.depth_runs,
-                           .weights = weights + (group * padded_outputs + column) * depth_,
-                           .depth = depth_,
-                           .streams = true,
-                           .results = results.of_columns(group * group_outputs_ + column, columns)});
-        panel = end;
-      }
-    });
+    for_each_box(
+        context, parts_, [&](const Sweep::Box& box, const Results& results, int64_t part, float* scratch) {
+          const Range panels = Range::part(part, parts_, groups_ * group_panels_);
+          for (int64_t panel = panels.first; panel < panels.end;) {
+            const int64_t group = panel / group_panels_;
+            const int64_t end = std::min(panels.end, (group + 1) * group_panels_);
+            const int64_t column = (panel - group * group_panels_) * routines.panel_width;
+            const int64_t columns = std::min((end - panel) * routines.panel_width, group_outputs_ - column);
+            multiply_panels(routines,
+                            {.in = {box.in.first + group * group_inputs_, box.in.stride, box.in.line_stride},
+                             .depth_runs = box.depth_runs,
+                             .depth = depth_,
+                             .results = results.of_columns(group * group_outputs_ + column, columns)},
+                            *weights_, weights, (group * padded_outputs + column) * depth_, scratch);
+            panel = end;
+          }
+        });
   }
   std::string name() const override { return "direct convolution"; }
 
@@ -182,11 +182,16 @@ class ChannelWindowTask final : public SweepTask {
 
   void run(Context& context) const override {
     const float* weights = weights_ != nullptr ? weights_->get<float>(context, source_) : nullptr;
-    for_each_box(context, 1, [&](const Sweep::Box& box, const Results& results, int64_t /*part*/) {
-      const float* divisors = kind_ == Kind::Sum ? divisors_.data<float>() + box.out_first : nullptr;
-      machine_.routines.slide(
-          {kind_, box.in, box.depth_runs, weights, {divisors, box.out_stride, box.out_line_stride}, results});
-    });
+    for_each_box(
+        context, 1, [&](const Sweep::Box& box, const Results& results, int64_t /*part*/, float* /*panel*/) {
+          const float* divisors = kind_ == Kind::Sum ? divisors_.data<float>() + box.out_first : nullptr;
+          machine_.routines.slide({kind_,
+                                   box.in,
+                                   box.depth_runs,
+                                   weights,
+                                   {divisors, box.out_stride, box.out_line_stride},
+                                   results});
+        });
   }
   std::string name() const override { return weights_ != nullptr ? "depthwise convolution" : "pool"; }
 
@@ -234,36 +239,21 @@ MatMulStep as_matmul(const ConvStep& step) {
                      {weights.strides[in], weights.strides[1 - in]}},
                     by_pixel(step.out),
                     step.epilogue};
+  if (step.x_zero) matmul.a_zero = with_axis(step.x_zero, 0, pixels);
+  matmul.b_zero = step.weight_zero;
+  matmul.requantization = step.requantization;
   matmul.epilogue.addend = by_pixel(step.epilogue.addend);
   return matmul;
-}
-
-WeightLayout layout_of(const ConvStep& step) {
-  const Shape shape = pinned(step.weights.shape);
-  const Shape strides = pinned(step.weights.strides);
-  const size_t in = step.transposed ? 0 : 1;
-  const std::array per_group{shape[0] / step.groups, shape[1]};
-  WeightLayout layout{.groups = step.groups,
-                      .group_stride = per_group[0] * strides[0],
-                      .depth = per_group[in],
-                      .depth_stride = strides[in],
-                      .columns = per_group[1 - in],
-                      .column_stride = strides[1 - in]};
-  for (size_t axis = 2; axis < shape.size(); ++axis) {
-    for (const int64_t outer : std::exchange(layout.tap_offsets, {}))
-      for (int64_t tap = 0; tap < shape[axis]; ++tap)
-        layout.tap_offsets.push_back(outer + tap * strides[axis]);
-  }
-  return layout;
 }
 
 }  // namespace
 
 TaskMaker prepare(const Preparation& with, const ConvStep& step) {
   if (is_pointwise(step)) return prepare(with, as_matmul(step));
+  if (!is_float(with.program.type_of(step.x))) return prepare_quantized(with, step);
   const Machine& machine = with.machine;
   WeightLayout layout = layout_of(step);
-  if (layout.depth == 1 && layout.columns == 1) {
+  if (layout.is_depthwise()) {
     layout.columns = std::exchange(layout.groups, 1);
     layout.column_stride = layout.group_stride;
     const Weights weights = pack_panels(with, step.weights, layout, layout.columns, step.epilogue.scale);

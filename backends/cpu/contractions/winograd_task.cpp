@@ -193,23 +193,23 @@ Weights pack_filters(const Preparation& with, const ConvStep& step) {
           pack};
 }
 
-bool suits_winograd(const Preparation& with, const ConvStep& step) {
+}  // namespace
+
+bool suits_winograd(const Routines& routines, const Program& program, const ConvStep& step) {
   const auto is_plain = [](const op::WindowAxis& axis) {
     return axis.kernel == kTaps && axis.stride == 1 && axis.dilation == 1;
   };
   const auto is_wide = [&](const Dim& channels) {
-    return channels.hint() >= kFewestChannels && channels.hint() % with.machine.routines.lanes == 0;
+    return channels.hint() >= kFewestChannels && channels.hint() % routines.lanes == 0;
   };
   return step.axes.size() == 2 && step.groups == 1 && !step.transposed &&
-         std::ranges::all_of(step.axes, is_plain) && is_fixed(with.program, step.weights) &&
+         std::ranges::all_of(step.axes, is_plain) && is_fixed(program, step.weights) &&
          is_wide(step.weights.shape[0]) && is_wide(step.weights.shape[1]) &&
          pays(step.out.shape[0].hint(), step.out.shape[1].hint(), step.out.shape[2].hint());
 }
 
-}  // namespace
-
 TaskMaker prefer_winograd(const Preparation& with, const ConvStep& step, TaskMaker direct) {
-  if (!suits_winograd(with, step)) return direct;
+  if (!suits_winograd(with.machine.routines, with.program, step)) return direct;
   return [&machine = with.machine, &step, direct = std::move(direct),
           weights = pack_filters(with, step)](const Plan& plan) -> std::unique_ptr<Task> {
     const std::vector<int64_t> shape = plan.sizes(step.out.shape);

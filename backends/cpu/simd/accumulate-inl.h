@@ -47,6 +47,16 @@ class RowCursor {
   int64_t left_;
 };
 
+/// Applies the epilogue to a vector of sums and stores it, for results in one line.
+HWY_INLINE void finish_vector(Vector sum, const Results& results, int64_t row, int64_t column) {
+  const int64_t lanes = results.columns - column;
+  if (results.bias != nullptr) sum = hn::Add(sum, load(results.bias + column, lanes));
+  if (results.addend.first != nullptr)
+    sum = hn::Add(sum, load(results.addend.first + row * results.addend.stride + column, lanes));
+  store(clamp(sum, splat(results.low), splat(results.high)),
+        results.out.first + row * results.out.stride + column, lanes);
+}
+
 inline constexpr int64_t kCacheLine = 64;
 
 /// Memory to bring nearer while other work goes on, `step` bytes for each row of weights that is used.

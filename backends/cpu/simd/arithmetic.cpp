@@ -5,7 +5,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tickgraph/backends/cpu/simd/arithmetic.cpp"
 #include <hwy/foreach_target.h>
-#include <tickgraph/backends/cpu/simd/vector-inl.h>
+#include <tickgraph/backends/cpu/simd/halves-inl.h>
 #include <hwy/contrib/math/math-inl.h>
 // clang-format on
 
@@ -106,6 +106,20 @@ struct Conversion {
       return x;
     }
   }
+};
+
+template <DataType kType>
+struct Widening {
+  using In = uint16_t;
+  using Out = float;
+  static HWY_INLINE Vector of(HalfVector bits) { return widen<kType>(bits); }
+};
+
+template <DataType kType>
+struct Narrowing {
+  using In = float;
+  using Out = uint16_t;
+  static HWY_INLINE HalfVector of(Vector x) { return narrow<kType>(x); }
 };
 
 /// One row of one input.
@@ -219,6 +233,10 @@ Operation cast_with_bytes(DataType from, DataType to) {
 
 Operation cast(DataType from, DataType to) {
   using enum DataType;
+  if (from == Float16 && to == Float32) return kUnary<Widening<Float16>>;
+  if (from == BFloat16 && to == Float32) return kUnary<Widening<BFloat16>>;
+  if (from == Float32 && to == Float16 && kConvertsFloat16) return kUnary<Narrowing<Float16>>;
+  if (from == Float32 && to == BFloat16) return kUnary<Narrowing<BFloat16>>;
   if (from == Float32 && to == Int32) return kUnary<Conversion<float, int32_t>>;
   if (from == Int32 && to == Float32) return kUnary<Conversion<int32_t, float>>;
   if (from == Int32 && to == Bool) return kUnary<Conversion<int32_t, uint8_t, true>>;

@@ -109,6 +109,10 @@ void run_pass(const Gemm& gemm, const Results& results, const float* panel,
     pass.ahead = {pass.ahead.next + (depth_runs.back().weight_row + depth_runs.back().depth) * row_bytes,
                   std::min(kCacheLine, divide_up(row_bytes, tiles))};
   }
+  if (const Rows<const uint8_t>& next = gemm.upcoming; next.first != nullptr && !depth_runs.empty()) {
+    pass.ahead = {reinterpret_cast<const char*>(next.first) + depth_runs.front().weight_row * next.stride,
+                  std::min(kCacheLine, divide_up(next.stride, tiles))};
+  }
   if (tiles == 1) return by_rows[results.rows - 1](pass, 1);
   const int64_t rows = results.rows / tiles;
   const int64_t taller = results.rows % tiles;

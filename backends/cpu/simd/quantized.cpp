@@ -1,12 +1,16 @@
-// Only this file gains from the later AVX-512 extensions.
-#define TICKGRAPH_SIMD_EXTRA_TARGETS HWY_AVX3_DL
+// Matmuls and convolutions of 8-bit integers.
+#include <cstring>
 
+#include <tickgraph/backends/cpu/contractions/integer_gemm.h>
+
+#define TICKGRAPH_SIMD_EXTRA_TARGETS HWY_AVX3_DL
 // clang-format off
 #include <tickgraph/backends/cpu/simd/targets.h>
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tickgraph/backends/cpu/simd/quantized.cpp"
 #include <hwy/foreach_target.h>
 #include <tickgraph/backends/cpu/simd/accumulate-inl.h>
+#include <tickgraph/backends/cpu/simd/quads-inl.h>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -14,112 +18,342 @@ namespace tickgraph::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 /// Without an instruction that does it all, multiplying bytes takes registers of its own.
-constexpr int kMostRows = HWY_TARGET <= HWY_AVX3_DL ? 6 : 4;
+constexpr int most_byte_rows(Dot dot) { return dot == Dot::Native ? 6 : 4; }
+constexpr int kTileRows = 8;
 
-using Words = hn::Vec<Integers>;
-constexpr hn::Repartition<uint8_t, Floats> kUnsignedBytes;
-constexpr hn::Repartition<int8_t, Floats> kSignedBytes;
-
-/// With `kSmall` weights, as quantisers give when asked to reduce their range, a pair of products fits 16
-/// bits.
-template <bool kSmall>
-HWY_INLINE void add_quads(hn::Vec<decltype(kUnsignedBytes)> a, hn::Vec<decltype(kSignedBytes)> b,
-                          Words& sum) {
-#if HWY_TARGET <= HWY_AVX3_DL
-  // Given the intrinsic, GCC 14 keeps two copies of each sum and spills one of them on every trip.
-  asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-#else
-  if constexpr (kSmall) {
-    constexpr hn::Repartition<int16_t, Floats> kPairs;
-    const auto pairs = hn::SatWidenMulPairwiseAdd(kPairs, a, b);
-    sum = hn::Add(sum, hn::WidenMulPairwiseAdd(kIntegers, pairs, hn::Set(kPairs, 1)));
-  } else {
-    sum = hn::SumOfMulQuadAccumulate(kIntegers, a, b, sum);
+/// Finishes tiles of sums in the order of their rows. What depends only on the column is worked out once.
+class Requantizer {
+ public:
+  /// `column_sums` are those of the weights, less nothing.
+  Requantizer(const IntegerResults& results, const IntegerRows& rows, const int32_t* column_sums)
+      : results_(results),
+        out_(results.out, results.line_length),
+        addend_(results.addend, results.line_length) {
+    for (int64_t column = 0; column < results.columns; column += kLanes) {
+      const int64_t lanes = results.columns - column;
+      const auto load_or = [&](const void* terms, float otherwise) TICKGRAPH_INLINE_LAMBDA {
+        return terms != nullptr ? load(static_cast<const float*>(terms) + column, lanes) : splat(otherwise);
+      };
+      const Words shared_zero = hn::Set(kIntegers, rows.zeros == nullptr ? rows.zero : 0);
+      store_words(hn::NegMulAdd(shared_zero, load_words(column_sums + column),
+                                hn::BitCast(kIntegers, load_or(results.sum_bias, 0))),
+                  first_sums + column);
+      const bool is_uniform = results.factor != nullptr && results.factor_stride == 0;
+      store(is_uniform ? splat(*results.factor) : load_or(results.factor, 1), factors_ + column);
+      store(load_or(results.bias, 0), biases_ + column);
+    }
   }
-#endif
-}
 
-template <int kRows, bool kSmall>
-void multiply_rows(const QuantizedGemm& gemm, int64_t first_row, Lookahead& lookahead) {
-  const int64_t stride = gemm.padded_depth;
-  const uint8_t* in = gemm.in + first_row * stride;
-  Words sums[kRows][kPanelVectors];
-  HWY_UNROLL(32)
-  for (int i = 0; i < kRows * kPanelVectors; ++i)
-    sums[i / kPanelVectors][i % kPanelVectors] = hn::Zero(kIntegers);
-  const int8_t* weights = gemm.panel;
-  Lookahead ahead = lookahead;
-  for (const uint8_t* const end = in + stride; in != end; in += 4, weights += 4 * kPanelWidth) {
-    __builtin_prefetch(ahead.next, 0, 2);
-    ahead.next += ahead.step;
-    hn::Vec<decltype(kSignedBytes)> factors[kPanelVectors];
-    HWY_UNROLL(4)
-    for (int vector = 0; vector < kPanelVectors; ++vector)
-      factors[vector] = hn::LoadU(kSignedBytes, weights + vector * 4 * kLanes);
-    HWY_UNROLL(8)
-    for (int row = 0; row < kRows; ++row) {
-      int32_t quad = 0;
-      hwy::CopyBytes<4>(in + row * stride, &quad);
-      const auto x = hn::BitCast(kUnsignedBytes, hn::Set(kIntegers, quad));
+  void finish(int64_t rows) {
+    switch (results_.type) {
+      case DataType::Int32: return finish_as<int32_t>(rows);
+      case DataType::Float32: return finish_as<float>(rows);
+      case DataType::Int8: return finish_as<int8_t>(rows);
+      default: return finish_as<uint8_t>(rows);
+    }
+  }
+
+  /// What each column's sum starts from.
+  HWY_ALIGN int32_t first_sums[kPanelWidth];
+  HWY_ALIGN int32_t tile[kTileRows][kPanelWidth];
+
+ private:
+  template <class Out>
+  void finish_as(int64_t rows) {
+    if (results_.columns == kPanelWidth)
+      return finish_rows<Out>(rows, std::integral_constant<int64_t, kPanelWidth>());
+    finish_rows<Out>(rows, results_.columns);
+  }
+
+  template <class Out>
+  HWY_INLINE void finish_rows(int64_t rows, auto columns) {
+    const Vector low = splat(results_.low);
+    const Vector high = splat(results_.high);
+    const Vector zero = splat(results_.zero);
+    const bool rounds = sizeof(Out) == 1 || results_.rounds;
+    for (int64_t row = 0; row < rows; ++row) {
+      auto* out = reinterpret_cast<Out*>(out_.next());
+      const float* addend = results_.addend.first != nullptr ? addend_.next() : nullptr;
       HWY_UNROLL(4)
-      for (int vector = 0; vector < kPanelVectors; ++vector)
-        add_quads<kSmall>(x, factors[vector], sums[row][vector]);
+      for (int64_t column = 0; column < kPanelWidth; column += kLanes) {
+        if (column >= columns) break;
+        const int64_t lanes = columns - column;
+        const Words sum = load_words(&tile[row][column]);
+        if constexpr (std::is_same_v<Out, int32_t>) {
+          store(hn::BitCast(kFloats, sum), reinterpret_cast<float*>(out + column), lanes);
+        } else {
+          Vector y = hn::MulAdd(hn::ConvertTo(kFloats, sum), load(factors_ + column), load(biases_ + column));
+          if (addend != nullptr) y = hn::Add(y, load(addend + column, lanes));
+          y = clamp(y, low, high);
+          store_as(rounds ? hn::Add(hn::Round(y), zero) : y, out + column, lanes);
+        }
+      }
+    }
+  }
+
+  static HWY_INLINE void store_as(Vector y, float* to, int64_t lanes) { store(y, to, lanes); }
+
+  template <class Byte>
+  static HWY_INLINE void store_as(Vector y, Byte* to, int64_t lanes) {
+    const hn::Rebind<Byte, Floats> tag;
+    const Vector limited = hn::Min(hn::IfThenZeroElse(hn::IsNaN(y), y), splat(hwy::LimitsMax<Byte>()));
+    const auto bytes =
+        hn::DemoteTo(tag, hn::ConvertInRangeTo(kIntegers, hn::Max(limited, splat(hwy::LimitsMin<Byte>()))));
+    lanes >= kLanes ? hn::StoreU(bytes, tag, to) : hn::StoreN(bytes, tag, to, lanes);
+  }
+
+  const IntegerResults& results_;
+  RowCursor<std::byte> out_;
+  RowCursor<const float> addend_;
+  HWY_ALIGN float factors_[kPanelWidth];
+  HWY_ALIGN float biases_[kPanelWidth];
+};
+
+template <Dot kDot, int kRows, int kVectors>
+void multiply_byte_tile(const IntegerGemm& gemm, RowCursor<const float>& cursor, Lookahead& lookahead,
+                        Requantizer& requantizer) {
+  // Few rows use a row of weights so briefly that each of its cache lines must be asked for.
+  constexpr int kRequests = kRows <= 2 ? (kVectors * kVectorBytes + kCacheLine - 1) / kCacheLine : 1;
+  const float* in[kRows];
+  cursor.next(in);
+  Words sums[kRows][kVectors];
+  HWY_UNROLL(32)
+  for (int i = 0; i < kRows * kVectors; ++i)
+    sums[i / kVectors][i % kVectors] = load_words(requantizer.first_sums + i % kVectors * kLanes);
+  Lookahead ahead = lookahead;
+  for (const DepthRun& run : gemm.rows.depth_runs) {
+    const int8_t* weights = gemm.panel + run.weight_row * kVectors * kVectorBytes;
+    for (int64_t at = run.offset, end = at + run.depth; at != end; ++at, weights += kVectors * kVectorBytes) {
+      HWY_UNROLL(4)
+      for (int line = 0; line < kRequests; ++line)
+        __builtin_prefetch(std::exchange(ahead.next, ahead.next + ahead.step), 0, 2);
+      Words factors[kVectors];
+      HWY_UNROLL(4)
+      for (int vector = 0; vector < kVectors; ++vector)
+        factors[vector] = load_words(weights + vector * kVectorBytes);
+      HWY_UNROLL(8)
+      for (int row = 0; row < kRows; ++row) {
+        const Words x = splat_word(in[row] + at);
+        HWY_UNROLL(4)
+        for (int vector = 0; vector < kVectors; ++vector)
+          add_quads<kDot>(x, factors[vector], sums[row][vector]);
+      }
     }
   }
   lookahead = ahead;
-
-  const auto* column_sums = reinterpret_cast<const int32_t*>(weights);
   HWY_UNROLL(32)
-  for (int i = 0; i < kRows * kPanelVectors; ++i) {
-    const int64_t row = first_row + i / kPanelVectors;
-    const int64_t column = i % kPanelVectors * kLanes;
-    const QuantizedGemm::RowTerms& terms = gemm.row_terms[row];
-    Words sum = sums[i / kPanelVectors][i % kPanelVectors];
-    sum = hn::NegMulAdd(hn::Set(kIntegers, terms.zero), hn::LoadU(kIntegers, column_sums + column), sum);
-    sum = hn::NegMulAdd(hn::Set(kIntegers, terms.sum), hn::LoadU(kIntegers, gemm.column_zeros + column), sum);
-    if (column < gemm.columns) {
-      store(hn::BitCast(kFloats, sum),
-            reinterpret_cast<float*>(gemm.out.first + row * gemm.out.stride + column), gemm.columns - column);
+  for (int i = 0; i < kRows * kVectors; ++i)
+    store_words(sums[i / kVectors][i % kVectors], &requantizer.tile[i / kVectors][i % kVectors * kLanes]);
+}
+
+/// Takes each row's term times each column's from the tile.
+void subtract_products(Requantizer& requantizer, int64_t rows, int64_t columns, const int32_t* row_terms,
+                       const int32_t* column_terms) {
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    const Words terms = load_words(column_terms + column);
+    for (int64_t row = 0; row < rows; ++row) {
+      int32_t* sums = &requantizer.tile[row][column];
+      store_words(hn::NegMulAdd(hn::Set(kIntegers, row_terms[row]), terms, load_words(sums)), sums);
     }
   }
 }
 
-void multiply_bytes(const QuantizedGemm& gemm) {
-  constexpr auto kByRows = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-    constexpr bool kSmallIsQuicker = HWY_TARGET > HWY_AVX3_DL;
-    return std::array{std::array{multiply_rows<kIndex + 1, false>...},
-                      std::array{multiply_rows<kIndex + 1, kSmallIsQuicker>...}};
-  }(std::make_integer_sequence<int, kMostRows>());
-  const auto& by_rows = kByRows[gemm.panel[(gemm.padded_depth + 4) * kPanelWidth]];
-  const int64_t tiles = divide_up(gemm.rows, kMostRows);
-  Lookahead ahead{reinterpret_cast<const char*>(gemm.panel) + gemm.padded_depth * kPanelWidth,
-                  std::min(kCacheLine, divide_up(4 * kPanelWidth, tiles))};
-  for (int64_t tile = 0; tile < tiles; ++tile) {
-    const Range rows = Range::part(tile, tiles, gemm.rows);
-    by_rows[rows.size() - 1](gemm, rows.first, ahead);
+template <Dot kDot>
+void multiply_bytes_by(const IntegerGemm& gemm) {
+  constexpr int kRows = most_byte_rows(kDot);
+  static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    return std::array{multiply_byte_tile<kDot, kIndex % kRows + 1, kIndex / kRows + 1>...};
+  }(std::make_integer_sequence<int, kRows * kPanelVectors>());
+  const IntegerResults& results = gemm.results;
+  const int64_t vectors = divide_up(results.columns, kLanes);
+  const int64_t row_bytes = vectors * kVectorBytes;
+  const auto* column_sums = reinterpret_cast<const int32_t*>(gemm.panel + gemm.quads * row_bytes);
+  Requantizer requantizer(results, gemm.rows, column_sums);
+  RowCursor<const float> in(gemm.rows.in, results.line_length);
+
+  // One tile asks for the weights that it is about to use. More tiles ask for the next panel's.
+  constexpr int64_t kLookaheadBytes = 4096;
+  const int64_t tiles = divide_up(results.rows, kRows);
+  Lookahead ahead{
+      reinterpret_cast<const char*>(gemm.panel) + (tiles == 1 ? kLookaheadBytes : gemm.quads * row_bytes),
+      divide_up(row_bytes, tiles)};
+  if (tiles > 1 || results.rows <= 2) ahead.step = std::min(ahead.step, kCacheLine);
+  const int64_t taller = results.rows % tiles;
+  const int64_t least_rows = results.rows / tiles;
+  for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+    const int64_t rows = least_rows + (tile < taller ? 1 : 0);
+    kTiles[(vectors - 1) * kRows + rows - 1](gemm, in, ahead, requantizer);
+    if (gemm.rows.zeros != nullptr)
+      subtract_products(requantizer, rows, results.columns, gemm.rows.zeros + row, column_sums);
+    if (gemm.column_zeros != nullptr)
+      subtract_products(requantizer, rows, results.columns, gemm.row_sums + row, gemm.column_zeros);
+    requantizer.finish(rows);
+    row += rows;
   }
 }
 
-int32_t copy_byte_row(const uint8_t* from, int64_t step, int64_t count, uint8_t flip, uint8_t* to) {
-  constexpr int64_t kBytes = 4 * kLanes;
-  Words sums = hn::Zero(kIntegers);
-  int64_t i = 0;
-  for (; step == 1 && i + kBytes <= count; i += kBytes) {
-    const auto x = hn::Xor(hn::LoadU(kUnsignedBytes, from + i), hn::Set(kUnsignedBytes, flip));
-    hn::StoreU(x, kUnsignedBytes, to + i);
-    sums = hn::SumOfMulQuadAccumulate(kIntegers, x, hn::Set(kSignedBytes, 1), sums);
-  }
-  uint32_t sum = hn::ReduceSum(kIntegers, sums);
-  for (; i < count; ++i) sum += to[i] = from[i * step] ^ flip;
-  for (; i % 4 != 0; ++i) to[i] = 0;
-  return static_cast<int32_t>(sum);
+/// Quantisers give small weights when they are asked to reduce their range.
+[[maybe_unused]] void multiply_bytes_without_vnni(const IntegerGemm& gemm) {
+  const bool is_small =
+      gemm.panel[(gemm.quads + 1) * divide_up(gemm.results.columns, kLanes) * kVectorBytes] != 0;
+  is_small ? multiply_bytes_by<Dot::Pairs>(gemm) : multiply_bytes_by<Dot::Exact>(gemm);
 }
+
+template <int kPixels>
+HWY_INLINE void slide_byte_tile(const IntegerWindow& window, RowCursor<const float>& cursor,
+                                Requantizer& requantizer) {
+  const hn::Rebind<int8_t, Floats> signed_lanes;
+  const float* in[kPixels];
+  cursor.next(in);
+  for (int64_t column = 0; column < window.results.columns; column += kLanes) {
+    const Words zeros =
+        window.column_zeros != nullptr ? load_words(window.column_zeros + column) : hn::Zero(kIntegers);
+    Words sums[kPixels];
+    HWY_UNROLL(8)
+    for (Words& sum : sums) sum = load_words(requantizer.first_sums + column);
+    for (const DepthRun& tap : window.rows.depth_runs) {
+      const int8_t* weights = window.weights.first + tap.weight_row * window.weights.stride + column;
+      // Each input has a zero in its upper half, so the weight's upper half adds nothing.
+      const auto weight =
+          hn::BitCast(kShorts, hn::Sub(hn::PromoteTo(kIntegers, hn::LoadU(signed_lanes, weights)), zeros));
+      HWY_UNROLL(8)
+      for (int pixel = 0; pixel < kPixels; ++pixel) {
+        const auto bytes =
+            hn::LoadU(kLaneBytes, reinterpret_cast<const uint8_t*>(in[pixel] + tap.offset) + column);
+        const auto x = hn::BitCast(kShorts, hn::PromoteTo(kIntegers, bytes));
+        sums[pixel] = hn::Add(sums[pixel], hn::WidenMulPairwiseAdd(kIntegers, x, weight));
+      }
+    }
+    HWY_UNROLL(8)
+    for (int pixel = 0; pixel < kPixels; ++pixel) store_words(sums[pixel], &requantizer.tile[pixel][column]);
+  }
+  requantizer.finish(kPixels);
+}
+
+void slide_bytes(const IntegerWindow& window) {
+  const hn::Rebind<int8_t, Floats> signed_lanes;
+  const IntegerResults& results = window.results;
+  int32_t centered_sums[kPanelWidth];
+  for (int64_t column = 0; column < results.columns; column += kLanes) {
+    const Words zeros =
+        window.column_zeros != nullptr ? load_words(window.column_zeros + column) : hn::Zero(kIntegers);
+    Words sum = hn::Zero(kIntegers);
+    for (const DepthRun& tap : window.rows.depth_runs) {
+      const int8_t* weights = window.weights.first + tap.weight_row * window.weights.stride + column;
+      sum = hn::Add(sum, hn::Sub(hn::PromoteTo(kIntegers, hn::LoadU(signed_lanes, weights)), zeros));
+    }
+    store_words(sum, centered_sums + column);
+  }
+  Requantizer requantizer(results, window.rows, centered_sums);
+  RowCursor<const float> in(window.rows.in, results.line_length);
+  int64_t left = results.rows;
+  for (; left >= kTileRows; left -= kTileRows) slide_byte_tile<kTileRows>(window, in, requantizer);
+  for (; left > 0; --left) slide_byte_tile<1>(window, in, requantizer);
+}
+
+void sum_byte_rows(const IntegerRows& rows, int64_t count, int64_t line_length, int32_t* sums) {
+  const hn::Repartition<uint64_t, Floats> totals;
+  RowCursor<const float> cursor(rows.in, line_length);
+  uint64_t depth = 0;
+  for (const DepthRun& run : rows.depth_runs) depth += run.depth * kQuad;
+  for (int64_t row = 0; row < count; ++row) {
+    const float* in = cursor.next();
+    auto total = hn::Zero(totals);
+    for (const DepthRun& run : rows.depth_runs) {
+      for (int64_t at = 0; at < run.depth; at += kLanes)
+        total = hn::Add(total,
+                        hn::SumsOf8(hn::BitCast(kUnsignedBytes, load(in + run.offset + at, run.depth - at))));
+    }
+    sums[row] = static_cast<int32_t>(hn::ReduceSum(totals, total) -
+                                     depth * (rows.zeros != nullptr ? rows.zeros[row] : rows.zero));
+  }
+}
+
+void copy_byte_rows(const ByteMatrix& given, uint8_t padding, uint8_t* to, int64_t to_stride) {
+  ByteMatrix from = given;
+  if (from.column_stride == 1 && from.row_stride == from.columns && to_stride == from.columns)
+    to_stride = from.columns *= std::exchange(from.rows, 1);
+  const auto flip = hn::Set(kUnsignedBytes, from.flip);
+  for (; from.rows > 0; --from.rows, from.first += from.row_stride, to += to_stride) {
+    int64_t i = 0;
+    for (; from.column_stride == 1 && i + kVectorBytes <= from.columns; i += kVectorBytes)
+      hn::StoreU(hn::Xor(hn::LoadU(kUnsignedBytes, from.first + i), flip), kUnsignedBytes, to + i);
+    for (; i < to_stride; ++i)
+      to[i] = i < from.columns ? from.first[i * from.column_stride] ^ from.flip : padding;
+  }
+}
+
+void pack_quads(const ByteMatrix& given, int8_t* panel) {
+  const ByteMatrix from = given;
+  auto* to = reinterpret_cast<uint8_t*>(panel);
+  const int64_t width = divide_up(from.columns, kLanes) * kLanes;
+  const int64_t whole_quads = from.rows / kQuad;
+  std::memset(to, 0, divide_up(from.rows, kQuad) * kQuad * width);
+  // The vector code does this many columns of the whole quads.
+  int64_t done = 0;
+  if (from.column_stride == 1) {
+    done = from.columns / kLanes * kLanes;
+    for (int64_t quad = 0; quad < whole_quads; ++quad) {
+      for (int64_t column = 0; column < done; column += kLanes) {
+        const auto row = [&](int64_t index) TICKGRAPH_INLINE_LAMBDA {
+          return hn::Xor(
+              hn::LoadU(kLaneBytes, from.first + (quad * kQuad + index) * from.row_stride + column),
+              hn::Set(kLaneBytes, from.flip));
+        };
+        hn::StoreInterleaved4(row(0), row(1), row(2), row(3), kLaneBytes,
+                              to + (quad * width + column) * kQuad);
+      }
+    }
+  } else if (from.row_stride == 1) {
+    done = from.columns;
+    const uint32_t flips = from.flip * 0x01010101U;
+    for (int64_t column = 0; column < done; ++column) {
+      for (int64_t quad = 0; quad < whole_quads; ++quad) {
+        uint32_t word = 0;
+        hwy::CopyBytes<kQuad>(from.first + column * from.column_stride + quad * kQuad, &word);
+        word ^= flips;
+        hwy::CopyBytes<kQuad>(&word, to + (quad * width + column) * kQuad);
+      }
+    }
+  }
+  for (int64_t row = done == from.columns ? whole_quads * kQuad : 0; row < from.rows; ++row) {
+    uint8_t* quads = to + row / kQuad * kQuad * width + row % kQuad;
+    for (int64_t column = row < whole_quads * kQuad ? done : 0; column < from.columns; ++column)
+      quads[column * kQuad] = from.first[row * from.row_stride + column * from.column_stride] ^ from.flip;
+  }
+}
+
+void finish_panel(int8_t* panel, int64_t quads, int64_t padded_columns) {
+  const Words ones = hn::BitCast(kIntegers, hn::Set(kSignedBytes, 1));
+  auto largest = hn::Zero(kShorts);
+  for (int64_t column = 0; column < padded_columns; column += kLanes) {
+    Words sum = hn::Zero(kIntegers);
+    for (int64_t quad = 0; quad < quads; ++quad) {
+      const Words weights = load_words(panel + (quad * padded_columns + column) * kQuad);
+      add_quads<Dot::Pairs>(ones, weights, sum);
+      const Words magnitudes = hn::BitCast(kIntegers, hn::Abs(hn::BitCast(kSignedBytes, weights)));
+      largest = hn::Max(largest, multiply_byte_pairs(magnitudes, ones));
+    }
+    store_words(sum, panel + (quads * padded_columns + column) * kQuad);
+  }
+  panel[(quads + 1) * padded_columns * kQuad] = hn::ReduceMax(kShorts, largest) <= 128 ? 1 : 0;
+}
+
+template <bool kVnni>
+constexpr IntegerRoutines kIntegerRoutines{[] {
+                                             if constexpr (kVnni) return multiply_bytes_by<Dot::Native>;
+                                             if constexpr (!kVnni) return multiply_bytes_without_vnni;
+                                           }(),
+                                           slide_bytes,
+                                           sum_byte_rows,
+                                           copy_byte_rows,
+                                           pack_quads,
+                                           finish_panel};
 
 }  // namespace
 
 void add_quantized(Routines& routines) {
-  routines.multiply_bytes = multiply_bytes;
-  routines.copy_byte_row = copy_byte_row;
+  routines.integers = routines.has_vnni ? &kIntegerRoutines<kMayHaveVnni> : &kIntegerRoutines<kAlwaysHasVnni>;
 }
 
 }  // namespace tickgraph::cpu::simd::HWY_NAMESPACE

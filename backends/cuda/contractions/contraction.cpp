@@ -22,8 +22,10 @@ double hinted_elements(const View& view) {
   return count;
 }
 
-bool is_library_type(DataType type) {
-  return type == DataType::Float32 || type == DataType::Float16 || type == DataType::BFloat16;
+bool has_library_types(const Program& program, const View& input, const View& weights) {
+  const DataType type = program.type_of(input);
+  return type == program.type_of(weights) &&
+         (type == DataType::Float32 || type == DataType::Float16 || type == DataType::BFloat16);
 }
 
 /// The libraries refuse rows that overlap.
@@ -50,7 +52,7 @@ bool is_large(const Program& program, const MatMulStep& step) {
   const bool may_grow =
       !rows.is_constant() && rows.hint() > 1 && (grows_twice || columns * depth >= kLargeWeights);
   const bool large = hinted_elements(step.out) * static_cast<double>(depth) >= kLargeContraction && !skinny;
-  return is_library_type(program.type_of(step.a)) && (large || may_grow) && is_plain_matrix(step.a) &&
+  return has_library_types(program, step.a, step.b) && (large || may_grow) && is_plain_matrix(step.a) &&
          is_plain_matrix(step.b) && is_plain_matrix(step.out);
 }
 
@@ -62,9 +64,9 @@ bool is_large(const Program& program, const ConvStep& step) {
     return axis.pad_before.is_constant() && axis.pad_before.same(axis.pad_after) &&
            axis.pad_before.hint() >= 0;
   });
-  return is_library_type(program.type_of(step.x)) && program.is_constant(step.weights) && !step.transposed &&
-         even && !step.axes.empty() && step.axes.size() <= 3 && channels / step.groups >= 8 &&
-         work >= kLargeContraction;
+  return has_library_types(program, step.x, step.weights) && program.is_constant(step.weights) &&
+         !step.transposed && even && !step.axes.empty() && step.axes.size() <= 3 &&
+         channels / step.groups >= 8 && work >= kLargeContraction;
 }
 
 /// `out = clamp(out + terms...)`, or a kernel with no stores if that changes nothing.

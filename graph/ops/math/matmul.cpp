@@ -114,14 +114,23 @@ TensorTypes QuantizedMatMul::infer(Operands inputs, size_t) const {
   const MatMulSizes sizes(inputs[0], inputs[1]);
   check_quantized(inputs, 0, sizes.rows);
   check_quantized(inputs, 1, sizes.columns);
-  return {{DataType::Int32, sizes.shape}};
+  if (has(inputs, kScale)) {
+    expect_type(inputs[kScale], DataType::Float32, "the scale");
+    if (const Dim count = product(inputs[kScale].shape); count != 1 && count != sizes.columns)
+      fail(ErrorCode::RunFailed, "expected 1 or ", sizes.columns, " scales, got ", inputs[kScale]);
+  }
+  return {{output_type(inputs, 0), sizes.shape}};
 }
 
 void QuantizedMatMul::evaluate(Evaluation& call) const {
   const std::vector<Operand> inputs = call.operands();
   const MatMulSizes sizes(inputs[0], inputs[1]);
-  write_integers(call.output(),
-                 multiply<uint64_t>(sizes, centered(call, 0, sizes.depth.hint()), centered(call, 1, 1)));
+  const std::vector<int64_t> sums =
+      multiply<uint64_t>(sizes, centered(call, 0, sizes.depth.hint()), centered(call, 1, 1));
+  if (!call.has(kScale)) return write_integers(call.output(), sums);
+  const std::span<const float> scales = call.input(kScale).span<const float>();
+  for (size_t i = 0; i < sums.size(); ++i)
+    call.output().data<float>()[i] = static_cast<float>(sums[i]) * scales[i % scales.size()];
 }
 
 }  // namespace tickgraph::op

@@ -12,13 +12,17 @@ struct MatMul {
   void evaluate(Evaluation& call) const;
 };
 
-/// (a, b, a_zero?, b_zero?) The Int32 product of 8-bit integers less their zero points, as ONNX's
-/// MatMulInteger. A zero point has one element, or one for each row of a or column of b.
+/// (a, b, a_zero?, b_zero?, scale?) The Int32 product of 8-bit integers less their zero points, as ONNX's
+/// MatMulInteger. A zero point has one element, or one for each row of a or column of b. With a Float32
+/// scale, which has one element or one for each column, the result is Float32 and the sums do not wrap.
 struct QuantizedMatMul {
-  static constexpr OpTraits kTraits{
-      .name = "QuantizedMatMul", .min_inputs = 2, .max_inputs = 4, .first_output_type = DataType::Int32};
+  static constexpr OpTraits kTraits{.name = "QuantizedMatMul", .min_inputs = 2, .max_inputs = 5};
+  static constexpr size_t kScale = 4;
 
   TensorTypes infer(Operands inputs, size_t outputs) const;
+  static DataType output_type(Operands inputs, size_t /*output*/) {
+    return has(inputs, kScale) ? DataType::Float32 : DataType::Int32;
+  }
   void evaluate(Evaluation& call) const;
 };
 

@@ -1,5 +1,4 @@
 #include <cmath>
-#include <random>
 
 #include <tickgraph/backends/cpu/routines.h>
 #include <tickgraph/graph/ops/layers/recurrent.h>
@@ -83,13 +82,6 @@ TEST_CASE("bf16 is used only when asked for, and is close") {
             (precision == Precision::Bf16 && cpu::routines().multiply_pairs != nullptr));
     }
   }
-}
-
-Tensor random_bytes(DataType type, const Shape& shape) {
-  Tensor tensor = Tensor::allocate(type, shape);
-  std::mt19937 generator(tensor.elements());
-  for (uint8_t& byte : tensor.span<uint8_t>()) byte = static_cast<uint8_t>(generator());
-  return tensor;
 }
 
 TEST_CASE("products of bytes are exact") {

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <random>
 
 #include <tickgraph/backends/cpu/routines.h>
 #include <tickgraph/tests/backends/cpu/trial.h>
@@ -45,6 +46,13 @@ void Trial::check(const Values& outputs, const std::string& kernel, double rtol,
       CHECK(kernels_.find(kernel) != std::string::npos);
     }
   }
+}
+
+Tensor random_bytes(DataType type, const Shape& shape) {
+  Tensor tensor = Tensor::allocate(type, shape);
+  std::mt19937 generator(tensor.elements());
+  for (uint8_t& byte : tensor.span<uint8_t>()) byte = static_cast<uint8_t>(generator());
+  return tensor;
 }
 
 Tensor with_special_values(const Shape& shape) {

@@ -26,6 +26,8 @@ class Trial : public Sketch {
   uint32_t seed_ = 0;
 };
 
+/// Integers of one byte, over their whole range.
+Tensor random_bytes(DataType type, const Shape& shape);
 /// Random floats, of which a few are NaN, infinite or denormal.
 Tensor with_special_values(const Shape& shape);
 

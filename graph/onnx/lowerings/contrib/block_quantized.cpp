@@ -1,5 +1,7 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/onnx/lowerings/quantized_parts.h>
+#include <tickgraph/graph/onnx/lowerings/stored_weights.h>
+#include <tickgraph/graph/ops/math/block_quantized.h>
 
 namespace tickgraph::onnx_import {
 namespace {
@@ -10,36 +12,25 @@ int64_t bits_of(const Call& call) {
   return bits;
 }
 
-/// The first `count` numbers that share the bytes along the last axis, lowest bits first.
-Term unpacked(const Call& call, Term bytes, Term count) {
-  const int64_t bits = bits_of(call);
-  if (bits == 8) return bytes;
-  std::vector<uint8_t> shifts;
-  for (int64_t shift = 0; shift < 8; shift += bits) shifts.push_back(shift);
-  const Term shifted =
-      elementwise(ScalarOp::ShiftRight, unsqueeze(bytes, {-1}), call.constant(Tensor::vector(shifts)));
-  const Term numbers = shifted & literal((1 << bits) - 1, bytes);
-  return slice(reshape(numbers, {shape(bytes, 0, -1), extent(numbers, -2)}), -1, {0}, count);
-}
-
-Term middle_step(const Call& call, Term like) { return literal(1 << (bits_of(call) - 1), like); }
+/// The level at which MatMulNBits lets its left operand be rounded to 8 bits. Those below it allow floats of
+/// 32 or 16 bits, and so get 32.
+constexpr int64_t kInt8AccuracyLevel = 4;
 
 Term matmul_n_bits(const Call& call) {
   if (call.optional(4) || call.flag("weight_prepacked")) fail(ErrorCode::Unsupported, "reordered weights");
-  const int64_t columns = call.count("N");
-  const int64_t block = call.count("block_size");
-  const int64_t blocks = (call.count("K") + block - 1) / block;
-  const Term scales = reshape(call.input(2), {columns, blocks, 1});
-  Term zeros = middle_step(call, scales);
-  if (Term given = call.optional(3)) {
-    if (call.known_type(given) == DataType::UInt8)
-      given = unpacked(call, reshape(given, {columns, -1}), call.ints({blocks}));
-    zeros = reshape(cast_like(given, scales), {columns, blocks, 1});
-  }
-  const Term steps = unpacked(call, reshape(call.input(1), {columns, blocks, -1}), call.ints({block}));
-  const Term weights = reshape((cast_like(steps, scales) - zeros) * scales, {columns, -1});
-  return plus(matmul(call.input(0), transpose(slice(weights, 1, {0}, {call.count("K")}), {1, 0})),
-              call.optional(5));
+  const int64_t level = call.integer("accuracy_level", 0);
+  if (level < 0 || level > kInt8AccuracyLevel)
+    fail(ErrorCode::InvalidModel, "attribute 'accuracy_level' is ", level, ", expected 0 to 4");
+  const op::BlockMatMul product{
+      {bits_of(call), call.count("block_size")}, call.count("K"), level == kInt8AccuracyLevel};
+  product.validate();
+  const Term rows = call.ints({call.count("N"), -1});
+  const auto by_row = [&](Term part) { return part ? reshape(part, rows) : part; };
+  const Term codes = by_row(call.input(1));
+  const Term scales = by_row(call.input(2));
+  Term zeros = by_row(call.optional(3));
+  if (zeros && call.known_type(call.input(3)) != DataType::UInt8) zeros = cast_like(zeros, scales);
+  return plus(emit(product, {call.input(0), codes, scales, zeros}), call.optional(5));
 }
 
 /// Each weight is one of 16 levels, times its block's largest magnitude. The high half of a byte comes first.
@@ -72,17 +63,22 @@ Term gather_blocks(const Call& call) {
   if (call.flag("gather_axis") || !along_last)
     fail(ErrorCode::Unsupported,
          "blocks along another axis than the last, or gathering along another than the first");
-  const bool packed = call.known_type(call.input(0)) == DataType::UInt8;
-  const auto rows = [&](size_t input, Term count) {
-    const Term picked = gather(call.input(input), call.input(1));
-    return real(packed ? unpacked(call, picked, count) : picked);
-  };
-  const Term steps = rows(0, call.ints({INT64_MAX}));
-  const Term scales = gather(call.input(2), call.input(1));
-  const Term blocks =
-      iota(dim(steps, -1)) / call.ints({call.has("block_size") ? call.count("block_size") : 128});
-  Term zeros = packed ? middle_step(call, steps) : Term();
-  if (call.optional(3)) zeros = gather(rows(3, dim(scales, -1)), blocks, -1);
+  const int64_t block_size = call.has("block_size") ? call.count("block_size") : 128;
+  const Term indices = call.input(1);
+  if (call.known_type(call.input(0)) == DataType::UInt8) {
+    return gather_rows({.codes = call.input(0),
+                        .scale = call.input(2),
+                        .zero = call.optional(3),
+                        .blocks = op::BlockFormat{bits_of(call), block_size},
+                        .length = INT64_MAX},
+                       indices);
+  }
+  if (const auto table = pack_blocks(call, call.input(0), call.input(2), call.optional(3), -1, block_size))
+    return gather_rows(*table, indices);
+  const Term steps = gather(call.input(0), indices);
+  const Term scales = gather(call.input(2), indices);
+  const Term blocks = iota(dim(steps, -1)) / call.ints({block_size});
+  const Term zeros = call.optional(3) ? gather(gather(call.input(3), indices), blocks, -1) : Term();
   return cast_like(centered(steps, zeros) * real(gather(scales, blocks, -1)), scales);
 }
 

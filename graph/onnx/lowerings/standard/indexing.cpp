@@ -1,4 +1,5 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/onnx/lowerings/stored_weights.h>
 #include <tickgraph/graph/ops/layers/detection.h>
 #include <tickgraph/graph/ops/math/ordering.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
@@ -6,7 +7,9 @@
 namespace tickgraph::onnx_import {
 namespace {
 
-Term gather_slices(const Call& call) { return emit(op::Gather{call.integer("axis", 0)}, call.inputs()); }
+Term gather_slices(const Call& call) {
+  return gather_as_stored(call, call.input(0), call.input(1), call.integer("axis", 0));
+}
 Term gather_elements(const Call& call) {
   return emit(op::GatherElements{call.integer("axis", 0)}, call.inputs());
 }

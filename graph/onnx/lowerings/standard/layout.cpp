@@ -1,4 +1,5 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/onnx/lowerings/stored_weights.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/movement/layout.h>
 
@@ -14,7 +15,7 @@ Term reshape_to(const Call& call) {
 }
 Term squeeze_axes(const Call& call) { return emit(op::Squeeze{}, {call.input(0), call.list("axes", 1)}); }
 Term unsqueeze_axes(const Call& call) { return emit(op::Unsqueeze{}, {call.input(0), call.list("axes", 1)}); }
-Term permute(const Call& call) { return transpose(call.input(0), call.integers("perm")); }
+Term permute(const Call& call) { return transpose_as_stored(call, call.input(0), call.integers("perm")); }
 Term join(const Call& call) { return emit(op::Concat{call.integer("axis", 1)}, call.inputs()); }
 
 Term flatten(const Call& call) {

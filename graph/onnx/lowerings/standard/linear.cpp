@@ -1,14 +1,18 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/onnx/lowerings/stored_weights.h>
 #include <tickgraph/graph/ops/math/determinant.h>
-#include <tickgraph/graph/ops/math/matmul.h>
 
 namespace tickgraph::onnx_import {
 namespace {
 
+Term matrix_product(const Call& call) { return matmul_as_stored(call, call.input(0), call.input(1)); }
+
 Term gemm(const Call& call) {
-  const Term a = call.flag("transA") ? transpose(call.input(0), {1, 0}) : call.input(0);
-  const Term b = call.flag("transB") ? transpose(call.input(1), {1, 0}) : call.input(1);
-  const Term product = times(matmul(a, b), call.real("alpha", 1));
+  const auto operand = [&](size_t index, std::string_view flag) {
+    return call.flag(flag) ? transpose_as_stored(call, call.input(index), {1, 0}) : call.input(index);
+  };
+  const Term a = operand(0, "transA");
+  const Term product = times(matmul_as_stored(call, a, operand(1, "transB")), call.real("alpha", 1));
   const double beta = call.real("beta", 1);
   return call.optional(2) && beta != 0 ? product + times(call.input(2), beta) : product;
 }
@@ -34,7 +38,7 @@ Term distances(const Call& call) {
 constexpr ImportRule kLinearLowerings[] = {
     {"Det", same_as<op::Determinant>},
     {"Gemm", gemm},
-    {"MatMul", same_as<op::MatMul>},
+    {"MatMul", matrix_product},
     {"com.microsoft:CDist", distances},
     {"com.microsoft:FusedGemm", fused_gemm},
     {"com.microsoft:FusedMatMul", fused_matmul},

@@ -1,5 +1,7 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/onnx/lowerings/quantized_parts.h>
+#include <tickgraph/graph/onnx/lowerings/stored_weights.h>
+#include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/math/matmul.h>
 
@@ -29,10 +31,51 @@ Term quantize(const Call& call) {
   return emit(op::Cast{to, call.flag("saturate", true)}, {zero ? steps + real(zero) : steps});
 }
 
-Term dequantize(const Call& call) {
-  const Term y = centered(call.input(0), spread(call, call.optional(2))) * real(spread(call, call.input(1)));
+/// A stored matrix in blocks, or of less than a byte for each weight, stays packed.
+std::optional<QuantizedValue> as_blocks(const Call& call) {
+  const int64_t block_size = call.integer("block_size", 0);
+  const int64_t axis = call.integer("axis", 1);
   const DataType to = call.data_type("output_dtype");
-  return to == DataType::Undefined ? cast_like(y, call.input(1)) : cast(y, to);
+  if ((block_size == 0 && type_info(call.type(call.input(0))).bits >= 8) || axis < -2 || axis > 1 ||
+      (to != DataType::Undefined && to != call.type(call.input(1))))
+    return std::nullopt;
+  // Blocks run along the axis. Without them, a scale serves a line across it.
+  return pack_blocks(call, call.input(0), call.input(1), call.optional(2),
+                     block_size != 0 ? axis : (axis + 3) % 2, block_size);
+}
+
+/// Bytes with one stored Float32 scale, or one for each position along an axis, suit the integer ops.
+std::optional<QuantizedValue> as_bytes(const Call& call) {
+  const DataType type = call.type(call.input(0));
+  const Tensor scale = call.value(call.input(1));
+  const Tensor zero = call.optional(2) ? call.value(call.input(2)) : Tensor();
+  if ((type != DataType::Int8 && type != DataType::UInt8) || call.flag("block_size") ||
+      scale.type() != DataType::Float32 || scale.rank() > 1 ||
+      call.data_type("output_dtype", DataType::Float32) != DataType::Float32 ||
+      (call.optional(2) && (zero.type() != type || zero.elements() != scale.elements())))
+    return std::nullopt;
+  QuantizedValue bytes{emit(op::Identity{}, {call.input(0)}), call.input(1), call.optional(2)};
+  if (scale.elements() != 1) bytes.axis = call.integer("axis", 1);
+  if (const Tensor stored = call.value(call.input(0)); stored.defined()) {
+    bytes.rank = std::ssize(stored.shape());
+    if (bytes.axis && *bytes.axis < 0) *bytes.axis += *bytes.rank;
+  }
+  return bytes;
+}
+
+Term dequantize(const Call& call) {
+  if (const std::optional<QuantizedValue> matrix = as_blocks(call)) return unpack_blocks(call, *matrix);
+  const std::optional<QuantizedValue> bytes = as_bytes(call);
+  const Term wide =
+      centered(call.input(0), spread(call, call.optional(2))) * real(spread(call, call.input(1)));
+  const DataType to = call.data_type("output_dtype");
+  const Term y = to == DataType::Undefined ? cast_like(wide, call.input(1)) : cast(wide, to);
+  if (bytes) call.quantized_values().note(y, *bytes);
+  return y;
+}
+
+Term integer_matmul(const Call& call) {
+  return emit(op::QuantizedMatMul{}, {call.input(0), call.input(1), call.optional(2), call.optional(3)});
 }
 
 Terms dynamic_quantize(const Call& call) { return quantize_to_range(call.input(0)); }
@@ -43,35 +86,10 @@ Term linear_matmul(const Call& call) {
                   call.input(7));
 }
 
-Term centered_weights(Term weights, Term zero) {
-  return centered(weights, zero ? aligned(zero, weights, 0) : zero);
-}
-
-/// Float32 holds the sums exactly if the weights are cut into two digits, for up to 4,096 terms and
-/// in practice far more. Unlike integers, it has fast kernels on every device.
-Term integer_conv(const Call& call) {
-  const Term x = centered(call.input(0), call.optional(2));
-  const Term weights = centered_weights(call.input(1), call.optional(3));
-  const Term high = rounded(weights / 16);
-  const auto sums = [&](Term digits) {
-    return cast(rounded(call.as("Conv", {x, digits})[0]), DataType::Int32);
-  };
-  return sums(high) * 16 + sums(weights - high * 16);
-}
-
-Term linear_conv(const Call& call) {
-  const Term bias = call.optional(8) ? real(call.input(8)) : Term();
-  const Term sums = call.as("Conv", {centered(call.input(0), call.input(2)),
-                                     centered_weights(call.input(3), call.input(5)), bias})[0];
-  return to_steps(sums * aligned(call.input(1) * call.input(4) / call.input(6), sums, 1), call.input(7));
-}
-
 constexpr ImportRule kQuantizedLowerings[] = {
-    {"ConvInteger", integer_conv},
     {"DequantizeLinear", dequantize},
     {"DynamicQuantizeLinear", dynamic_quantize},
-    {"MatMulInteger", same_as<op::QuantizedMatMul>},
-    {"QLinearConv", linear_conv},
+    {"MatMulInteger", integer_matmul},
     {"QLinearMatMul", linear_matmul},
     {"QuantizeLinear", quantize},
     {"com.microsoft:DequantizeLinear", dequantize},

@@ -1,5 +1,8 @@
 #include <tickgraph/base/checked.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/onnx/lowerings/quantized_parts.h>
+#include <tickgraph/graph/onnx/lowerings/stored_weights.h>
+#include <tickgraph/graph/ops/layers/quantized_conv.h>
 #include <tickgraph/graph/ops/layers/window.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/movement/layout.h>
@@ -20,9 +23,23 @@ op::Window window(const Call& call) {
 }
 
 Term conv(const Call& call) {
-  return emit(op::Conv{window(call), call.integer("group", 1)},
-              {call.input(0), call.input(1), call.optional(2)});
+  return conv_as_stored(call, {window(call), call.integer("group", 1)}, call.input(0), call.input(1),
+                        call.optional(2));
 }
+
+Term integer_conv(const Call& call) {
+  return emit(op::QuantizedConv{{window(call), call.integer("group", 1)}},
+              {call.input(0), call.input(1), call.optional(2), call.optional(3)});
+}
+
+Term linear_conv(const Call& call) {
+  const Term factor = real(call.input(1)) * real(call.input(4)) / real(call.input(6));
+  return to_steps(
+      emit(op::QuantizedConv{{window(call), call.integer("group", 1)}},
+           {call.input(0), call.input(3), call.input(2), call.input(5), call.optional(8), factor}),
+      call.input(7));
+}
+
 Term fused_conv(const Call& call) { return fused_activation(call, plus(conv(call), call.optional(3))); }
 
 Term conv_transpose(const Call& call) {
@@ -151,6 +168,7 @@ constexpr ImportRule kWindowLowerings[] = {
     {"CausalConvWithState", causal_conv},
     {"Col2Im", col2im},
     {"Conv", conv},
+    {"ConvInteger", integer_conv},
     {"ConvTranspose", conv_transpose},
     {"GlobalAveragePool", global_pool<op::ReduceKind::Mean>},
     {"GlobalLpPool", global_lp_pool},
@@ -158,6 +176,7 @@ constexpr ImportRule kWindowLowerings[] = {
     {"LpPool", lp_pool},
     {"MaxPool", max_pool},
     {"MaxUnpool", max_unpool},
+    {"QLinearConv", linear_conv},
     {"com.microsoft:FusedConv", fused_conv},
 };
 

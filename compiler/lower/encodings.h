@@ -1,0 +1,18 @@
+#pragma once
+
+#include <tickgraph/compiler/emitter.h>
+
+/// Emits a matmul or a convolution in the form that the back end runs best, given the types in which its
+/// operands are stored. Each function gives the result, which may lie elsewhere than in `step.out` and be of
+/// a wider type.
+namespace tickgraph {
+
+/// All the step's views have one type. Stored 16-bit floats stay that wide, and are summed in Float32.
+View emit_plain(Emitter& emit, const MatMulStep& step);
+View emit_plain(Emitter& emit, const ConvStep& step);
+
+/// The operands are 8-bit integers. A back end whose fast kernels are only for floats gets floats.
+View emit_quantized(Emitter& emit, const MatMulStep& step);
+View emit_quantized(Emitter& emit, const ConvStep& step);
+
+}  // namespace tickgraph

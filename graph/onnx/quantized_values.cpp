@@ -1,0 +1,33 @@
+#include <tickgraph/graph/onnx/quantized_values.h>
+#include <tickgraph/graph/ops/basic.h>
+
+namespace tickgraph::onnx_import {
+
+terms::Term QuantizedValues::repacked(terms::Term stored, const std::string& recipe,
+                                      const std::function<Tensor()>& make) {
+  Tensor& tensor = repacked_[stored.id()][recipe];
+  if (!tensor.defined()) tensor = make();
+  return {stored.builder(), stored.builder().constant(tensor)};
+}
+
+void QuantizedValues::drop_originals(Graph& graph) const {
+  if (repacked_.empty()) return;
+  std::vector<bool> is_read(graph.values.size());
+  const auto read = [&](ValueId value) {
+    if (value != kNone) is_read[value] = true;
+  };
+  for (const Node& node : graph.nodes) std::ranges::for_each(node.inputs, read);
+  for (const Region& region : graph.regions) std::ranges::for_each(region.results, read);
+  for (const GraphOutput& output : graph.outputs) read(output.value);
+  for (Node& node : graph.nodes) {
+    const auto* constant = node.op.as<op::Constant>();
+    // A Constant node of the model stays, since it has a node state and an output that can be asked for.
+    if (constant == nullptr || node.origin != kNone) continue;
+    const ValueId value = node.outputs.front();
+    if (is_read[value] || !repacked_.contains(value)) continue;
+    node.op = op::Constant{Tensor::allocate(constant->value.type(), {0})};
+    graph.values[value] = {};
+  }
+}
+
+}  // namespace tickgraph::onnx_import
