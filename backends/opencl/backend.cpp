@@ -10,12 +10,7 @@ class OpenClBackend final : public Backend {
       : device_(traits, options), contractions_(device_) {}
 
   bool takes(const Program& program, const Work& work) const override {
-    if (const auto* matmul = std::get_if<MatMulStep>(&work)) return contractions_.takes(program, *matmul);
-    if (const auto* convolution = std::get_if<ConvStep>(&work))
-      return contractions_.takes(program, *convolution);
-    const auto* kernel = std::get_if<Kernel>(&work);
-    return kernel != nullptr && (device_.traits.has_fp64 ||
-                                 std::ranges::count(kernel->exprs, DataType::Float64, &Expr::type) == 0);
+    return device_takes(device_.traits, program, work);
   }
 
   bool wants_joined_matmuls() const override { return true; }
@@ -25,8 +20,8 @@ class OpenClBackend final : public Backend {
   }
 
   std::unique_ptr<Queue> create_queue(Stream stream) override {
-    if (stream != nullptr) fail(ErrorCode::Unsupported, "an OpenCL session cannot run on a caller's stream");
-    return std::make_unique<CommandQueue>(device_.traits, device_.allocator);
+    return std::make_unique<CommandQueue>(device_.traits, device_.allocator,
+                                          static_cast<cl_command_queue>(stream));
   }
 
   Allocator& allocator() override { return device_.allocator; }
@@ -37,6 +32,16 @@ class OpenClBackend final : public Backend {
 };
 
 }  // namespace
+
+bool device_takes(const DeviceTraits& device, const Program& program, const Work& work) {
+  if (const auto* matmul = std::get_if<MatMulStep>(&work))
+    return Contractions::takes(device, program, *matmul);
+  if (const auto* convolution = std::get_if<ConvStep>(&work))
+    return Contractions::takes(device, program, *convolution);
+  const auto* kernel = std::get_if<Kernel>(&work);
+  return kernel != nullptr &&
+         (device.has_fp64 || std::ranges::count(kernel->exprs, DataType::Float64, &Expr::type) == 0);
+}
 
 std::unique_ptr<Backend> create_backend(const DeviceTraits& device, const BackendOptions& options) {
   return std::make_unique<OpenClBackend>(device, options);

@@ -109,28 +109,28 @@ struct Contractions::Call {
 };
 
 /// Below this, a launch costs more than the arithmetic, and fusing with the neighbours saves more than tiles.
-bool Contractions::is_worth_tiles(int64_t m, int64_t n, int64_t k, int64_t batch) const {
-  const DeviceTraits& device = device_.traits;
+bool Contractions::is_worth_tiles(const DeviceTraits& device, int64_t m, int64_t n, int64_t k,
+                                  int64_t batch) {
   if (device.largest_work_group < kThreads || device.local_bytes < kLocalBytes) return false;
   return m >= 8 && n >= 16 && k >= 8 &&
          static_cast<double>(m * n) * static_cast<double>(k * batch) >= 1 << 20;
 }
 
-bool Contractions::takes(const Program& program, const MatMulStep& step) const {
+bool Contractions::takes(const DeviceTraits& device, const Program& program, const MatMulStep& step) {
   const size_t batch_rank = step.out.rank() - 2;
   if (program.type_of(step.b) != DataType::Float32 || batch_rank > kBatchAxes) return false;
   const Shape out = hints(step.out.shape);
   const int64_t m = out[batch_rank];
-  return is_worth_tiles(m, out.back(), step.a.shape.back().hint(), out.elements() / (m * out.back()));
+  return is_worth_tiles(device, m, out.back(), step.a.shape.back().hint(), out.elements() / (m * out.back()));
 }
 
-bool Contractions::takes(const Program& program, const ConvStep& step) const {
+bool Contractions::takes(const DeviceTraits& device, const Program& program, const ConvStep& step) {
   if (program.type_of(step.weights) != DataType::Float32 || step.transposed || step.axes.empty() ||
       step.axes.size() > 2 || !program.is_constant(step.weights)) {
     return false;
   }
   const Shape weights = hints(step.weights.shape);
-  return is_worth_tiles(hints(step.out.shape).elements() / weights[0], weights[0] / step.groups,
+  return is_worth_tiles(device, hints(step.out.shape).elements() / weights[0], weights[0] / step.groups,
                         weights.elements() / weights[0], step.groups);
 }
 

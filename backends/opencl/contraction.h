@@ -19,8 +19,8 @@ class Contractions {
  public:
   explicit Contractions(DeviceState& device) : device_(device) {}
 
-  bool takes(const Program& program, const MatMulStep& step) const;
-  bool takes(const Program& program, const ConvStep& step) const;
+  static bool takes(const DeviceTraits& device, const Program& program, const MatMulStep& step);
+  static bool takes(const DeviceTraits& device, const Program& program, const ConvStep& step);
 
   static PackedWeights pack(const Program& program, const MatMulStep& step, Constants& constants);
   static PackedWeights pack(const Program& program, const ConvStep& step, Constants& constants);
@@ -30,7 +30,7 @@ class Contractions {
 
  private:
   struct Call;
-  bool is_worth_tiles(int64_t m, int64_t n, int64_t k, int64_t batch) const;
+  static bool is_worth_tiles(const DeviceTraits& device, int64_t m, int64_t n, int64_t k, int64_t batch);
   BoundStep tile(Call& call);
 
   DeviceState& device_;

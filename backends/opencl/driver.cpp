@@ -8,6 +8,8 @@ namespace tickgraph::opencl {
 namespace {
 
 constexpr cl_uint kNvidiaVendorId = 0x10DE;
+/// cudaStreamPerThread. These are small numbers, which a driver would follow as pointers.
+constexpr uintptr_t kLastNamedCudaStream = 2;
 
 DeviceTraits describe(cl_platform_id platform, cl_device_id id) {
   const auto type = query<cl_device_type>(clGetDeviceInfo, id, CL_DEVICE_TYPE);
@@ -42,6 +44,18 @@ std::vector<T> enumerate(Function function, Arguments... arguments) {
   return items;
 }
 
+cl_context usual_context(cl_device_id device, bool creates) {
+  static std::mutex mutex;
+  // Never destroyed, since a driver may have shut down before the destructors of statics run.
+  static auto& contexts = *new std::map<cl_device_id, ContextHandle>();
+  const std::lock_guard lock(mutex);
+  ContextHandle& context = contexts[device];
+  if (!context && creates)
+    context =
+        create<ContextHandle>("clCreateContext", clCreateContext, nullptr, 1, &device, nullptr, nullptr);
+  return context.get();
+}
+
 }  // namespace
 
 void fail_call(cl_int status, const char* call) {
@@ -72,15 +86,27 @@ std::vector<DeviceTraits> find_devices() {
 }
 
 cl_context context_of(const DeviceTraits& device) {
-  static std::mutex mutex;
-  // Never destroyed, since a driver may have shut down before the destructors of statics run.
-  static auto& contexts = *new std::map<cl_device_id, ContextHandle>();
-  const std::lock_guard lock(mutex);
-  ContextHandle& context = contexts[device.id];
-  if (!context)
-    context =
-        create<ContextHandle>("clCreateContext", clCreateContext, nullptr, 1, &device.id, nullptr, nullptr);
-  return context.get();
+  return device.context != nullptr ? device.context : usual_context(device.id, true);
+}
+
+cl_context context_of_queue(const DeviceTraits& device, cl_command_queue queue) {
+  if (reinterpret_cast<uintptr_t>(queue) <= kLastNamedCudaStream)
+    fail(ErrorCode::InvalidArgument, "the stream is one of CUDA's default streams, not a cl_command_queue");
+  auto* const owner = query<cl_device_id>(clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE);
+  if (owner != device.id) {
+    fail(ErrorCode::InvalidArgument, "the queue belongs to another device, ",
+         query_text(clGetDeviceInfo, owner, CL_DEVICE_NAME));
+  }
+  if (has_property(queue, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE))
+    fail(ErrorCode::InvalidArgument,
+         "the queue runs its commands out of order, and a session needs them in order");
+  auto* const context = query<cl_context>(clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT);
+  return context == usual_context(device.id, false) ? nullptr : context;
+}
+
+bool has_property(cl_command_queue queue, cl_command_queue_properties property) {
+  return (query<cl_command_queue_properties>(clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES) & property) !=
+         0;
 }
 
 QueueHandle create_command_queue(const DeviceTraits& device) {

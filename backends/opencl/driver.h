@@ -37,7 +37,7 @@ Owner create(const char* call, Function function, Arguments... arguments) {
 template <class T, class Function, class... Arguments>
 T query(Function function, Arguments... arguments) {
   T answer{};
-  check(function(arguments..., sizeof(T), &answer, nullptr), "an OpenCL query");
+  check(function(arguments..., sizeof(T), static_cast<void*>(&answer), nullptr), "an OpenCL query");
   return answer;
 }
 
@@ -67,14 +67,21 @@ struct DeviceTraits {
   size_t local_bytes = 0;
   size_t largest_allocation = 0;
   size_t argument_bytes = 0;
+  /// A caller's context to work in, or null for the usual one.
+  cl_context context = nullptr;
 };
 
 /// The devices of all platforms that can compile kernels, GPUs first. Throws Device if there is none.
 std::vector<DeviceTraits> find_devices();
 
-/// The device's one context, so that a tensor left on it serves any session. It lasts as long as the process.
+/// The caller's context, or else the device's usual one, which lasts as long as the process so that a tensor
+/// left there serves any session.
 cl_context context_of(const DeviceTraits& device);
+/// The context of a caller's queue, or null if that is the usual one. Throws if the queue cannot serve
+/// `device`.
+cl_context context_of_queue(const DeviceTraits& device, cl_command_queue queue);
 
+bool has_property(cl_command_queue queue, cl_command_queue_properties property);
 QueueHandle create_command_queue(const DeviceTraits& device);
 
 }  // namespace tickgraph::opencl

@@ -66,9 +66,11 @@ class PlanExecutor final : public Executor {
   void start(Frame& frame) override {
     frame_ = &frame;
     or_abandon([&] {
+      if (frame.timed) queue_.begin_timing();
       prepare();
       if (Scheduler(program_, *this, frame).run()) fetch_outputs();
       check(clFlush(queue_.get()), "clFlush");
+      queue_.end_timing();
     });
   }
 
@@ -137,6 +139,7 @@ class PlanExecutor final : public Executor {
       if (device_loops_) queue_.stop_word().set(true);
       clFinish(queue_.get());
       if (device_loops_) queue_.stop_word().set(false);
+      queue_.end_timing();
       release();
       throw;
     }
@@ -149,6 +152,7 @@ class PlanExecutor final : public Executor {
       const size_t bytes = bound_.slot_bytes[slot];
       if (bytes == 0) continue;
       const Buffer& given = *frame_->slots[slot];
+      queue_.check_context(given);
       slots_[slot] = given.on_host() ? queue_.allocate(bytes, {"staging"}) : given;
       if (given.on_host() && slot <= program_.inputs.size()) transfer(given, slots_[slot], bytes);
     }

@@ -1,6 +1,14 @@
 #include <tickgraph/backends/opencl/launch.h>
 
 namespace tickgraph::opencl {
+namespace {
+
+ContextHandle retained(cl_context context) {
+  check(clRetainContext(context), "clRetainContext");
+  return ContextHandle(context);
+}
+
+}  // namespace
 
 Launch::Launch(KernelRef kernel, size_t thread_blocks, size_t threads, std::vector<Argument> arguments)
     : kernel(std::move(kernel)),
@@ -16,6 +24,7 @@ Launch::Launch(KernelRef kernel, size_t thread_blocks, size_t threads, std::vect
 DeviceState::DeviceState(DeviceTraits device, const BackendOptions& options)
     : traits(std::move(device)),
       options(options),
+      context(retained(context_of(traits))),
       allocator(device_resource(traits), options.memory_limit),
       builder(traits, options.cache_folder),
       uploads(traits, allocator),

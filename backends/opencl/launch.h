@@ -53,6 +53,8 @@ struct DeviceState {
 
   const DeviceTraits traits;
   const BackendOptions options;
+  /// The engine may outlast the session whose caller made the context.
+  const ContextHandle context;
   Allocator allocator;
   KernelCompiler builder;
   CommandQueue uploads;

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <utility>
 
 #include <tickgraph/backends/opencl/queue.h>
 
@@ -64,12 +65,35 @@ void StopWord::set(bool stop) {
   check(clFinish(side_queue_.get()), "clFinish");
 }
 
-CommandQueue::CommandQueue(const DeviceTraits& device, Allocator allocator)
-    : device_(device), allocator_(std::move(allocator)), handle_(create_command_queue(device)) {}
+CommandQueue::CommandQueue(const DeviceTraits& device, Allocator allocator, cl_command_queue callers)
+    : device_(device),
+      allocator_(std::move(allocator)),
+      context_(context_of(device)),
+      own_(callers != nullptr ? QueueHandle() : create_command_queue(device)),
+      queue_(callers != nullptr ? callers : own_.get()) {}
 
 CommandQueue::~CommandQueue() {
   clFinish(get());
   allocator_.retire(get());
+}
+
+void CommandQueue::begin_timing() {
+  if (has_property(queue_, CL_QUEUE_PROFILING_ENABLE)) return;
+  if (!own_) own_ = create_command_queue(device_);
+  check(clFinish(queue_), "clFinish");
+  detoured_ = true;
+}
+
+void CommandQueue::end_timing() noexcept {
+  if (std::exchange(detoured_, false)) clFinish(own_.get());
+}
+
+void CommandQueue::check_context(const Buffer& buffer) const {
+  if (!buffer.on_host() &&
+      query<cl_context>(clGetMemObjectInfo, memory_of(buffer), CL_MEM_CONTEXT) != context_) {
+    fail(ErrorCode::InvalidArgument,
+         "a tensor is in another OpenCL context than the session: give the session a queue of that context");
+  }
 }
 
 void CommandQueue::copy(const Buffer& from, const Buffer& to, size_t bytes) {
@@ -78,6 +102,8 @@ void CommandQueue::copy(const Buffer& from, const Buffer& to, size_t bytes) {
     std::memcpy(to.data(), from.data(), bytes);
     return;
   }
+  check_context(from);
+  check_context(to);
   enqueue_copy(from, to, bytes, true);
   // The result may go straight to a session with another queue.
   if (!to.on_host()) check(clFinish(get()), "clFinish");

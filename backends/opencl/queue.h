@@ -28,13 +28,21 @@ class StopWord {
 
 class CommandQueue final : public Queue {
  public:
-  CommandQueue(const DeviceTraits& device, Allocator allocator);
+  /// On the caller's queue, or on one of its own if that is null.
+  CommandQueue(const DeviceTraits& device, Allocator allocator, cl_command_queue callers = nullptr);
   ~CommandQueue() override;
 
-  Stream stream() const override { return handle_.get(); }
+  Stream stream() const override { return queue_; }
   void copy(const Buffer& from, const Buffer& to, size_t bytes) override;
 
-  cl_command_queue get() const { return handle_.get(); }
+  /// Where commands go at present.
+  cl_command_queue get() const { return detoured_ ? own_.get() : queue_; }
+  /// The commands queued between these two have events with times. If the caller's queue keeps no times, they
+  /// go to one that does, and both calls wait so that the order holds.
+  void begin_timing();
+  void end_timing() noexcept;
+  /// Throws unless the buffer is in this queue's context.
+  void check_context(const Buffer& buffer) const;
   /// Queues a copy of at least one byte, with the device on one side or both.
   void enqueue_copy(const Buffer& from, const Buffer& to, size_t bytes, bool blocking,
                     cl_event* event = nullptr);
@@ -46,7 +54,10 @@ class CommandQueue final : public Queue {
  private:
   const DeviceTraits& device_;
   Allocator allocator_;
-  QueueHandle handle_;
+  cl_context context_;
+  QueueHandle own_;
+  cl_command_queue queue_;
+  bool detoured_ = false;
   std::optional<StopWord> stop_word_;
 };
 

@@ -65,8 +65,9 @@ def _restore(kind: type["Session"], model: Model, options: dict[str, Any]) -> "S
 class Session(_tickgraph.Session):
     """Runs a model on one device, for one thread at a time. Sessions of one Model share its weights.
 
-    `memory_limit` is in bytes. `stream` is the number of a CUDA stream, such as PyTorch's `cuda_stream`.
-    A session pickles as its model and options: streams, bindings and fed state stay behind.
+    `memory_limit` is in bytes. `stream` is the number of a CUDA stream, such as PyTorch's `cuda_stream`, or
+    the address of a `cl_command_queue`. A session pickles as its model and options: streams, bindings and fed
+    state stay behind.
     """
 
     def __init__(
