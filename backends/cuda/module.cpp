@@ -6,6 +6,10 @@
 namespace tickgraph::cuda {
 namespace {
 
+bool cuda_takes(const Program& program, const Work& work) {
+  return std::holds_alternative<Kernel>(work) || is_large_contraction(program, work);
+}
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const BackendOptions& options) : context_(std::make_unique<Context>(options)) {}
@@ -14,9 +18,7 @@ class CudaBackend final : public Backend {
     context_.reset();
   }
 
-  bool takes(const Program& program, const Work& work) const override {
-    return std::holds_alternative<Kernel>(work) || is_large_contraction(program, work);
-  }
+  bool takes(const Program& program, const Work& work) const override { return cuda_takes(program, work); }
 
   /// Under a limit, all the weights of one step must fit together.
   bool wants_joined_matmuls() const override { return !context_->options.memory_limit; }
@@ -65,8 +67,8 @@ std::unique_ptr<Backend> create(const BackendOptions& options) {
 }  // namespace tickgraph::cuda
 
 const tickgraph::ModuleEntry* tickgraph_module() {
-  static const tickgraph::BackendModule functions{tickgraph::cuda::list_cuda_devices,
-                                                  tickgraph::cuda::create};
+  static const tickgraph::BackendModule functions{tickgraph::cuda::list_cuda_devices, tickgraph::cuda::create,
+                                                  tickgraph::cuda::cuda_takes};
   static const tickgraph::ModuleEntry entry{.functions = &functions};
   return &entry;
 }

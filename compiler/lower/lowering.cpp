@@ -1,9 +1,6 @@
 #include <unordered_map>
 
 #include <tickgraph/compiler/lower/lowering.h>
-#include <tickgraph/compiler/lower/lowering_table.h>
-#include <tickgraph/graph/ops/basic.h>
-#include <tickgraph/graph/ops/control.h>
 
 namespace tickgraph {
 
@@ -26,15 +23,6 @@ LoweringRule find_lowering(std::string_view core_op_name) {
   }();
   const auto found = rules.find(core_op_name);
   return found == rules.end() ? nullptr : found->second;
-}
-
-bool has_device_lowering(std::string_view core_op_name) {
-  // The specialiser deals with these itself.
-  for (const OpTraits& traits : {op::Constant::kTraits, op::Identity::kTraits, op::ShapeOf::kTraits,
-                                 op::Branch::kTraits, op::Loop::kTraits}) {
-    if (traits.name == core_op_name) return true;
-  }
-  return find_lowering(core_op_name) != nullptr;
 }
 
 }  // namespace tickgraph

@@ -13,3 +13,6 @@ add_dependencies(tickgraph_onnx_test_support tickgraph_onnx_module)
 tickgraph_test(onnx FOLDERS . LINK tickgraph_onnx_test_support)
 tickgraph_test(onnx_conformance FOLDERS conformance LINK tickgraph_onnx_test_support)
 tickgraph_test(onnx_peer FOLDERS peer LINK tickgraph_onnx_test_support tickgraph_onnx onnxruntime::onnxruntime)
+
+add_dependencies(test_onnx_peer tickgraph_modules)
+add_custom_target(op_table COMMAND test_onnx_peer "[write]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)

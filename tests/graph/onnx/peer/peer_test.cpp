@@ -41,17 +41,6 @@ std::vector<Value> run_peer(const Sample& sample, const Graph& graph, const std:
   return outputs;
 }
 
-std::vector<Value> random_inputs(const Graph& graph) {
-  std::vector<Value> inputs;
-  for (const GraphInput& input : graph.inputs) {
-    const DeclaredType& declared = graph.values[input.value].declared;
-    Shape shape;
-    for (const DeclaredDim& dim : *declared.shape) shape.push_back(dim.size);
-    inputs.emplace_back(random_tensor(declared.type, shape, inputs.size()));
-  }
-  return inputs;
-}
-
 void compare(const Sample& sample, Mode mode) {
   Runner runner(import_bytes(sample.bytes), mode);
   const Graph graph = import_bytes(sample.bytes);
