@@ -117,6 +117,8 @@ def main() -> int:
     chosen = select(arguments)
     if not chosen:
         sys.exit("no case has such a name: see ./dev bench --list")
+    if arguments.record and (arguments.threads or set(arguments.names) - {case.group for case in chosen}):
+        sys.exit("--record replaces whole tables: name only groups, and leave out --threads")
     if arguments.list:
         print(*dict.fromkeys(f"{case.group:14}{case.name}" for case in chosen), sep="\n")
         return 0

@@ -41,6 +41,9 @@ class Workload:
     tolerance: float = 1e-3
     # How often it loops, if that does not depend on the data.
     trips: int | None = None
+    # For a trip that branches: the same trip as a step that gives a branch's number in place of whether to go
+    # on, and then each branch. `steps` index stacked weights instead, and a peer tries both forms.
+    branching: tuple[Step, Sequence[Step]] | None = None
 
     def in_order(self, steps: Sequence[Any]) -> Iterable[Any]:
         """Whatever stands for each of its steps, as often as they can run."""
@@ -224,7 +227,8 @@ def lstm_decoder(width: int, rng: np.random.Generator) -> Workload:
 def conjugate_gradient(width: int, rng: np.random.Generator) -> Workload:
     basis = np.linalg.qr(rng.standard_normal((width, width)))[0]
     spectrum = 3e-4 + np.sin(np.linspace(0, np.pi / 2, width)) ** 2
-    weights = {"A": ((basis * spectrum) @ basis.T).astype(np.float32), "bound": np.float32(0)}
+    matrix = (basis * spectrum) @ basis.T
+    weights = {"A": ((matrix + matrix.T) / 2).astype(np.float32), "bound": np.float32(0)}
     inputs = {"r": normal(rng, 1, width)}
     zeros = np.zeros(width, np.float32)
 
@@ -249,7 +253,8 @@ def conjugate_gradient(width: int, rng: np.random.Generator) -> Workload:
             return g.ReduceSum(g.Mul(a, b), keepdims=0)
 
         p = g.Add("residual", g.Mul("ratio", "p"))
-        image = g.MatMul("A", p)
+        # A is symmetric, and ONNX Runtime is many times faster with the constant on the right.
+        image = g.MatMul(p, "A")
         before = dot("residual", "residual")
         distance = g.Div(before, dot(p, image))
         r = g.Sub("residual", g.Mul(distance, image))
@@ -275,21 +280,29 @@ def routed_experts(width: int, rng: np.random.Generator) -> Workload:
     shared = {"router": normal(rng, 1, width, 4), "drive": normal(rng, 0.5, TRIPS, width)}
     inputs = {"h": normal(rng, 0.5, 1, width)}
 
-    def step(xp: Any, w: Arrays, s: Arrays) -> tuple[Arrays, Any]:
+    def route(_xp: Any, w: Arrays, s: Arrays) -> tuple[Arrays, Any]:
         x = s["h"] + w["drive"][s["trip"]]
-        expert = (x @ w["router"]).argmax(1)
-        h = xp.tanh((x @ w["up"][expert][0]).clip(0) @ w["down"][expert][0])
-        return {"h": h, "trip": s["trip"] + 1}, s["trip"][0] + 1 < TRIPS
+        return {"h": x, "trip": s["trip"] + 1}, (x @ w["router"]).argmax(1)
+
+    def expert(xp: Any, s: Arrays, up: Any, down: Any) -> tuple[Arrays, Any]:
+        return s | {"h": xp.tanh((s["h"] @ up).clip(0) @ down)}, s["trip"][0] < TRIPS
+
+    def branch(i: int) -> Step:
+        return lambda xp, w, s: expert(xp, s, w[f"up{i}"], w[f"down{i}"])
+
+    def step(xp: Any, w: Arrays, s: Arrays) -> tuple[Arrays, Any]:
+        routed, chosen = route(xp, w, s)
+        return expert(xp, routed, w["up"][chosen][0], w["down"][chosen][0])
 
     def body(g: Nodes) -> list[str]:
         x = g.Add("last", g.Gather("drive", "trip"))
-        expert = g.ArgMax(g.MatMul(x, "router"), axis=1, keepdims=0)
+        chosen = g.ArgMax(g.MatMul(x, "router"), axis=1, keepdims=0)
 
         def among(g: Nodes, first: int, count: int) -> str:
             if count == 1:
                 return str(g.Tanh(g.MatMul(g.Relu(g.MatMul(x, f"up{first}")), f"down{first}")))
             half = count // 2
-            lower = g.Less(expert, g.constant(np.int64(first + half)))
+            lower = g.Less(chosen, g.constant(np.int64(first + half)))
             return g.choose(lower, lambda g: among(g, first, half), lambda g: among(g, first + half, half))
 
         return ["going", among(g, 0, 4)]
@@ -300,11 +313,12 @@ def routed_experts(width: int, rng: np.random.Generator) -> Workload:
     return Workload(
         model,
         inputs,
-        shared | {"up": up, "down": down},
+        shared | apart | {"up": up, "down": down},
         inputs | {"trip": np.zeros(1, np.int64)},
         [step],
         "h",
         trips=TRIPS,
+        branching=(route, [branch(i) for i in range(4)]),
     )
 
 

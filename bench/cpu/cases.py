@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import workloads
 from onnx import numpy_helper
 from workloads import FLOAT, Arrays, Nodes
@@ -17,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED = Path(os.environ.get("TICKGRAPH_TEST_DATA", ROOT.parent / "shared")) / "models"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tickgraph"
 FETCHED = CACHE / "models"
+WHOLE_MODELS = ("small", "narrow_loops", "wide_loops", "large")
 LOOPS = ("fixed_point", "lstm_decoder", "conjugate_gradient", "routed_experts")
 PRODUCTS = ((1, 768, 3072), (16, 384, 1536), (128, 1536, 384), (197, 768, 3072), (1024, 1024, 1024))
 # Window, stride, image side, input channels, output channels, groups.
@@ -58,7 +60,7 @@ class Case:
 
     @property
     def is_whole_model(self) -> bool:
-        return self.group in ("small", "narrow_loops", "wide_loops", "large")
+        return self.group in WHOLE_MODELS
 
 
 class MissingModelError(Exception):
@@ -81,10 +83,15 @@ def as_tg(cli: Path, folder: Path, scratch: Path) -> Files:
     return replace(stored(folder, scratch), own_model=scratch / "model.tg")
 
 
-def fetched(name: str, input_sets: Callable[[], list[Arrays]], scratch: Path) -> Files:
+def fetched_model(name: str) -> Path:
     model = FETCHED / name / "model.onnx"
     if not model.exists():
         raise MissingModelError(f"./dev exec python tools/fetch_models.py {name}")
+    return model
+
+
+def fetched(name: str, input_sets: Callable[[], list[Arrays]], scratch: Path) -> Files:
+    model = fetched_model(name)
     folders = []
     for index, inputs in enumerate(input_sets()):
         folders.append(scratch / str(index))
@@ -92,6 +99,16 @@ def fetched(name: str, input_sets: Callable[[], list[Arrays]], scratch: Path) ->
         for i, (port, array) in enumerate(inputs.items()):
             onnx.save_tensor(numpy_helper.from_array(array, port), folders[-1] / f"input_{i}.pb")
     return Files(model, folders)
+
+
+def quantised(name: str, original: str, input_sets: Callable[[], list[Arrays]], scratch: Path) -> Files:
+    """With the results of the model that it was quantised from as each folder's `output_N.pb`."""
+    files = fetched(name, input_sets, scratch)
+    session = onnxruntime.InferenceSession(fetched_model(original))
+    for folder in files.data:
+        for i, result in enumerate(session.run(None, read_inputs(folder))):
+            onnx.save_tensor(numpy_helper.from_array(result), folder / f"output_{i}.pb")
+    return files
 
 
 def sentences(*lengths: int) -> list[Arrays]:
@@ -199,13 +216,12 @@ def large_cases() -> Iterator[Case]:
         "resnet50": ("resnet50", picture),
         "vit": ("vit", picture),
         "distilgpt2_step": ("distilgpt2", decode_step),
-        "minilm_int8_128": ("minilm_int8", partial(sentences, 128)),
     }
+    in_8_bits = partial(quantised, "minilm_int8", "minilm", partial(sentences, 128))
     for threads in (1, 2):
         for name, (source, inputs) in models.items():
-            # A last-bit difference can move an activation to the next of its 256 levels, in every layer.
-            tolerance = 0.5 if "int8" in name else 1e-3
-            yield Case("large", name, partial(fetched, source, inputs), threads=threads, tolerance=tolerance)
+            yield Case("large", name, partial(fetched, source, inputs), threads=threads)
+        yield Case("large", "minilm_int8_128", in_8_bits, "quantised", threads, tolerance=0.05)
 
 
 def all_cases(cli: Path) -> Iterator[Case]:
@@ -217,8 +233,10 @@ def all_cases(cli: Path) -> Iterator[Case]:
                 tolerance = 1e-2 if name == "conjugate_gradient" else 1e-3
                 yield Case(group, f"{name}_{width}", partial(looping, name, width), tolerance=tolerance)
     yield from large_cases()
-    lengths = np.random.default_rng(0).permutation(np.arange(8, 257, 3)).tolist()
-    yield Case("new_shapes", "minilm_8_to_256", partial(fetched, "minilm", partial(sentences, *lengths)))
+    # The first length only warms each session, and is not among the others.
+    lengths = [129, *np.random.default_rng(0).permutation(np.arange(8, 257, 8)).tolist()]
+    of_each_length = partial(fetched, "minilm", partial(sentences, *lengths))
+    yield Case("new_shapes", "minilm_8_to_256", of_each_length, "new_shapes")
     count = 1000
     yield Case(
         "scheduling",

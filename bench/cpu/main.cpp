@@ -69,8 +69,14 @@ void compare(const Settings& settings) {
   for (size_t set = 0; set < sets.size(); ++set) {
     const Outputs outputs = session->run(sets[set]);
     const std::vector<Ort::Value> theirs = peer ? peer->run(set) : std::vector<Ort::Value>();
-    const Inputs stored = peer ? Inputs() : read_values(settings.folders[set], "output_");
+    const bool needs_stored = !peer || settings.mode == "quantised";
+    const Inputs stored = needs_stored ? read_values(settings.folders[set], "output_") : Inputs();
     for (size_t i = 0; i < outputs.size(); ++i) {
+      if (settings.mode == "quantised") {
+        check_quantised_output(outputs.at(i), theirs.at(i).GetTensorData<float>(), stored.at(i).value,
+                               settings.tolerance);
+        continue;
+      }
       check_output(outputs.at(i),
                    peer ? theirs.at(i).GetTensorTypeAndShapeInfo().GetShape() : stored.at(i).value.shape(),
                    peer ? theirs[i].GetTensorRawData() : stored[i].value.tensor().data, settings.tolerance);
@@ -78,21 +84,30 @@ void compare(const Settings& settings) {
   }
 
   const bool loads = settings.mode == "load";
+  // The check above has left a plan for every shape in both sessions.
+  const bool renews = settings.mode == "new_shapes";
+  const size_t first = renews ? 1 : 0;
   std::vector<Call> calls{[&](size_t set) {
     if (loads) session.emplace(settings.model, options);
-    session->run(sets[set]);
+    session->run(sets[first + set]);
   }};
   if (peer) {
     calls.emplace_back([&](size_t set) {
       if (loads) peer->load(settings.peer);
-      peer->run(set);
+      peer->run(first + set);
     });
   }
-  const auto tidy = [&] {
+  Settings timed = settings;
+  if (renews) timed.folders.erase(timed.folders.begin());
+  race(calls, timed, [&](size_t side) {
     if (loads) session.reset();
     if (loads && peer) peer->unload();
-  };
-  race(calls, settings, tidy);
+    if (renews && side == 0) session.emplace(settings.model, options).run(sets.front());
+    if (renews && side == 1) {
+      peer->load(settings.peer);
+      peer->run(0);
+    }
+  });
 }
 
 }  // namespace

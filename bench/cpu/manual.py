@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from cpu.cases import ROOT
+from cpu.cases import ROOT, WHOLE_MODELS
 from cpu.report import Row, duration, factor, overall
 
 PAGE = ROOT / "docs" / "performance.md"
@@ -22,14 +22,18 @@ def installed_version(package: str) -> str:
     return str(json.loads(next(records).read_text())["version"])
 
 
-def setting(build: Path, openvino_version: str, clock: str) -> str:
+def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo").read_text()
     facts = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", cpuinfo, re.MULTILINE))
+    name = re.sub(r"\(R\)| Processor", "", facts.get("model name", "an unknown processor"))
+    cores = len(re.findall(r"^processor\s*:", cpuinfo, re.MULTILINE))
+    return f"{name}, family {facts.get('cpu family')}, model {facts.get('model')}, {cores} cores"
+
+
+def setting(build: Path, openvino_version: str, clock: str) -> str:
     peaks = json.loads(subprocess.check_output([build / "bin" / "tickgraph_bench", "peaks", str(2**29)]))
     return (
-        f"- Processor: {facts.get('model name')}, family {facts.get('cpu family')}, "
-        f"model {facts.get('model')}, {cpuinfo.count('processor')} cores. "
-        f"One core does {peaks['multiply_adds'] / 1e9:.0f} billion "
+        f"- Processor: {processor()}. One core does {peaks['multiply_adds'] / 1e9:.0f} billion "
         f"multiply-adds a second and reads memory at {peaks['bytes'] / 1e9:.0f} GB/s.\n"
         f"- Peers: ONNX Runtime {installed_version('onnxruntime-cpp')}, OpenVINO {openvino_version}, "
         f"oneDNN {installed_version('onednn')}.\n"
@@ -51,18 +55,36 @@ def cells(row: Row) -> dict[str, str]:
     }
 
 
-def table(rows: list[Row]) -> str:
-    body = [cells(row) for row in rows]
+def markdown(body: list[dict[str, str]]) -> str:
+    """Without the columns that say nothing."""
     columns = [name for name in body[0] if any(line[name] not in ("", "1") for line in body)]
     lines = [columns, ["---"] + ["--:"] * (len(columns) - 1), *([line[c] for c in columns] for line in body)]
-    text = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def table(rows: list[Row]) -> str:
+    text = markdown([cells(row) for row in rows])
     has_mean = rows[0].case.is_whole_model or rows[0].case.stride
-    return f"{text}\n\nRatios: {overall(rows)}." if has_mean and overall(rows) else text
+    mean = f"Ratios: {overall(rows)}. " if has_mean and overall(rows) else ""
+    return f"{text}\n\n{mean}Machine: {processor()}."
 
 
-def chart(rows: list[Row]) -> Iterator[str]:
+def recorded_ratios(page: str) -> Iterator[tuple[str, list[float | None]]]:
+    """Each model's ratios to the peers of COLOURS on one thread, so that a chart covers every table."""
+    for group in WHOLE_MODELS:
+        section = page.partition(f"<!-- {group} -->\n")[2].partition("<!-- end -->")[0]
+        heading, _, *lines = (
+            [cell.strip() for cell in line.split("|")[1:-1]] for line in section.splitlines() if "|" in line
+        )
+        for row in (dict(zip(heading, line, strict=True)) for line in lines):
+            if row.get("Threads", "1") == "1":
+                ratios = (row.get(column) for column in ("Ratio", "Ratio to OpenVINO"))
+                yield row["Case"].strip("`"), [float(ratio[:-1]) if ratio else None for ratio in ratios]
+
+
+def chart(rows: list[tuple[str, list[float | None]]]) -> Iterator[str]:
     """Bars from 1 to each ratio, on a logarithmic axis."""
-    ratios = [ratio for row in rows for ratio in (row.ratio, row.openvino_ratio) if ratio]
+    ratios = [ratio for _, pair in rows for ratio in pair if ratio]
     low, high = math.floor(math.log2(min(0.9, *ratios))), math.ceil(math.log2(max(2, *ratios)))
     width, left, top, pitch = 760, 210, 52, 20
     bottom = top + pitch * len(rows)
@@ -78,24 +100,27 @@ def chart(rows: list[Row]) -> Iterator[str]:
     for tick in (2.0**power for power in range(low, high + 1)):
         yield f'<path d="M{x(tick)} {top - 4}V{bottom}" stroke="{"#333" if tick == 1 else "#ddd"}"/>'
         yield f'<text x="{x(tick)}" y="{top - 10}" text-anchor="middle">{tick:g}</text>'
-    for y, row in zip(itertools.count(top, pitch), rows):
-        yield f'<text x="{left - 8}" y="{y + 12}" text-anchor="end">{row.case.name}</text>'
-        for i, (ratio, colour) in enumerate(
-            zip((row.ratio, row.openvino_ratio), COLOURS.values(), strict=True)
-        ):
+    for y, (name, pair) in zip(itertools.count(top, pitch), rows):
+        yield f'<text x="{left - 8}" y="{y + 12}" text-anchor="end">{name}</text>'
+        for i, (ratio, colour) in enumerate(zip(pair, COLOURS.values(), strict=True)):
             if ratio:
                 yield f'<path d="M{x(1)} {y + 4 + 8 * i}H{x(ratio)}" stroke="{colour}" stroke-width="7"/>'
     yield "</svg>"
 
 
-def record(rows: list[Row], build: Path, openvino_version: str, clock: str) -> None:
-    """Replaces the tables of the groups that were measured, and draws the models among them."""
-    groups = itertools.groupby(rows, lambda row: row.case.group)
-    sections = {name: table(list(members)) for name, members in groups}
+def replace_sections(sections: dict[str, str]) -> str:
+    """Gives the new page."""
     page = PAGE.read_text()
-    for name, text in (sections | {"setting": setting(build, openvino_version, clock)}).items():
+    for name, text in sections.items():
         before, mark, rest = page.partition(f"<!-- {name} -->\n")
         page = f"{before}{mark}{text}\n{rest[rest.index('<!-- end -->') :]}"
     PAGE.write_text(page)
-    if models := [row for row in rows if row.case.is_whole_model and row.case.threads == 1]:
-        CHART.write_text("\n".join(chart(models)) + "\n")
+    return page
+
+
+def record(rows: list[Row], build: Path, openvino_version: str, clock: str) -> None:
+    """Replaces the tables of the groups that were measured, and draws the chart again."""
+    groups = itertools.groupby(rows, lambda row: row.case.group)
+    sections = {name: table(list(members)) for name, members in groups}
+    page = replace_sections(sections | {"setting": setting(build, openvino_version, clock)})
+    CHART.write_text("\n".join(chart(list(recorded_ratios(page)))) + "\n")

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import onnx
 import openvino
 import tickgraph
 from cpu.cases import read_inputs
+from onnx import numpy_helper
 
 BURSTS = 9
 SETTLE_SECONDS = 0.08
@@ -32,8 +34,18 @@ def median_times(
     return [statistics.median(times) * 1e6 for times in samples]
 
 
+def is_close(ours: np.ndarray, theirs: np.ndarray, tolerance: float) -> bool:
+    rtol = tolerance if ours.dtype.kind == "f" else 0
+    return np.allclose(ours, theirs, rtol, 1e-6 + rtol * np.abs(theirs).max(initial=0) / 10)
+
+
+def is_as_accurate(ours: np.ndarray, theirs: np.ndarray, unquantised: Path, tolerance: float) -> bool:
+    exact = numpy_helper.to_array(onnx.load_tensor(unquantised))
+    return bool(np.linalg.norm(ours - exact) <= (1 + tolerance) * np.linalg.norm(theirs - exact))
+
+
 def main() -> None:
-    _, clock, threads, seconds, tolerance, model, peer_model, folder = sys.argv[1:]
+    mode, clock, threads, seconds, tolerance, model, peer_model, folder = sys.argv[1:]
     inputs = read_inputs(Path(folder))
     session = tickgraph.Session(model, threads=int(threads))
     # Left alone, it would compute in bf16 on processors that have it.
@@ -47,10 +59,13 @@ def main() -> None:
         theirs = request.infer(inputs)
     except RuntimeError:
         sys.exit("OpenVINO cannot run this model")
-    for (name, ours), expected in zip(session.run(inputs).items(), theirs.values(), strict=True):
-        rtol = float(tolerance) if ours.dtype.kind == "f" else 0
-        atol = 1e-6 + rtol * np.abs(expected).max(initial=0) / 10
-        if ours.shape != expected.shape or not np.allclose(ours, expected, rtol, atol):
+    pairs = zip(session.run(inputs).items(), theirs.values(), strict=True)
+    for i, ((name, ours), expected) in enumerate(pairs):
+        if ours.shape != expected.shape or not (
+            is_as_accurate(ours, expected, Path(folder) / f"output_{i}.pb", float(tolerance))
+            if mode == "quantised"
+            else is_close(ours, expected, float(tolerance))
+        ):
             sys.exit(f"OpenVINO gives another value for {name!r}")
     times = median_times(
         [lambda: session.run(inputs), lambda: request.infer(inputs, share_inputs=True, share_outputs=True)],

@@ -63,7 +63,21 @@ void check_output(const NamedValue& actual, const Sizes& shape, const void* elem
     throw std::runtime_error("output '" + actual.name + "' differs from the expected one");
 }
 
-void race(const std::vector<Call>& calls, const Settings& settings, const std::function<void()>& tidy) {
+void check_quantised_output(const NamedValue& actual, const float* peers, const Value& unquantised,
+                            double tolerance) {
+  const auto distance = [&](const float* elements) {
+    const float* exact = unquantised.data<float>();
+    double sum = 0;
+    for (size_t i = 0; i < unquantised.size(); ++i) sum += std::pow(elements[i] - exact[i], 2);
+    return std::sqrt(sum);
+  };
+  const bool matches = actual.value.shape() == unquantised.shape() &&
+                       distance(actual.value.data<float>()) <= (1 + tolerance) * distance(peers);
+  if (!matches) throw std::runtime_error("output '" + actual.name + "' is less accurate than the peer's");
+}
+
+void race(const std::vector<Call>& calls, const Settings& settings,
+          const std::function<void(size_t)>& prepare) {
   const clockid_t clock = settings.clock == "thread" ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
   const double total = settings.seconds * 1e6;
   const double deadline = microseconds(clock) + 4 * total;
@@ -74,7 +88,7 @@ void race(const std::vector<Call>& calls, const Settings& settings, const std::f
       if (settings.threads > 1) std::this_thread::sleep_for(kSettle);
       const double end = microseconds(clock) + total / kBursts / static_cast<double>(calls.size());
       for (double now = 0; now < end;) {
-        tidy();
+        prepare(side);
         const double start = microseconds(clock);
         for (size_t set = 0; set < sets; ++set) calls[side](set);
         now = microseconds(clock);

@@ -12,7 +12,13 @@ struct Settings {
   /// In the order of the fields.
   explicit Settings(const std::vector<std::string>& arguments);
 
-  /// "run", "unoptimised" or "load".
+  /// "run", or else:
+  ///
+  /// - "unoptimised": with both sides' graph optimisations off;
+  /// - "load": from the file to the first result;
+  /// - "new_shapes": each sample has a new session, which has run only the first data folder and is timed on
+  ///   the others;
+  /// - "quantised": results are judged by `check_quantised_output`.
   std::string mode;
   /// "wall", or "thread" for the calling thread's processor time.
   std::string clock;
@@ -41,12 +47,19 @@ auto with_type(tg_type type, const Visit& visit) {
 /// Floats may differ by `tolerance` of their own size plus a tenth of the largest's. The rest must be equal.
 void check_output(const NamedValue& actual, const Sizes& shape, const void* elements, double tolerance);
 
+/// A last bit can move a quantised activation to its next level, and each layer spreads that, so two right
+/// results lie far apart. Both are therefore compared with the unquantised model's, in the 2-norm, and ours
+/// may be further from it than the peer's by the fraction `tolerance`.
+void check_quantised_output(const NamedValue& actual, const float* peers, const Value& unquantised,
+                            double tolerance);
+
 /// Makes the call for one of the data folders.
 using Call = std::function<void(size_t)>;
 
 /// Prints each call's median in microseconds as a JSON list, over bursts that take turns. A sample covers
-/// each data folder once, and follows an untimed `tidy()`.
+/// each data folder once, and follows an untimed `prepare` with the index of its call.
 void race(
-    const std::vector<Call>& calls, const Settings& settings, const std::function<void()>& tidy = [] {});
+    const std::vector<Call>& calls, const Settings& settings,
+    const std::function<void(size_t)>& prepare = [](size_t) {});
 
 }  // namespace tickgraph::bench

@@ -1,20 +1,25 @@
 """Times tickgraph beside PyTorch and JAX on one NVIDIA card, and prints a table.
 
-    python bench/gpu/compare.py BUILD [--only NAME ...] [--no-peers]
+    python bench/gpu/compare.py BUILD [--only NAME ...] [--no-peers] [--baseline BUILD]
 
 BUILD is build/release or a bundle. This Python needs onnx, torch, torchvision and jax, built for CUDA.
 
 Every contestant is a process. All compile and warm up at once, and print `ready`. Then each in turn is sent a
-line, has the card to itself, and prints one JSON object for each case.
+line, has the card to itself, and prints one JSON object for each case. Then it exits, or prints `done` and
+waits for the end of its input.
 """
 
 import argparse
+import itertools
 import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
+import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,6 +37,10 @@ LOOPS = tuple(workloads.WORKLOADS)
 # the conjugate gradient ends.
 TOLERANCES = {"fp32": 1e-3, "tf32": 1e-2, "fp16": 1e-2, "bf16": 1e-1, "conjugate_gradient": 1e-2}
 OUR_WAYS = {"auto": "tickgraph", "conditional": "conditional nodes", "host": "host loop"}
+# The compiler processes of a peer that was killed notice it within this time, and would disturb a timing.
+WORKERS_EXIT_SECONDS = 3
+BASELINE = "baseline"
+EFFORTS = ("default", "tuned")
 Result = dict[str, Any]
 
 
@@ -44,8 +53,11 @@ class Contestant:
     labels: list[Result] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     process: subprocess.Popen[str] | None = None
+    is_ready: bool = False
+    has_failed: bool = False
 
-    def prepare(self, logs: Path) -> None:
+    def prepare(self, logs: Path, deadline: float) -> None:
+        """Gives up on it at the deadline, which is on the clock of time.monotonic."""
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join([str(HERE.parent), os.environ.get("PYTHONPATH", "")]),
             "OMP_NUM_THREADS": "2",
@@ -53,6 +65,7 @@ class Contestant:
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
             **self.environment,
         }
+        start = time.monotonic()
         with (logs / f"{self.name}.log").open("w") as log:
             if self.preparation:
                 subprocess.run(self.preparation, stdout=log, stderr=log, env=environment, check=False)
@@ -64,25 +77,54 @@ class Contestant:
                 env=environment,
                 text=True,
             )
-        assert self.process.stdout
-        any(line == "ready\n" for line in self.process.stdout)
+        reader = threading.Thread(target=self.await_ready, daemon=True)
+        reader.start()
+        reader.join(deadline - time.monotonic())
+        if not self.is_ready:
+            self.process.kill()
+            time.sleep(WORKERS_EXIT_SECONDS)
+        outcome = "is ready" if self.is_ready else "is NOT READY"
+        print(f"{self.name} {outcome} after {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
+
+    def await_ready(self) -> None:
+        assert self.process and self.process.stdout
+        self.is_ready = any(line == "ready\n" for line in self.process.stdout)
 
     def measure(self) -> list[Result]:
-        assert self.process
-        results = [json.loads(line) for line in self.process.communicate("\n")[0].splitlines()]
-        if self.process.returncode != 0:
-            print(f"{self.name} failed; see its log", flush=True)
-        return [result | (self.labels[i] if self.labels else {}) for i, result in enumerate(results)]
+        assert self.process and self.process.stdin and self.process.stdout
+        results: list[Result] = []
+        if self.is_ready:
+            print(file=self.process.stdin, flush=True)
+            for line in self.process.stdout:
+                if line == "done\n":
+                    return results
+                results.append(json.loads(line) | (self.labels[len(results)] if self.labels else {}))
+        if self.process.wait() != 0:
+            self.has_failed = True
+            print(f"{self.name} failed, so its results are missing; see its log", flush=True)
+        return results
+
+    def dismiss(self) -> None:
+        assert self.process and self.process.stdin
+        self.process.stdin.close()
+        self.process.wait()
 
 
-def ours(options: argparse.Namespace, name: str, work: Path) -> Contestant:
-    contestant = Contestant(f"tickgraph-{name}", [options.build / "lib/time_models"])
+def ours(options: argparse.Namespace, name: str, work: Path, is_baseline: bool = False) -> Contestant:
+    build, title = (options.baseline, BASELINE) if is_baseline else (options.build, "tickgraph")
+    work = work / title
+    work.mkdir(exist_ok=True)
+    contestant = Contestant(f"{title}-{name}", [build / "lib/time_models"])
     contestant.environment = {"XDG_CACHE_HOME": str(work / "cache" / name)}
 
     def add(folder: Path, precision: str = "fp32", control: str = "auto") -> None:
+        if is_baseline and control != "auto":
+            return
         contestant.command += [folder, precision, control, "device" if name in NETWORKS else "host"]
         workload = f"{folder.name} {precision}" if name in NETWORKS else folder.name
-        contestant.labels.append({"workload": workload, "way": OUR_WAYS[control]})
+        contestant.labels.append(
+            {"workload": workload, "way": BASELINE if is_baseline else OUR_WAYS[control]}
+        )
 
     if name in STREAMS:
         add(options.models / name)
@@ -116,14 +158,21 @@ def scales_of(options: argparse.Namespace, name: str) -> list[str]:
 
 
 def peers(options: argparse.Namespace, name: str) -> list[Contestant]:
-    if name in LOOPS:
-        arguments = [[peer, name, *scales_of(options, name)] for peer in ("torch", "jax")]
-    else:
-        cases = [(batch, precision) for batch in ("1", "32") for precision in ("fp32", "fp16")]
-        arguments = [["network", name, *case] for case in cases if name in NETWORKS]
-    return [
-        Contestant("-".join(words[:4]), [sys.executable, HERE / "peers.py", *words]) for words in arguments
-    ]
+    contestants = []
+
+    def add(*words: str, scales: Sequence[str] = ()) -> None:
+        contestant = Contestant("-".join(words), [sys.executable, HERE / "peers.py", *words, *scales])
+        if "tuned" in words:
+            # These compile the most kernels, and go on when the others have left their cores idle.
+            contestant.environment = {"TORCHINDUCTOR_COMPILE_THREADS": "4"}
+        contestants.append(contestant)
+
+    for effort in EFFORTS:
+        for peer in ("torch", "jax") if name in LOOPS else ():
+            add(peer, effort, name, scales=scales_of(options, name))
+        for batch, precision in itertools.product(("1", "32"), ("fp32", "fp16")) if name in NETWORKS else ():
+            add("network", effort, name, batch, precision)
+    return contestants
 
 
 def precision_of(workload: str) -> str:
@@ -137,6 +186,16 @@ def is_right(result: Result) -> bool:
     )
 
 
+def rivals_among(results: list[Result]) -> list[Result]:
+    """A peer's time counts also where its result is off, which can only lower our ratio."""
+    return [result for result in results if result["way"] not in (*OUR_WAYS.values(), BASELINE)]
+
+
+def floor_of(own: Result, ceilings: dict[str, float]) -> float | None:
+    matmul = ceilings.get(precision_of(own["workload"]))
+    return ceilings["launch"] + own["flops"] / (2 * 8192**3) * matmul if matmul else None
+
+
 def report(results: list[Result]) -> None:
     ceilings = {result["workload"]: result["us"] for result in results if result["way"] == "ceiling"}
     ratios: dict[str, list[float]] = {}
@@ -144,13 +203,12 @@ def report(results: list[Result]) -> None:
         workload = own["workload"]
         others = [result for result in results if result["workload"] == workload and result is not own]
         line = f"{workload}: {own['us']:.0f} us, error {own['error']:.1e}{'' if is_right(own) else ' WRONG'}"
-        # A peer's time counts also where its result is off, which can only lower our ratio.
-        rivals = [result["us"] for result in others if result["way"] not in OUR_WAYS.values()]
-        if rivals:
+        if rivals := [result["us"] for result in rivals_among(others)]:
             line += f", {min(rivals) / own['us']:.2f} x the best peer"
             ratios.setdefault(workload.rpartition("_")[0], []).append(min(rivals) / own["us"])
-        if precision_of(workload) in ceilings:
-            floor = ceilings["launch"] + own["flops"] / (2 * 8192**3) * ceilings[precision_of(workload)]
+        for baseline in (result for result in others if result["way"] == BASELINE):
+            line += f", {baseline['us'] / own['us']:.2f} x the baseline"
+        if floor := floor_of(own, ceilings):
             line += f", floor {floor:.0f} us"
         line += (
             f", profiled {own['profiled_us'] / own['us'] - 1:+.0%}, first run {own['first_us'] / 1000:.0f} ms"
@@ -175,10 +233,12 @@ def main() -> int:
     )
     parser.add_argument("build", type=Path)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
-    parser.add_argument(
-        "--scales", nargs="*", default=["0.5", "0.7", "1.4", "2"], help="other widths of the loops"
-    )
+    parser.add_argument("--scales", nargs="*", default=["0.5", "2"], help="other widths of the loops")
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--baseline", type=Path, metavar="BUILD", help="another build of tickgraph to time")
+    parser.add_argument(
+        "--patience", type=float, default=1800, metavar="SECONDS", help="for all to compile and warm up"
+    )
     shared = Path(os.environ.get("TICKGRAPH_TEST_DATA", HERE.parents[2] / "shared"))
     parser.add_argument(
         "--models", type=Path, default=shared / "models", help="holds " + " and ".join(STREAMS)
@@ -191,17 +251,19 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory() as work:
         contestants = [ours(options, name, Path(work)) for name in options.only]
+        if options.baseline:
+            contestants += [ours(options, name, Path(work), is_baseline=True) for name in options.only]
         if not options.no_peers:
             contestants += [peer for name in options.only for peer in peers(options, name)]
             contestants.append(Contestant("ceilings", [sys.executable, HERE / "peers.py", "ceilings"]))
+        deadline = time.monotonic() + options.patience
         with ThreadPoolExecutor(len(contestants)) as pool:
-            list(pool.map(lambda contestant: contestant.prepare(options.logs), contestants))
-        results = [result for contestant in contestants for result in contestant.measure()]
-    (options.logs / "results.json").write_text(json.dumps(results))
-    report(results)
-    failed = any(
-        contestant.process is None or contestant.process.returncode != 0 for contestant in contestants
-    )
+            list(pool.map(lambda contestant: contestant.prepare(options.logs, deadline), contestants))
+            results = [result for contestant in contestants for result in contestant.measure()]
+            (options.logs / "results.json").write_text(json.dumps(results))
+            report(results)
+            list(pool.map(Contestant.dismiss, contestants))
+    failed = any(contestant.has_failed for contestant in contestants)
     return int(
         failed or not all(is_right(result) for result in results if result["way"] in OUR_WAYS.values())
     )
