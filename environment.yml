@@ -15,7 +15,8 @@ dependencies:
   # Product
   - flatbuffers=25.12
   - spdlog=1.17
-  - libonnx=1.22
+  - libonnx=1.22  # only for its protobuf messages, which later versions read and write alike
+  - re2=2025
   - libhwy=1.4
   - xxhash=0.8
   - cli11=2
@@ -36,7 +37,7 @@ dependencies:
   # Tests and benchmarks
   - catch2=3
   - onednn=3.13=threadpool*
-  - onnx=1.22
+  - onnx=1.22  # ./dev adds the newest beside it, with tools/newest_onnx.py
   - pytest
   - onnxruntime-cpp=1.24.2=*cpu
   - onnxruntime=1.24.2=*cpu

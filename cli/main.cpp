@@ -7,7 +7,7 @@ int main(int count, char** words) {
     const auto parsed = parse_command_line(count, words);
     if (const auto* status = std::get_if<ExitStatus>(&parsed)) return *status;
     const auto& arguments = std::get<Arguments>(parsed);
-    if (arguments.verbosity > 0) start_logging(arguments.verbosity);
+    start_logging(arguments.verbosity);
     catch_interrupts();
     return arguments.command(arguments);
   } catch (const UsageError& error) {

@@ -40,6 +40,7 @@ void print(std::string_view report);
 void print_line(std::string_view line);
 void note(std::string_view line);
 void complain(std::string_view line);
+/// Warnings are shown even at a verbosity of 0.
 void start_logging(int verbosity);
 
 /// After this, Ctrl-C only makes `interrupted` true. A second one ends the process.

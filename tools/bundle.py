@@ -15,7 +15,7 @@ BINARIES = ("bin/tickgraph", "lib/libtickgraph*.so*", "lib/test_*", "lib/time_mo
 EXAMPLES = ("bin/cuda_streaming", "bin/streaming", "bin/cancel", "bin/silero_stream", "bin/profile_overhead")
 BENCHMARKS = ("bin/tickgraph_bench", "bin/allocator_bench")
 SCRIPTS = ("bench/workloads.py", "bench/gpu/*.py")
-ONNX_CASES = "python3.*/site-packages/onnx/backend/test/data"
+ONNX_CASES = "share/newest-onnx/cases"
 # Its loader knows the machine's own drivers.
 HOST_LIBRARY = "libOpenCL.so"
 
@@ -70,11 +70,11 @@ def main() -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(script, copy)
     shared = Path(os.environ.get("TICKGRAPH_TEST_DATA", ROOT.parent / "shared"))
-    for name in ("models", "samediff"):
+    for name in ("models", "samediff", "faults"):
         if (shared / name).is_dir():
             shutil.copytree(shared / name, bundle / "shared" / name)
     if not options.no_cases:
-        shutil.copytree(next(libraries.glob(ONNX_CASES)), bundle / "onnx-cases")
+        shutil.copytree(libraries.parent / ONNX_CASES, bundle / "onnx-cases")
     (bundle / "run-gpu-tests").write_text(RUN_GPU_TESTS)
     (bundle / "run-gpu-tests").chmod(0o755)
 

@@ -131,6 +131,18 @@ Views lower_arg_reduce(const LoweringContext& node) {
   return kernel.give_per_row(kernel.reduce(arg.last ? ScalarOp::Max : ScalarOp::Min, candidate));
 }
 
+/// Of a row's weights, which are exp(shifted). The largest, which are 1, are counted apart, so that the
+/// result keeps the digits of the small ones.
+ExprId log_of_sum(RowKernel& kernel, ExprId shifted, ExprId weight) {
+  const DataType type = kernel.type_of(weight);
+  const ExprId zero = kernel.constant(type, 0);
+  const ExprId is_peak = kernel.apply(ScalarOp::Equal, shifted, zero);
+  const ExprId rest = kernel.reduce(ScalarOp::Add, kernel.apply(ScalarOp::Select, is_peak, zero, weight));
+  const ExprId peaks = kernel.reduce(ScalarOp::Add, kernel.cast(is_peak, type));
+  const ExprId ties = kernel.apply(ScalarOp::Sub, peaks, kernel.constant(type, 1));
+  return kernel.apply(ScalarOp::Log1p, kernel.apply(ScalarOp::Add, ties, rest));
+}
+
 Views lower_softmax(const LoweringContext& node) {
   if (!node.is_arithmetic()) return {};
   const auto& softmax = node.attributes<op::Softmax>();
@@ -138,9 +150,9 @@ Views lower_softmax(const LoweringContext& node) {
   const ExprId shifted =
       kernel.apply(ScalarOp::Sub, kernel.element, kernel.reduce(ScalarOp::Max, kernel.element));
   const ExprId weight = kernel.apply(ScalarOp::Exp, shifted);
-  const ExprId total = kernel.reduce(ScalarOp::Add, weight);
   if (softmax.log)
-    return kernel.give_per_element(kernel.apply(ScalarOp::Sub, shifted, kernel.apply(ScalarOp::Log, total)));
+    return kernel.give_per_element(kernel.apply(ScalarOp::Sub, shifted, log_of_sum(kernel, shifted, weight)));
+  const ExprId total = kernel.reduce(ScalarOp::Add, weight);
   const ExprId share = kernel.apply(ScalarOp::Div, kernel.constant(kernel.type_of(total), 1), total);
   return kernel.give_per_element(kernel.apply(ScalarOp::Mul, weight, share));
 }
@@ -152,11 +164,19 @@ Views lower_normalize(const LoweringContext& node) {
   std::vector<size_t> axes(node.shape().size() - first);
   std::iota(axes.begin(), axes.end(), first);
   RowKernel kernel(node, axes);
-  const ExprId x = normalize.center ? kernel.apply(ScalarOp::Sub, kernel.element, kernel.mean(kernel.element))
-                                    : kernel.element;
+  ExprId x = kernel.element;
   const DataType type = kernel.type_of(x);
-  const ExprId variance = kernel.apply(ScalarOp::Add, kernel.mean(kernel.apply(ScalarOp::Mul, x, x)),
-                                       kernel.constant(type, normalize.epsilon));
+  if (normalize.center) x = kernel.apply(ScalarOp::Sub, x, kernel.mean(x));
+  ExprId variance = kernel.mean(kernel.apply(ScalarOp::Mul, x, x));
+  if (normalize.center) {
+    // A large mean is rounded to steps that may be as large as the deviations, whose own mean makes up for
+    // it.
+    const ExprId rest = kernel.mean(x);
+    x = kernel.apply(ScalarOp::Sub, x, rest);
+    variance = kernel.apply(ScalarOp::Sub, variance, kernel.apply(ScalarOp::Mul, rest, rest));
+    variance = kernel.apply(ScalarOp::Max, variance, kernel.constant(type, 0));
+  }
+  variance = kernel.apply(ScalarOp::Add, variance, kernel.constant(type, normalize.epsilon));
   const ExprId scale =
       kernel.apply(ScalarOp::Div, kernel.constant(type, 1), kernel.apply(ScalarOp::Sqrt, variance));
   return kernel.give_per_element(kernel.apply(ScalarOp::Mul, x, scale));

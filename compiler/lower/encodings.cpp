@@ -2,6 +2,7 @@
 #include <tickgraph/compiler/lower/expansion.h>
 #include <tickgraph/compiler/lower/index_maps.h>
 #include <tickgraph/compiler/lower/lowering.h>
+#include <tickgraph/graph/ops/half.h>
 
 namespace tickgraph {
 namespace {
@@ -68,13 +69,15 @@ View widened_in_run(Emitter& emit, const View& weights) {
 template <class CoarseStep>
 View emit_plain_step(Emitter& emit, CoarseStep step) {
   const DataType type = arithmetic_type(emit.type_of(step.out));
-  if (type == emit.type_of(step.out)) {
+  View& weights = weights_of(step);
+  const auto is_like_result = [&](const View& view) { return emit.type_of(view) == emit.type_of(step.out); };
+  const bool has_one_type = is_like_result(input_of(step)) && is_like_result(weights);
+  if (has_one_type && type == emit.type_of(step.out)) {
     emit_or_expand(emit, step);
     return step.out;
   }
-  View& weights = weights_of(step);
-  const bool stays_narrow = is_float(type) && is_fixed(emit.program(), weights);
-  if (stays_narrow && emit.takes(step)) {
+  const bool stays_narrow = is_half(emit.type_of(weights)) && is_fixed(emit.program(), weights);
+  if (stays_narrow && has_one_type && emit.takes(step)) {
     emit.emit(step);
     return step.out;
   }

@@ -7,7 +7,8 @@
 /// a wider type.
 namespace tickgraph {
 
-/// All the step's views have one type. Stored 16-bit floats stay that wide, and are summed in Float32.
+/// The step's views have one type, or its result is Float32 and some operands are 16-bit floats. Stored
+/// 16-bit floats stay that wide, and are summed in Float32.
 View emit_plain(Emitter& emit, const MatMulStep& step);
 View emit_plain(Emitter& emit, const ConvStep& step);
 

@@ -41,7 +41,8 @@ Views lower_split(const LoweringContext& node) {
 }
 
 View concatenate(Emitter& emit, Views parts, size_t axis, const Dims& shape) {
-  std::erase_if(parts, [&](const View& part) { return part.shape[axis] == 0; });
+  std::erase_if(parts,
+                [&](const View& part) { return part.rank() != shape.size() || part.shape[axis] == 0; });
   if (parts.size() == 1) return parts.front();
   const View& largest =
       *std::ranges::max_element(parts, {}, [&](const View& part) { return part.shape[axis].hint(); });
@@ -87,16 +88,26 @@ View border(const View& x, size_t axis, op::PadMode mode, const Dim& count, bool
 }
 
 Views lower_pad(const LoweringContext& node) {
-  const auto [before, after] = op::Pad::amounts(node.operands);
+  auto [before, after] = op::Pad::amounts(node.operands);
   const op::PadMode mode = node.attributes<op::Pad>().mode;
-  const auto crops = [](const Dim& amount) { return amount < 0; };
-  if (std::ranges::any_of(before, crops) || std::ranges::any_of(after, crops)) return {};
-
+  const auto padding_value = [&] {
+    return node.input(2) ? View{node.input(2).buffer, node.input(2).offset}
+                         : node.emit.constant(Tensor::zeros(node.type(), {}));
+  };
   View x = node.input(0);
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (before[axis] >= 0 && after[axis] >= 0) continue;
+    const Dim start = std::max(-before[axis], Dim());
+    const Dim kept = x.shape[axis] - start + std::min(after[axis], Dim());
+    if (kept <= 0) return {broadcast(padding_value(), node.shape())};
+    x = sliced(std::move(x), axis, start, kept);
+    before[axis] += start;
+    after[axis] = std::max(after[axis], Dim());
+  }
+
   if (same(x.shape, node.shape())) return {x};
   if (mode == op::PadMode::Constant) {
-    const View fill = node.input(2) ? View{node.input(2).buffer, node.input(2).offset}
-                                    : node.emit.constant(Tensor::zeros(node.type(), {}));
+    const View fill = padding_value();
     const View result = node.emit.temporary_like(node.type(), node.shape(), x);
     View inside = result;
     for (const size_t axis : memory_order(x)) {

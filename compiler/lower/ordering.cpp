@@ -73,7 +73,7 @@ Views lower_cumulative(const LoweringContext& node) {
   const View& x = node.inputs[0];
   const size_t rank = x.rank();
   const size_t axis = resolve_axis(named_axis.integers().front(), rank);
-  if (x.shape[axis] > kMaxTotals) return {};
+  if (running.logarithmic || x.shape[axis] > kMaxTotals) return {};
 
   const View result = node.emit.temporary(node.type(), node.shape());
   KernelBuilder kernel(node.emit, with_axis(x, rank, x.shape[axis]).shape, {rank});

@@ -28,12 +28,10 @@ Term attention_scores(Term queries, Term keys, double scale, bool grouped) {
 
 Term soft_cap(Term scores, double cap) { return cap == 0 ? scores : tanh(scores / cap) * cap; }
 
-Term hide_unless(Term visible, Term scores) {
-  return scores + select(visible, 0, literal(-INFINITY, scores));
-}
+Term mask_of(Term visible, Term scores) { return select(visible, 0, literal(-INFINITY, scores)); }
 
-Term hide_future(Term scores, Term offset) {
-  return hide_unless(less_equal(positions(scores, -1), plus(positions(scores, -2), offset)), scores);
+Term zero_masked_rows(Term x, Term mask) {
+  return select(equal(reduce(op::ReduceKind::Max, mask, {-1}), -INFINITY), 0, x);
 }
 
 Term softmax(Term scores) { return emit(op::Softmax{}, {scores}); }

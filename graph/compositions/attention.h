@@ -17,10 +17,11 @@ Term matmul_per_head(Term a, Term b, bool grouped);
 Term attention_scores(Term queries, Term keys, double scale, bool grouped);
 /// Keeps scores within the cap, unless that is 0.
 Term soft_cap(Term scores, double cap);
-/// Adds minus infinity to the other scores.
-Term hide_unless(Term visible, Term scores);
-/// Hides each key that lies after its query. The first query is at `offset` among the keys.
-Term hide_future(Term scores, Term offset);
+/// What to add to the scores so that only these are seen: 0 for them, and minus infinity for the others.
+Term mask_of(Term visible, Term scores);
+/// The softmax of a query whose additive mask hides every key is NaN. This puts zeros in such rows of x,
+/// which holds the weights or the weighted values.
+Term zero_masked_rows(Term x, Term mask);
 Term softmax(Term scores);
 /// A sink is one more score in each row, whose share of the weight goes nowhere. There is one for each head.
 Term softmax_with_sink(Term scores, Term sink);

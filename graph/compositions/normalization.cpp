@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <tickgraph/graph/compositions/normalization.h>
 #include <tickgraph/graph/ops/layers/window.h>
 
@@ -27,10 +29,15 @@ Term batch_normalize(Term x, Term mean, Term variance, Term scale, Term bias, do
   return scale_channels(x, factor, cast_like(bias, variance) - mean * factor);
 }
 
+Term deviations(Term x, const Ints& axes) {
+  const Term rough = x - reduce(ReduceKind::Mean, x, axes);
+  return rough - reduce(ReduceKind::Mean, rough, axes);
+}
+
 Terms batch_statistics(Term x) {
   const Ints others{0, axes_from(x, 2)};
   const Term mean = reduce(ReduceKind::Mean, x, others, false);
-  const Term centered = x - aligned(mean, x, 1);
+  const Term centered = deviations(x, others);
   return {mean, reduce(ReduceKind::Mean, centered * centered, others, false)};
 }
 
@@ -39,7 +46,13 @@ Term normalize_groups(Term x, int64_t groups, double epsilon) {
   return normalize(reshape(x, {dim(x, 0), count, dim(x, 1) / count, shape(x, 2)}), 2, epsilon);
 }
 
+Term safe_scale(Term x, const std::function<Term(Term)>& reduce_max) {
+  const Term largest = reduce_max(abs(x));
+  return select(less(0, largest) & less(largest, INFINITY), largest, 1);
+}
+
 Term lp_normalize(Term x, int64_t axis, int64_t p) {
+  x = x / safe_scale(x, [&](Term magnitudes) { return reduce(ReduceKind::Max, magnitudes, {axis}); });
   const Term sum = reduce(ReduceKind::Sum, p == 1 ? abs(x) : x * x, {axis});
   return select(equal(sum, 0), 0, x / (p == 1 ? sum : sqrt(sum)));
 }

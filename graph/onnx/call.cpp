@@ -10,10 +10,23 @@ const Attribute* find_named(const std::vector<Attribute>& attributes, std::strin
   return found == attributes.end() ? nullptr : &*found;
 }
 
+bool is_empty_list(const Attribute& attribute) {
+  const auto is_empty = []<class T>(const T& value) {
+    if constexpr (std::ranges::range<T> && !std::is_same_v<T, std::string>) return value.empty();
+    return false;
+  };
+  return std::visit(is_empty, attribute.value);
+}
+
 }  // namespace
 
 Call::Call(Importer& importer, const Scope& scope, const SourceNode& source, Terms inputs)
-    : importer_(importer), scope_(scope), source_(source), inputs_(std::move(inputs)) {}
+    : importer_(importer),
+      scope_(scope),
+      source_(source),
+      inputs_(std::move(inputs)),
+      read_inputs_(inputs_.size()),
+      read_attributes_(source.attributes.size()) {}
 
 int64_t Call::opset() const {
   if (scope_.function != nullptr) {
@@ -24,6 +37,17 @@ int64_t Call::opset() const {
   if (const auto found = opsets.find(source_.domain); found != opsets.end()) return found->second;
   if (source_.domain.empty()) fail(ErrorCode::InvalidModel, "the model does not say which opset it uses");
   return 1;
+}
+
+const Terms& Call::inputs() const {
+  read_inputs_.assign(inputs_.size(), true);
+  return inputs_;
+}
+
+Term Call::optional(size_t index) const {
+  if (index >= inputs_.size()) return {};
+  read_inputs_[index] = true;
+  return inputs_[index];
 }
 
 Term Call::input(size_t index) const {
@@ -37,6 +61,11 @@ Term Call::list(std::string_view attribute, size_t input_index) const {
 }
 
 const Attribute* Call::find(std::string_view name) const {
+  ignore({name});
+  return peek(name);
+}
+
+const Attribute* Call::peek(std::string_view name) const {
   const Attribute* attribute = find_named(source_.attributes, name);
   if (attribute == nullptr || attribute->reference.empty()) return attribute;
   if (scope_.caller == nullptr)
@@ -48,8 +77,8 @@ const Attribute* Call::find(std::string_view name) const {
 ForeignAttributes Call::attributes() const {
   ForeignAttributes result;
   for (const Attribute& listed : source_.attributes) {
-    const Attribute* attribute = find(listed.name);
-    if (attribute != nullptr && !attribute->graph) result.emplace_back(listed.name, attribute->value);
+    const Attribute* attribute = peek(listed.name);
+    if (attribute != nullptr && !attribute->graph) result.emplace_back(listed.name, find(listed.name)->value);
   }
   return result;
 }
@@ -126,10 +155,48 @@ size_t Call::position(std::string_view name, std::initializer_list<std::string_v
   return found - names.begin();
 }
 
+void Call::ignore(std::initializer_list<std::string_view> attributes) const {
+  for (size_t i = 0; i < read_attributes_.size(); ++i) {
+    if (std::ranges::count(attributes, source_.attributes[i].name) > 0) read_attributes_[i] = true;
+  }
+}
+
+void Call::ignore_inputs(std::initializer_list<size_t> indices) const {
+  for (const size_t index : indices) optional(index);
+}
+
+void Call::accept(std::string_view name, double only) const {
+  if (real(name, only) != only)
+    fail(ErrorCode::Unsupported, "the attribute '", name, "', unless it is ", only);
+}
+
+void Call::accept(std::string_view name, std::string_view only) const {
+  if (string(name, only) != only)
+    fail(ErrorCode::Unsupported, "the attribute '", name, "', unless it is '", only, "'");
+}
+
+std::vector<std::string_view> Call::unread_attributes() const {
+  std::vector<std::string_view> names;
+  for (size_t i = 0; i < read_attributes_.size(); ++i) {
+    const Attribute* given = read_attributes_[i] ? nullptr : peek(source_.attributes[i].name);
+    if (given != nullptr && !is_empty_list(*given)) names.emplace_back(source_.attributes[i].name);
+  }
+  return names;
+}
+
+std::vector<size_t> Call::unread_inputs() const {
+  std::vector<size_t> indices;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i] && !read_inputs_[i]) indices.push_back(i);
+  }
+  return indices;
+}
+
 GraphBuilder& Call::builder() const { return importer_.builder(); }
 Term Call::constant(Tensor value) const { return {builder(), builder().constant(std::move(value))}; }
 DataType Call::type(Term term) const { return importer_.facts().type(term.id()); }
 bool Call::is_sequence(Term term) const { return importer_.facts().is_sequence(term.id()); }
+const Node* Call::producer(Term term) const { return importer_.facts().producer(term.id()); }
 Tensor Call::value(Term term) const { return importer_.facts().constant(term.id()); }
 
 QuantizedValues& Call::quantized_values() const { return importer_.quantized_values(); }
@@ -143,7 +210,11 @@ DataType Call::known_type(Term term) const {
 }
 
 Terms Call::as(std::string_view op, Terms inputs) const {
-  return (*all_lowerings().at(op))(Call(importer_, scope_, source_, std::move(inputs)));
+  const Call other(importer_, scope_, source_, std::move(inputs));
+  other.read_attributes_ = read_attributes_;
+  Terms outputs = (*all_lowerings().at(op))(other);
+  read_attributes_ = other.read_attributes_;
+  return outputs;
 }
 
 const SourceGraph& Call::graph(std::string_view attribute) const {

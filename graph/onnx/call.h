@@ -17,7 +17,8 @@ class QuantizedValues;
 struct Scope;
 
 /// One ONNX node as its lowering sees it. An input or attribute that is required but missing, or is of the
-/// wrong kind, throws InvalidModel; the importer names the node.
+/// wrong kind, throws InvalidModel; the importer names the node. The call remembers what was asked for, and
+/// the importer refuses the node if it has anything else that its op's schema defines.
 class Call {
  public:
   Call(Importer& importer, const Scope& scope, const SourceNode& source, Terms inputs);
@@ -26,9 +27,10 @@ class Call {
   /// The version of the node's own domain.
   int64_t opset() const;
 
-  const Terms& inputs() const { return inputs_; }
+  const Terms& inputs() const;
+  size_t input_count() const { return inputs_.size(); }
   Term input(size_t index) const;
-  Term optional(size_t index) const { return index < inputs_.size() ? inputs_[index] : Term(); }
+  Term optional(size_t index) const;
   /// The integers of an attribute that later opsets turned into an input, from wherever they are.
   Term list(std::string_view attribute, size_t input_index) const;
   size_t output_count() const { return source_.outputs.size(); }
@@ -60,6 +62,18 @@ class Call {
     return has(name) ? static_cast<Enum>(position(name, names)) : otherwise;
   }
 
+  /// For what has no effect on this node's results.
+  void ignore(std::initializer_list<std::string_view> attributes) const;
+  void ignore_inputs(std::initializer_list<size_t> indices) const;
+  /// For an attribute of which only this value is implemented.
+  void accept(std::string_view name, double only) const;
+  void accept(std::string_view name, std::string_view only) const;
+  /// As `find`, but it does not count as reading.
+  const Attribute* peek(std::string_view name) const;
+  /// What is given but was not asked for. An empty list counts as not given.
+  std::vector<std::string_view> unread_attributes() const;
+  std::vector<size_t> unread_inputs() const;
+
   GraphBuilder& builder() const;
   Term constant(Tensor value) const;
   Term ints(const std::vector<int64_t>& values) const { return constant(Tensor::vector(values)); }
@@ -68,6 +82,8 @@ class Call {
   /// Throws Unsupported instead.
   DataType known_type(Term term) const;
   bool is_sequence(Term term) const;
+  /// The core node that gives the term, or null. Adding a node invalidates it.
+  const Node* producer(Term term) const;
   /// Undefined unless the term is a stored tensor that no run can override.
   Tensor value(Term term) const;
   QuantizedValues& quantized_values() const;
@@ -90,6 +106,8 @@ class Call {
   const Scope& scope_;
   const SourceNode& source_;
   Terms inputs_;
+  mutable std::vector<bool> read_inputs_;
+  mutable std::vector<bool> read_attributes_;
 };
 
 /// How one op becomes core nodes. It may give more terms than the node has outputs.

@@ -1,7 +1,10 @@
+#include <tickgraph/base/log.h>
 #include <tickgraph/graph/onnx/importer.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
+#include <tickgraph/graph/onnx/schema.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/movement/sequence.h>
+#include <tickgraph/graph/passes/widen_composites.h>
 
 namespace tickgraph::onnx_import {
 namespace {
@@ -38,7 +41,7 @@ size_t copied_bytes(const Call& call) {
     for (const std::string& name : *names) bytes += sizeof(ValueId) + name.size();
   }
   for (const Attribute& listed : node.attributes) {
-    const Attribute* given = listed.reference.empty() ? &listed : call.find(listed.name);
+    const Attribute* given = listed.reference.empty() ? &listed : call.peek(listed.name);
     const bool is_shared = given == nullptr || (node.op == "Constant" && listed.name == "value");
     bytes += sizeof listed + (is_shared ? 0 : size_in_bytes(given->value));
   }
@@ -47,20 +50,17 @@ size_t copied_bytes(const Call& call) {
 
 }  // namespace
 
-Graph lower_model(const SourceModel& model, const LoadOptions& options, StandardFunctions standard_functions,
-                  ImportBudget budget) {
+Graph lower_model(const SourceModel& model, const LoadOptions& options, ImportBudget budget) {
   if (const auto opset = model.opsets.find(""); opset != model.opsets.end() && opset->second > kNewestOpset) {
     fail(ErrorCode::Unsupported, "the model uses opset ", opset->second, ", but the newest known is ",
          kNewestOpset);
   }
-  return Importer(model, options, standard_functions, budget).run();
+  return Importer(model, options, budget).run();
 }
 
-Importer::Importer(const SourceModel& model, const LoadOptions& options, StandardFunctions standard_functions,
-                   ImportBudget budget)
+Importer::Importer(const SourceModel& model, const LoadOptions& options, ImportBudget budget)
     : model_(model),
       options_(options),
-      standard_functions_(standard_functions),
       budget_(budget),
       builder_(model.graph.name),
       facts_(builder_.graph()) {}
@@ -69,6 +69,7 @@ Graph Importer::run() && {
   Scope scope;
   declare_inputs(scope);
   const Terms outputs = lower_body(model_.graph, scope);
+  for (const auto& [what, mentions] : warnings_) tickgraph::log(LogLevel::Warning, describe(what, mentions));
   if (!refusals_.empty()) fail_unsupported();
   std::unordered_map<std::string_view, ValueId> listed;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -77,6 +78,8 @@ Graph Importer::run() && {
   }
   Graph graph = std::move(builder_).finish();
   quantized_values_.drop_originals(graph);
+  composites_.resize(graph.nodes.size(), kNone);
+  widen_composites(graph, composites_);
   return graph;
 }
 
@@ -124,6 +127,8 @@ Terms Importer::inline_function(const SourceFunction& function, const Call& call
          " inputs, not ", call.inputs().size());
   }
   for (size_t i = 0; i < parameters.size(); ++i) scope.values[parameters[i].name] = call.optional(i).id();
+  for (const std::string& name : function.attributes) call.ignore({name});
+  for (const Attribute& attribute : function.defaults) call.ignore({attribute.name});
   return lower_body(function.body, scope);
 }
 
@@ -184,7 +189,11 @@ void Importer::lower_node(const SourceNode& node, Scope& scope) {
   const Call call(*this, scope, node, std::move(inputs));
   budget_.spend(copied_bytes(call));
   budget_.spend_on(builder_.graph());
+  const size_t first_node = builder_.graph().nodes.size();
   const Terms outputs = lower_call(call, scope);
+  // The calls in its subgraphs or its function's body have claimed their own nodes.
+  composites_.resize(builder_.graph().nodes.size(), kNone);
+  std::replace(composites_.begin() + static_cast<ptrdiff_t>(first_node), composites_.end(), kNone, calls_++);
 
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (!call.wants(i)) continue;
@@ -203,24 +212,59 @@ void Importer::lower_node(const SourceNode& node, Scope& scope) {
 
 Terms Importer::lower_call(const Call& call, const Scope& scope) {
   const SourceNode& node = call.source();
+  const auto if_all_read = [&](Terms outputs) {
+    check_all_was_read(call);
+    return outputs;
+  };
   if (!model_.functions.empty()) {
     const auto local = model_.functions.find(function_key(node.domain, node.op, node.overload));
-    if (local != model_.functions.end()) return inline_function(local->second, call, scope);
+    if (local != model_.functions.end()) return if_all_read(inline_function(local->second, call, scope));
   }
   const std::string name = qualified_name(node.domain, node.op);
-  if (const auto own = all_lowerings().find(name); own != all_lowerings().end()) return (*own->second)(call);
-  if (const auto function = standard_functions_(call)) return inline_function(*function, call, scope);
+  if (const auto own = all_lowerings().find(name); own != all_lowerings().end())
+    return if_all_read((*own->second)(call));
   if (auto custom =
           options_.custom_op ? options_.custom_op(node.domain, node.op, call.attributes()) : std::nullopt) {
-    return to_terms(builder_, builder_.add(std::move(*custom), to_ids(call.inputs()), call.output_count()));
+    return if_all_read(
+        to_terms(builder_, builder_.add(std::move(*custom), to_ids(call.inputs()), call.output_count())));
   }
   return refuse(node, name);
 }
 
+/// What a lowering did not look at would be dropped without a word. If the op's schema defines it, it might
+/// change the result, and the node is refused. Anything else means nothing to any runtime, and gets a
+/// warning.
+void Importer::check_all_was_read(const Call& call) {
+  const std::vector<std::string_view> attributes = call.unread_attributes();
+  const std::vector<size_t> inputs = call.unread_inputs();
+  if (attributes.empty() && inputs.empty()) return;
+  const std::string op = qualified_name(call.source().domain, call.source().op);
+  const Schema schema = find_schema(op);
+  for (const std::string_view name : attributes) {
+    if (!schema.has_attribute(name)) {
+      remark(warnings_, text(op, " has no attribute '", name, "', so it is ignored"));
+    } else if (!never_changes_result(name)) {
+      remark(refusals_, text(op, ": the attribute '", name, "'"));
+    }
+  }
+  for (const size_t index : inputs) {
+    const std::string_view name = schema.input_name(index);
+    remark(refusals_, name.empty() ? text(op, ": input ", index) : text(op, ": the input '", name, "'"));
+  }
+}
+
+void Importer::remark(Remarks& remarks, const std::string& what) {
+  ++remarks.try_emplace(what, Mentions{builder_.current_origin()}).first->second.nodes;
+}
+
+std::string Importer::describe(const std::string& what, const Mentions& mentions) const {
+  return text(what, ", in ", describe_origin(builder_.graph(), mentions.first),
+              mentions.nodes > 1 ? text(" and ", mentions.nodes - 1, " more") : "");
+}
+
 /// Notes the reason, if there is one, and gives stand-ins for the outputs.
 Terms Importer::refuse(const SourceNode& node, const std::string& reason) {
-  if (!reason.empty())
-    ++refusals_.try_emplace(reason, Refusal{builder_.current_origin()}).first->second.nodes;
+  if (!reason.empty()) remark(refusals_, reason);
   Terms outputs;
   while (outputs.size() < node.outputs.size())
     outputs.emplace_back(builder_, builder_.add(op::OptionalNone{}, {}));
@@ -245,10 +289,7 @@ void Importer::declare(ValueId value, const DeclaredType& declared) {
 
 void Importer::fail_unsupported() const {
   std::string message = "the model uses ops that are not supported:";
-  for (const auto& [reason, refusal] : refusals_) {
-    message += text("\n  ", reason, ", in ", describe_origin(builder_.graph(), refusal.first));
-    if (refusal.nodes > 1) message += text(" and ", refusal.nodes - 1, " more");
-  }
+  for (const auto& [reason, mentions] : refusals_) message += text("\n  ", describe(reason, mentions));
   fail(ErrorCode::Unsupported, message);
 }
 

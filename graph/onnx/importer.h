@@ -1,22 +1,17 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <unordered_map>
 
 #include <tickgraph/graph/import_budget.h>
 #include <tickgraph/graph/onnx/call.h>
-#include <tickgraph/graph/onnx/facts.h>
 #include <tickgraph/graph/onnx/quantized_values.h>
+#include <tickgraph/graph/value_facts.h>
 
 namespace tickgraph::onnx_import {
 
-/// The body by which ONNX defines a node's op, if it has one.
-using StandardFunctions = std::optional<SourceFunction> (*)(const Call& call);
-
 /// Throws Unsupported with a list of all the ops that it cannot lower.
-Graph lower_model(const SourceModel& model, const LoadOptions& options, StandardFunctions standard_functions,
-                  ImportBudget budget);
+Graph lower_model(const SourceModel& model, const LoadOptions& options, ImportBudget budget);
 
 /// The names of one graph or function body.
 struct Scope {
@@ -34,8 +29,7 @@ struct Scope {
 /// Walks a model's graphs and functions, and has each node lowered.
 class Importer {
  public:
-  Importer(const SourceModel& model, const LoadOptions& options, StandardFunctions standard_functions,
-           ImportBudget budget);
+  Importer(const SourceModel& model, const LoadOptions& options, ImportBudget budget);
   Graph run() &&;
 
   const SourceModel& model() const { return model_; }
@@ -46,11 +40,12 @@ class Importer {
                        const Terms& arguments);
 
  private:
-  /// The nodes that are unsupported for one reason.
-  struct Refusal {
+  /// The nodes of which one thing is to be said.
+  struct Mentions {
     OriginId first = kNone;
     size_t nodes = 0;
   };
+  using Remarks = std::map<std::string, Mentions>;
 
   void declare_inputs(Scope& scope);
   Terms lower_body(const SourceGraph& graph, Scope& scope);
@@ -58,6 +53,9 @@ class Importer {
   void lower_reported_node(const SourceNode& node, Scope& scope);
   Terms lower_call(const Call& call, const Scope& scope);
   Terms inline_function(const SourceFunction& function, const Call& call, const Scope& outer);
+  void check_all_was_read(const Call& call);
+  void remark(Remarks& remarks, const std::string& what);
+  std::string describe(const std::string& what, const Mentions& mentions) const;
   Terms refuse(const SourceNode& node, const std::string& reason);
   Term find(const std::string& name, const Scope& scope);
   void declare(ValueId value, const DeclaredType& declared);
@@ -65,12 +63,15 @@ class Importer {
 
   const SourceModel& model_;
   const LoadOptions& options_;
-  StandardFunctions standard_functions_;
   ImportBudget budget_;
   GraphBuilder builder_;
   ValueFacts facts_;
   QuantizedValues quantized_values_;
-  std::map<std::string, Refusal> refusals_;
+  Remarks refusals_;
+  Remarks warnings_;
+  /// For each core node, the number of the call that made it.
+  std::vector<int32_t> composites_;
+  int32_t calls_ = 0;
   /// Whether the error in flight names its node already.
   bool error_is_located_ = false;
 };

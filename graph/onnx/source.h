@@ -10,7 +10,7 @@
 /// An ONNX model as plain structs, so that only the files in proto/ see protobuf.
 namespace tickgraph::onnx_import {
 
-inline constexpr int64_t kNewestOpset = 27;
+inline constexpr int64_t kNewestOpset = 29;
 
 struct SourceGraph;
 
@@ -52,6 +52,8 @@ using Opsets = std::map<std::string, int64_t>;
 
 struct SourceFunction {
   Opsets opsets;
+  /// Its attributes that have no default, and those that have one.
+  std::vector<std::string> attributes;
   std::vector<Attribute> defaults;
   SourceGraph body;
 };

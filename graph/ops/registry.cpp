@@ -17,6 +17,7 @@
 #include <tickgraph/graph/ops/math/ordering.h>
 #include <tickgraph/graph/ops/math/random.h>
 #include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/ml/patterns.h>
 #include <tickgraph/graph/ops/ml/strings.h>
 #include <tickgraph/graph/ops/ml/trees.h>
 #include <tickgraph/graph/ops/ml/vocabulary.h>
@@ -46,7 +47,8 @@ std::span<const Op> registered_ops() {
       BitCast{}, Cumulative{}, NonMaxSuppression{}, Determinant{}, Dft{}, Random{},
       TopK{}, NonZero{}, Unique{},
       GridSample{}, RoiAlign{},
-      StringConcat{}, StringSplit{}, StringCase{}, Lookup{}, CountNGrams{}, TreeEnsemble{},
+      StringConcat{}, StringSplit{}, StringCase{}, StringMatch{}, StringTokenize{},
+      Lookup{}, CountNGrams{}, TreeEnsemble{},
   };
   // clang-format on
   return ops;

@@ -5,6 +5,7 @@
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/dataflow.h>
+#include <tickgraph/graph/passes/widen_composites.h>
 #include <tickgraph/graph/samediff/importer.h>
 #include <tickgraph/graph/samediff/lowerings/lowerings.h>
 #include <tickgraph/graph/samediff/wiring.h>
@@ -44,7 +45,11 @@ class Importer {
     if (!refusals_.empty()) fail_unsupported();
     for (const Port output : wiring_.outputs.empty() ? unconsumed() : wiring_.outputs)
       builder_.output(vertex(output.vertex).names[output.index], value(output));
-    return std::move(builder_).finish();
+    Graph graph = std::move(builder_).finish();
+    std::vector<int32_t> composites;
+    for (const Node& node : graph.nodes) composites.push_back(node.origin);
+    widen_composites(graph, composites);
+    return graph;
   }
 
  private:

@@ -65,14 +65,27 @@ auto RegionRunner::naming_node_on_error(NodeId node, const Body& body) {
   }
 }
 
+template <class Body>
+void RegionRunner::explaining_failure(const Body& body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    if (guessed_stack_.empty() || error.code() != ErrorCode::RunFailed) throw;
+    fail(error.code(), error.what(), " (", guessed_stack_, ")");
+  }
+}
+
 void RegionRunner::start() {
   under_way_ = nullptr;
-  run_region(kMainRegion);
+  guessed_stack_.clear();
+  explaining_failure([&] { run_region(kMainRegion); });
 }
 
 void RegionRunner::finish() {
   if (ReadyPlan* ready = std::exchange(under_way_, nullptr)) {
-    naming_node_on_error(liveness_.order(kMainRegion)[ready->entry.index], [&] { plans_.finish(*ready); });
+    explaining_failure([&] {
+      naming_node_on_error(liveness_.order(kMainRegion)[ready->entry.index], [&] { plans_.finish(*ready); });
+    });
   }
 }
 
@@ -305,7 +318,14 @@ Tensor RegionRunner::finish_stack(LoopState& loop, size_t output) {
   RowStack& stack = loop.stacks[output - loop.carried];
   if (stack.has_form()) return stack.finish();
   const ValueId row = graph_.regions[loop.body].results[1 + output];
-  return declared_empty_stack(graph_.values[row].declared, graph_.values[loop.node.outputs[output]].declared);
+  const Tensor empty =
+      declared_empty_stack(graph_.values[row].declared, graph_.values[loop.node.outputs[output]].declared);
+  if (empty.rank() == 1 || std::ranges::count(empty.shape(), 0) > 1) {
+    guessed_stack_ = text(
+        describe_origin(graph_, loop.node.origin), " made no trips, and the model does not declare ",
+        "the sizes of the rows that it stacks, so its result was taken to be ", empty.type(), empty.shape());
+  }
+  return empty;
 }
 
 }  // namespace tickgraph

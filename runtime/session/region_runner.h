@@ -48,6 +48,10 @@ class RegionRunner {
   template <class Body>
   auto naming_node_on_error(NodeId node, const Body& body);
 
+  /// Calls `body`, and adds `guessed_stack_` to a failure, of which it is the likely cause.
+  template <class Body>
+  void explaining_failure(const Body& body);
+
   RunContext& context_;
   Signature& signature_;
   const Liveness& liveness_;
@@ -58,6 +62,8 @@ class RegionRunner {
   std::vector<Value> inputs_;
   std::vector<Value> outputs_;
   std::unordered_map<NodeId, LoopLists> loop_lists_;
+  /// Says which empty stack of this run had to be given a shape by guessing, if any.
+  std::string guessed_stack_;
 };
 
 }  // namespace tickgraph

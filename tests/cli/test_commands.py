@@ -258,3 +258,10 @@ def test_check_against_another_session(cli, case):
 
 def test_silero(cli, shared_models):
     assert cli.json("check", shared_models / "silero_vad")["passed"] == 2
+
+
+def test_a_misspelt_attribute_is_named_on_standard_error(cli):
+    model = models.from_text("g (float[2] x) => (float[2] y) { y = LeakyRelu <alpah = 0.5> (x) }")
+    done = cli("inspect", model)
+    assert "warning: LeakyRelu has no attribute 'alpah'" in done.stderr
+    assert "alpah" not in done.stdout

@@ -13,6 +13,8 @@ tickgraph_pytest(python tests/python --ignore tests/python/test_ray.py --ignore 
 tickgraph_pytest(python_ray tests/python/test_ray.py)
 tickgraph_pytest(packaging tests/python/test_packaging.py)
 tickgraph_pytest(samediff_ops tests/graph/samediff)
-tickgraph_pytest(real_models tests/graph/onnx)
+cmake_path(SET newest_onnx NORMALIZE ${ONNX_DIR}/../../../share/newest-onnx/packages)
+tickgraph_pytest(onnx_reference tests/graph/onnx/test_reference.py -o "pythonpath=tools '${newest_onnx}'")
+tickgraph_pytest(real_models tests/graph/onnx/test_real_models.py)
 # pytest's status when everything was skipped at collection.
 set_tests_properties(real_models PROPERTIES SKIP_RETURN_CODE 5)

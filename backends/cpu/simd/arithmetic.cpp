@@ -34,6 +34,15 @@ HWY_INLINE Vector softplus(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, sum);
 }
 
+/// The polynomial is a fit of erfc(z) exp(z^2) / t, to a relative error of 2e-7.
+HWY_INLINE Vector complementary_error_function(Vector x) {
+  const Vector t = hn::Div(splat(2), hn::Add(hn::Abs(x), splat(2)));
+  const Vector fit = polynomial(t, 0.28208223F, 0.28245607F, 0.242462561F, 0.205429703F, -0.033568725F,
+                                0.288769454F, -0.497058183F, 0.289559245F, -0.0601323992F);
+  const Vector tail = hn::Mul(hn::Mul(t, fit), exponential(hn::Neg(hn::Mul(x, x))));
+  return hn::IfNegativeThenElse(x, hn::Sub(splat(2), tail), tail);
+}
+
 template <ScalarOp kFunction>
 struct Function {
   using In = float;
@@ -51,6 +60,7 @@ struct Function {
     if constexpr (kFunction == Log) return logarithm(x);
     if constexpr (kFunction == Tanh) return hyperbolic_tangent(x);
     if constexpr (kFunction == Erf) return error_function(x);
+    if constexpr (kFunction == Erfc) return complementary_error_function(x);
     if constexpr (kFunction == Sigmoid) return sigmoid(x);
     if constexpr (kFunction == Softplus) return softplus(x);
     if constexpr (kFunction == Sin) return with_fallback(hn::Sin(kFloats, x), is_modest_angle(x), x, Sin);
@@ -206,6 +216,7 @@ Operation apply(ScalarOp function, unsigned broadcast) {
     case Cos: return kUnary<Function<Cos>>;
     case Tanh: return kUnary<Function<Tanh>>;
     case Erf: return kUnary<Function<Erf>>;
+    case Erfc: return kUnary<Function<Erfc>>;
     case Sigmoid: return kUnary<Function<Sigmoid>>;
     case Softplus: return kUnary<Function<Softplus>>;
     case Add: return binary<Add>(broadcast);

@@ -4,8 +4,8 @@
 
 #include <tickgraph/graph/onnx/call.h>
 
-/// Each file here lowers one family of ops and lists them in a table. An op that no table lists is expanded
-/// from the function body by which ONNX defines it.
+/// Each file here lowers one family of ops and lists them in a table. None needs to mind 16-bit floats, which
+/// graph/passes/widen_composites.h looks after.
 namespace tickgraph::onnx_import {
 
 using ImportRuleIndex = std::unordered_map<std::string_view, const ImportRule*>;
@@ -21,12 +21,16 @@ ImportRules contrib_quantized_lowerings();
 ImportRules control_lowerings();
 ImportRules einsum_lowerings();
 ImportRules generator_lowerings();
+ImportRules gguf_lowerings();
 ImportRules indexing_lowerings();
 ImportRules layout_lowerings();
 ImportRules legacy_lowerings();
+ImportRules linear_attention_lowerings();
 ImportRules linear_lowerings();
+ImportRules loss_lowerings();
 ImportRules ml_lowerings();
 ImportRules normalization_lowerings();
+ImportRules packing_lowerings();
 ImportRules predictor_lowerings();
 ImportRules quantized_lowerings();
 ImportRules recurrent_lowerings();

@@ -110,10 +110,9 @@ SourceGraph read_graph(onnx::GraphProto& proto, ExternalData& external) {
   return graph;
 }
 
-}  // namespace
-
 SourceFunction read_function(onnx::FunctionProto& proto, ExternalData& external) {
   SourceFunction function{.opsets = read_opsets(proto.opset_import()),
+                          .attributes = {proto.attribute().begin(), proto.attribute().end()},
                           .defaults = read_attributes(*proto.mutable_attribute_proto(), external),
                           .body = {.name = proto.name()}};
   for (const std::string& name : proto.input()) function.body.inputs.push_back({name});
@@ -121,6 +120,8 @@ SourceFunction read_function(onnx::FunctionProto& proto, ExternalData& external)
   read_nodes(*proto.mutable_node(), external, function.body);
   return function;
 }
+
+}  // namespace
 
 SourceModel read_model(const Buffer& bytes, ExternalData& external) {
   google::protobuf::Arena arena;

@@ -15,7 +15,6 @@ DataType read_data_type(int32_t number);
 Tensor read_tensor(onnx::TensorProto& proto, ExternalData& external);
 Tensor read_sparse_tensor(onnx::SparseTensorProto& proto, ExternalData& external);
 
-SourceFunction read_function(onnx::FunctionProto& proto, ExternalData& external);
 SourceModel read_model(const Buffer& bytes, ExternalData& external);
 std::pair<std::string, Value> read_value(const Buffer& bytes, const DeclaredType& declared);
 

@@ -109,22 +109,22 @@ double source_coordinate(ResizeCoordinates coordinates, const ResizedAxis& axis,
   const auto input = static_cast<double>(axis.input.pin());
   const auto output = static_cast<double>(axis.output.pin());
   const double scale = axis.factor();
-  const double unrounded = axis.scale ? scale * input : output;
   const double half_pixel = (at + 0.5) / scale - 0.5;
   switch (coordinates) {
     case ResizeCoordinates::HalfPixel: return half_pixel;
-    case ResizeCoordinates::HalfPixelSymmetric: return input / 2 * (1 - output / unrounded) + half_pixel;
+    case ResizeCoordinates::HalfPixelSymmetric:
+      return input / 2 * (1 - output / (scale * input)) + half_pixel;
     case ResizeCoordinates::PytorchHalfPixel: return output > 1 ? half_pixel : 0;
-    case ResizeCoordinates::AlignCorners: return output > 1 ? at * (input - 1) / (unrounded - 1) : 0;
+    case ResizeCoordinates::AlignCorners: return output > 1 ? at * (input - 1) / (output - 1) : 0;
     case ResizeCoordinates::Asymmetric: return at / scale;
     case ResizeCoordinates::TfHalfPixelForNn: return (at + 0.5) / scale;
     default: break;
   }
   const double extent = (axis.roi_end - axis.roi_start) * (input - 1);
-  return axis.roi_start * (input - 1) + (output > 1 ? at * extent / (unrounded - 1) : extent / 2);
+  return axis.roi_start * (input - 1) + (output > 1 ? at * extent / (output - 1) : extent / 2);
 }
 
-double nearest(NearestRounding rounding, double coordinate) {
+double nearest(NearestRounding rounding, double coordinate, double scale) {
   // A coordinate that misses a whole or half position only by the scale's rounding counts as on it.
   const double snapped = std::round(coordinate * 2) / 2;
   if (std::fabs(coordinate - snapped) < 1e-7 * std::max(1.0, std::fabs(coordinate))) coordinate = snapped;
@@ -132,7 +132,8 @@ double nearest(NearestRounding rounding, double coordinate) {
     case NearestRounding::PreferFloor: return std::ceil(coordinate - 0.5);
     case NearestRounding::PreferCeil: return std::floor(coordinate + 0.5);
     case NearestRounding::Floor: return std::floor(coordinate);
-    default: return std::ceil(coordinate);
+    case NearestRounding::Ceil: return std::ceil(coordinate);
+    default: return scale < 1 ? std::ceil(coordinate) : std::floor(coordinate);
   }
 }
 
@@ -157,7 +158,7 @@ AxisTaps axis_taps(const Resize& op, const ResizedAxis& axis) {
   for (int64_t index = 0; index < count; ++index) {
     const double coordinate = source_coordinate(op.coordinates, axis, index);
     if (op.mode == ResizeMode::Nearest) {
-      result.positions.push_back(inside(nearest(op.rounding, coordinate)));
+      result.positions.push_back(inside(nearest(op.rounding, coordinate, axis.factor())));
       result.weights.push_back(1);
       continue;
     }
@@ -184,7 +185,7 @@ bool repeats_evenly(const Resize& op, int64_t factor) {
     case HalfPixelSymmetric:
     case PytorchHalfPixel: return to_nearest;
     case Asymmetric:
-      return op.rounding == NearestRounding::Floor ||
+      return op.rounding == NearestRounding::Floor || op.rounding == NearestRounding::ByScale ||
              (op.rounding == NearestRounding::PreferFloor && factor == 2);
     case TfHalfPixelForNn: return op.rounding == NearestRounding::Floor;
     default: return false;
@@ -216,7 +217,9 @@ void extrapolate(const Resize& op, std::span<const ResizedAxis> axes, const Tens
     slice[axis] = 1;
     for (int64_t index = 0; axes[axis].changes() && index < out.shape()[axis]; ++index) {
       const double coordinate = source_coordinate(op.coordinates, axes[axis], index);
-      if (coordinate >= 0 && coordinate <= static_cast<double>(axes[axis].input.hint() - 1)) continue;
+      // Rounding must not push the far edge of the input outside it.
+      const auto last = static_cast<double>(axes[axis].input.hint() - 1);
+      if (coordinate >= 0 && coordinate <= last * (1 + 1e-12)) continue;
       copy_strided({value, 0, first_point(out.rank())}, {out, index * strides[axis], strides}, slice);
     }
   }
@@ -227,7 +230,7 @@ void extrapolate(const Resize& op, std::span<const ResizedAxis> axes, const Tens
 void Resize::fields(FieldVisitor& visit) {
   visit("mode", mode, ResizeMode::Cubic);
   visit("coordinates", coordinates, ResizeCoordinates::TfCropAndResize);
-  visit("rounding", rounding, NearestRounding::Ceil);
+  visit("rounding", rounding, NearestRounding::ByScale);
   visit("aspect", aspect, AspectPolicy::NotSmaller);
   visit("axes", axes);
   visit("antialias", antialias);

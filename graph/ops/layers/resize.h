@@ -16,7 +16,8 @@ enum class ResizeCoordinates {
   TfHalfPixelForNn,
   TfCropAndResize
 };
-enum class NearestRounding { PreferFloor, PreferCeil, Floor, Ceil };
+/// ByScale is Ceil on an axis that shrinks, and Floor on the others.
+enum class NearestRounding { PreferFloor, PreferCeil, Floor, Ceil, ByScale };
 enum class AspectPolicy { Stretch, NotLarger, NotSmaller };
 
 /// One axis of a resize: output i is the sum over t of `weights[i * taps + t]` times the input at

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include <tickgraph/base/stop.h>
+#include <tickgraph/graph/ops/half.h>
 #include <tickgraph/graph/ops/layers/window.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
@@ -91,7 +92,8 @@ Shape kernel_of(Operands inputs) {
 void check_convolution(Operands inputs, int64_t groups, const Dim& taken, const Dim& given) {
   const Operand& x = inputs[0];
   expect_number(x, "the input");
-  expect_type(inputs[1], x.type, "the weights");
+  // Weights may stay in 16 bits beside an input that was widened.
+  if (x.type != DataType::Float32 || !is_half(inputs[1].type)) expect_type(inputs[1], x.type, "the weights");
   if (x.shape[1] != taken || inputs[1].shape[0] % groups != 0) {
     fail(ErrorCode::RunFailed, "the weights ", inputs[1], " in ", groups,
          " group(s) do not fit the channels of ", x);

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include <tickgraph/base/stop.h>
+#include <tickgraph/graph/ops/half.h>
 #include <tickgraph/graph/ops/math/block_quantized.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/memory/convert.h>
@@ -106,7 +107,8 @@ TensorTypes BlockMatMul::infer(Operands inputs, size_t /*outputs*/) const {
          " bits in blocks of ", format.block_size, ", got ", inputs[1]);
   }
   check_blocks(format, inputs.subspan(1));
-  expect_type(a, inputs[2].type, "the left operand");
+  if (a.type != DataType::Float32 || !is_half(inputs[2].type))
+    expect_type(a, inputs[2].type, "the left operand");
   if (a.shape.back() != depth)
     fail(ErrorCode::RunFailed, "cannot multiply ", a, " by rows of ", depth,
          " weights: the inner sizes differ");

@@ -10,8 +10,11 @@ struct Cumulative {
   bool product = false;
   bool exclusive = false;
   bool reverse = false;
+  /// The entries and the results are logarithms, so a sum is log(exp(a) + exp(b)).
+  bool logarithmic = false;
 
   void fields(FieldVisitor& visit);
+  void validate() const;
   TensorTypes infer(Operands inputs, size_t outputs) const;
   void evaluate(Evaluation& call) const;
 };

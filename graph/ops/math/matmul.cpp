@@ -1,4 +1,5 @@
 #include <tickgraph/base/stop.h>
+#include <tickgraph/graph/ops/half.h>
 #include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/graph/ops/strided.h>
@@ -93,10 +94,16 @@ std::vector<int64_t> centered(const Evaluation& call, size_t index, int64_t run)
 
 }  // namespace
 
+void MatMul::fields(FieldVisitor& visit) { visit("widens", widens); }
+
 TensorTypes MatMul::infer(Operands inputs, size_t) const {
+  const DataType type = output_type(inputs, 0);
   expect_number(inputs[0], "the left operand");
-  expect_type(inputs[1], inputs[0].type, "the right operand");
-  return {{inputs[0].type, MatMulSizes(inputs[0], inputs[1]).shape}};
+  for (const size_t i : {0, 1}) {
+    if (!widens || !is_half(inputs[i].type))
+      expect_type(inputs[i], type, i == 0 ? "the left operand" : "the right operand");
+  }
+  return {{type, MatMulSizes(inputs[0], inputs[1]).shape}};
 }
 
 void MatMul::evaluate(Evaluation& call) const {

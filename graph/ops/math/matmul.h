@@ -7,8 +7,14 @@ namespace tickgraph::op {
 /// (a, b) NumPy's matmul: vectors are promoted and leading axes broadcast.
 struct MatMul {
   static constexpr OpTraits kTraits{.name = "MatMul", .min_inputs = 2, .max_inputs = 2};
+  /// The result is Float32, and each operand is that or a 16-bit float, which so needs no wider copy.
+  bool widens = false;
 
+  void fields(FieldVisitor& visit);
   TensorTypes infer(Operands inputs, size_t outputs) const;
+  DataType output_type(Operands inputs, size_t /*output*/) const {
+    return widens ? DataType::Float32 : type_of_input(inputs, 0);
+  }
   void evaluate(Evaluation& call) const;
 };
 

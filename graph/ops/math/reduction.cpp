@@ -172,9 +172,12 @@ void Softmax::evaluate(Evaluation& call) const {
     const auto at = [&](int64_t i) -> double& { return first[i * view.inner]; };
     double highest = -kInfinity;
     for (int64_t i = 0; i < view.size; ++i) highest = std::max(highest, at(i));
-    double sum = 0;
-    for (int64_t i = 0; i < view.size; ++i) sum += std::exp(at(i) - highest);
-    const double log_sum = std::log(sum);
+    // The largest terms are counted apart, so that the logarithm keeps the digits of the small ones.
+    double peaks = 0;
+    double rest = 0;
+    for (int64_t i = 0; i < view.size; ++i) (at(i) == highest ? peaks : rest) += std::exp(at(i) - highest);
+    const double sum = peaks + rest;
+    const double log_sum = std::log1p(peaks - 1 + rest);
     for (int64_t i = 0; i < view.size; ++i)
       at(i) = log ? at(i) - highest - log_sum : std::exp(at(i) - highest) / sum;
   }

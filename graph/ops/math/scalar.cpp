@@ -26,6 +26,8 @@ T with_sign_of_divisor(T remainder, T b) {
   return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
 
+Real floored_remainder(Real a, Real b) { return std::copysign(with_sign_of_divisor(std::fmod(a, b), b), b); }
+
 Int unsigned_power(uint64_t base, uint64_t exponent) {
   uint64_t result = 1;
   for (; exponent != 0; exponent >>= 1, base *= base) {
@@ -113,9 +115,9 @@ constexpr std::array kScalarOps = std::to_array<ScalarInfo>({
     {Div, "Div", 2, false, [](Real a, Real b) { return a / b; },
      [](Int a, Int b) { return b == -1 ? wrap(0 - bits(a)) : a / divisor(b); },
      "($0 / $1)", "($1 == -1 ? ($T)(($U)0 - ($U)$0) : $0 / $1)"},
-    {Mod, "Mod", 2, false, [](Real a, Real b) { return with_sign_of_divisor(std::fmod(a, b), b); },
+    {Mod, "Mod", 2, false, floored_remainder,
      [](Int a, Int b) { return with_sign_of_divisor(remainder_of(a, b), b); },
-     "(fmod($0, $1) != 0 && (fmod($0, $1) < 0) != ($1 < 0) ? fmod($0, $1) + $1 : fmod($0, $1))",
+     "copysign(fmod($0, $1) != 0 && (fmod($0, $1) < 0) != ($1 < 0) ? fmod($0, $1) + $1 : fmod($0, $1), $1)",
      "($1 == -1 ? ($T)0 : $0 % $1 != 0 && ($0 < 0) != ($1 < 0) ? $0 % $1 + $1 : $0 % $1)"},
     {Rem, "Rem", 2, false, [](Real a, Real b) { return std::fmod(a, b); }, remainder_of,
      "fmod($0, $1)", "($1 == -1 ? ($T)0 : $0 % $1)"},

@@ -172,10 +172,17 @@ void Tile::evaluate(Evaluation& call) const {
 void Concat::fields(FieldVisitor& visit) { visit("axis", axis); }
 
 TensorTypes Concat::infer(Operands inputs, size_t) const {
-  const Operand& first = inputs[0];
+  const auto adds_nothing = [&](const Operand& part) {
+    const int64_t own_axis = part.rank() == 1 ? 0 : axis < 0 ? axis + std::ssize(part.shape) : axis;
+    return own_axis >= 0 && own_axis < std::ssize(part.shape) && part.shape[own_axis] == 0;
+  };
+  const auto filled = std::ranges::find_if_not(inputs, adds_nothing);
+  const Operand& first =
+      filled != inputs.end() ? *filled : *std::ranges::max_element(inputs, {}, &Operand::rank);
   const size_t along = resolve_axis(axis, first.rank());
   Dims shape = first.shape;
-  for (const Operand& part : inputs.subspan(1)) {
+  for (const Operand& part : inputs) {
+    if (&part == &first || (part.type == first.type && adds_nothing(part))) continue;
     bool fits = part.type == first.type && part.rank() == first.rank();
     for (size_t i = 0; fits && i < shape.size(); ++i) {
       if (i == along) continue;
@@ -195,6 +202,7 @@ void Concat::evaluate(Evaluation& call) const {
   int64_t position = 0;
   for (const Value& input : call.inputs) {
     const Tensor& part = input.tensor();
+    if (part.elements() == 0) continue;
     copy_strided({part, 0, part.shape().strides()}, {out, position * strides[along], strides}, part.shape());
     position += part.shape()[along];
   }

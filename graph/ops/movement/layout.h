@@ -81,7 +81,8 @@ struct Slice {
   void evaluate(Evaluation& call) const;
 };
 
-/// (parts...) Joins tensors along an axis.
+/// (parts...) Joins tensors along an axis. A part that adds nothing, being an empty vector or of size 0 along
+/// the axis, need not fit the others: the shape of an empty stack's rows may be unknown.
 struct Concat {
   static constexpr OpTraits kTraits{.name = "Concat", .min_inputs = 1, .max_inputs = kAnyCount};
   int64_t axis = 0;
@@ -105,6 +106,7 @@ struct Split {
 enum class PadMode { Constant, Reflect, Edge, Wrap, Symmetric };
 
 /// (x, pads, value?, axes?) As in ONNX: all the leading amounts, then the trailing ones. Negative ones crop.
+/// In the constant mode, a crop may reach through x into the padding at the other end.
 struct Pad {
   static constexpr OpTraits kTraits{.name = "Pad", .min_inputs = 2, .max_inputs = 4, .shape_inputs = 0b1010};
   PadMode mode = PadMode::Constant;

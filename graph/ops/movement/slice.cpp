@@ -113,7 +113,8 @@ TensorTypes Pad::infer(Operands inputs, size_t) const {
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     const Dim kept = shape[axis] + std::min(before[axis], Dim()) + std::min(after[axis], Dim());
     shape[axis] += before[axis] + after[axis];
-    if (kept < 0) fail(ErrorCode::RunFailed, "the padding crops more than all of axis ", axis, " of ", x);
+    if ((mode == PadMode::Constant ? shape[axis] : kept) < 0)
+      fail(ErrorCode::RunFailed, "the padding crops more than all of axis ", axis, " of ", x);
     if (mode != PadMode::Constant && !kept.same(shape[axis]) && kept == 0 && shape[axis] != 0) {
       fail(ErrorCode::RunFailed, "axis ", axis, " of ", x, " has no elements to pad with");
     }
@@ -140,6 +141,7 @@ void Pad::evaluate(Evaluation& call) const {
     const Tensor value = call.has(2) ? call.input(2) : Tensor::zeros(x.type(), {});
     copy_strided({value, 0, first_point(x.rank())}, out);
   }
+  if (std::ranges::any_of(box, [](int64_t size) { return size <= 0; })) return;
   copy_strided(source, {out, offset_of(corner, strides), strides}, box);
   if (mode == PadMode::Constant) return;
 

@@ -4,6 +4,7 @@
 
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/math/reduction.h>
 #include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/passes/speculation/slice_at.h>
 #include <tickgraph/graph/passes/speculation/speculation.h>
@@ -23,6 +24,8 @@ class Formulas {
     Dims elements;
     /// It depends on a loop's trip or carried values.
     bool moves = false;
+    /// It looks through a Cast, which may have rounded a float or wrapped an integer, so a run must check it.
+    bool is_assumed = false;
   };
 
   explicit Formulas(const GraphEditor& editor) : editor_(editor) {
@@ -40,6 +43,7 @@ class Formulas {
   }
 
   std::optional<std::vector<int64_t>> constants(ValueId value) {
+    if (of(value).is_assumed) return std::nullopt;
     const Dims& elements = of(value).elements;
     return std::ranges::all_of(elements, &Dim::is_constant) ? std::optional(Sizes()(elements)) : std::nullopt;
   }
@@ -53,10 +57,16 @@ class Formulas {
         return std::nullopt;
       return Formula{to_dims(to_integers(tensor))};
     }
-    const auto* cast = op.as<op::Cast>();
-    if (op.is<op::Identity>() || op.is<op::Reshape>() || op.is<op::Squeeze>() || op.is<op::Unsqueeze>() ||
-        (cast != nullptr && (cast->to == DataType::Int64 || cast->to == DataType::Int32))) {
+    if (op.is<op::Identity>() || op.is<op::Reshape>() || op.is<op::Squeeze>() || op.is<op::Unsqueeze>())
       return of(node.inputs.front(), depth);
+    const auto* cast = op.as<op::Cast>();
+    if (cast != nullptr && (cast->to == DataType::Int64 || cast->to == DataType::Int32)) {
+      Formula formula = of(node.inputs.front(), depth);
+      const Node* source = editor_.producer(editor_.source_of(node.inputs.front()));
+      const auto fits = [](const Dim& x) { return x.is_constant() && x >= INT32_MIN && x <= INT32_MAX; };
+      formula.is_assumed = node.inputs.size() > 1 || source == nullptr || !source->op.is<op::Constant>() ||
+                           !std::ranges::all_of(formula.elements, fits);
+      return formula;
     }
     if (op.is<op::Concat>()) {
       Formula joined;
@@ -64,6 +74,7 @@ class Formulas {
         const Formula& part = of(input, depth);
         joined.elements.insert(joined.elements.end(), part.elements.begin(), part.elements.end());
         joined.moves |= part.moves;
+        joined.is_assumed |= part.is_assumed;
       }
       return joined;
     }
@@ -75,7 +86,7 @@ class Formulas {
   static std::optional<Formula> combine(ScalarOp function, const Formula& a, const Formula& b) {
     if (function != ScalarOp::Add && function != ScalarOp::Sub && function != ScalarOp::Mul)
       return std::nullopt;
-    Formula result{.moves = a.moves || b.moves};
+    Formula result{.moves = a.moves || b.moves, .is_assumed = a.is_assumed || b.is_assumed};
     for (size_t i = 0; i < std::max(a.elements.size(), b.elements.size()); ++i) {
       const Dim& x = a.elements[i % a.elements.size()];
       const Dim& y = b.elements[i % b.elements.size()];
@@ -93,6 +104,32 @@ class Formulas {
   std::unordered_set<ValueId> parameters_;
   std::unordered_map<ValueId, Formula> known_;
 };
+
+/// The starts of a Slice or, unless its bounds are what the formulas say, ones at which a SliceAt fails.
+/// `moves` is 1 for an entry of which `ends` holds only the distance from its start, and 0 for a fixed one.
+ValueId checked_starts(GraphEditor& editor, NodeId id, const std::vector<int64_t>& starts,
+                       const std::vector<int64_t>& ends, const std::vector<int64_t>& moves) {
+  const auto apply = [&](ScalarOp function, std::vector<ValueId> inputs) {
+    return editor.insert(id, op::Elementwise{function}, std::move(inputs));
+  };
+  const auto bound = [&](size_t input) {
+    const ValueId wide =
+        editor.insert(id, op::Cast{DataType::Int64}, {editor.graph().nodes[id].inputs[input]});
+    return editor.insert(id, op::Reshape{}, {wide, editor.integers(id, {std::ssize(starts)})});
+  };
+  const ValueId real_starts = bound(1);
+  const ValueId shift = apply(ScalarOp::Mul, {real_starts, editor.integers(id, moves)});
+  const auto agrees = [&](ValueId real, const std::vector<int64_t>& assumed) {
+    return apply(ScalarOp::Equal, {apply(ScalarOp::Sub, {real, shift}), editor.integers(id, assumed)});
+  };
+  ValueId holds = agrees(bound(2), ends);
+  // A lone entry moves, so nothing is assumed of its start.
+  if (starts.size() > 1) {
+    holds = editor.insert(id, op::Reduce{op::ReduceKind::Min},
+                          {apply(ScalarOp::And, {holds, agrees(real_starts, starts)})});
+  }
+  return apply(ScalarOp::Select, {holds, real_starts, editor.integers(id, {-1})});
+}
 
 void fix_size(GraphEditor& editor, Formulas& formulas, NodeId id) {
   std::vector<ValueId> inputs = editor.graph().nodes[id].inputs;
@@ -124,10 +161,21 @@ void fix_size(GraphEditor& editor, Formulas& formulas, NodeId id) {
     if (!count.is_constant() || count.hint() <= 0 || (*steps)[i] != 1) return;
     moving.push_back({(*axes)[i], count.hint(), i, std::ssize(starts)});
   }
+  if (moving.empty()) return;
+  ValueId moving_starts = inputs[1];
+  if (formulas.of(inputs[1]).is_assumed || formulas.of(inputs[2]).is_assumed) {
+    std::vector<int64_t> assumed_ends = fixed_ends;
+    std::vector<int64_t> moves(starts.size());
+    for (const op::SliceAt& slice : moving) {
+      assumed_ends[slice.entry] = slice.count;
+      moves[slice.entry] = 1;
+    }
+    moving_starts = checked_starts(editor, id, fixed_starts, assumed_ends, moves);
+  }
   ValueId x = editor.insert(
       id, op::Slice{},
       {inputs[0], editor.integers(id, fixed_starts), editor.integers(id, fixed_ends), inputs[3], inputs[4]});
-  for (const op::SliceAt& slice : moving) x = editor.insert(id, slice, {x, inputs[1]});
+  for (const op::SliceAt& slice : moving) x = editor.insert(id, slice, {x, moving_starts});
   editor.replace(id, op::Identity{}, {x, inputs[1], inputs[2]});
 }
 

@@ -23,7 +23,7 @@ Tensor whole_range() {
 TEST_CASE("vector functions are accurate over the whole range of floats") {
   using enum ScalarOp;
   for (const ScalarOp function :
-       {Neg, Abs, Floor, Ceil, Round, Sqrt, Exp, Log, Sin, Cos, Tanh, Erf, Sigmoid, Softplus}) {
+       {Neg, Abs, Floor, Ceil, Round, Sqrt, Exp, Log, Sin, Cos, Tanh, Erf, Erfc, Sigmoid, Softplus}) {
     INFO(to_string(function));
     Trial trial;
     const bool is_periodic = function == Sin || function == Cos;

@@ -1,11 +1,11 @@
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 find_package(onnxruntime CONFIG REQUIRED)
-cmake_path(SET libraries NORMALIZE ${ONNX_DIR}/../..)
-file(GLOB cases ${libraries}/python3.11/site-packages/onnx/backend/test/data)
+find_package(nlohmann_json CONFIG REQUIRED)
+cmake_path(SET cases NORMALIZE ${ONNX_DIR}/../../../share/newest-onnx/cases)
 
 tickgraph_library(onnx_test_support FOLDERS support
-                  LINK tickgraph_graph_test_support ONNX::onnx ONNX::onnx_proto)
+                  LINK tickgraph_graph_test_support ONNX::onnx ONNX::onnx_proto nlohmann_json::nlohmann_json)
 target_link_libraries(tickgraph_onnx_test_support INTERFACE $<LINK_ONLY:protobuf::libprotobuf>)
 target_compile_definitions(tickgraph_onnx_test_support PRIVATE TICKGRAPH_ONNX_CASES="${cases}")
 add_dependencies(tickgraph_onnx_test_support tickgraph_onnx_module)

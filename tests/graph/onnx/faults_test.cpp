@@ -1,5 +1,7 @@
 // Graphs that other runtimes have got wrong. Each session runs again on the other inputs.
 
+#include <cmath>
+
 #include <catch2/generators/catch_generators.hpp>
 
 #include <tickgraph/tests/graph/onnx/support/onnx_support.h>
@@ -37,6 +39,136 @@ TEST_CASE("A loop with no trips passes its values on and stacks nothing") {
     CHECK(runner.state("0/body/1").executions == 2);
     check_run(runner, {integer(5), flag(false), v}, {v, nothing});
   }
+}
+
+TEST_CASE("Each graph that once gave a wrong result gives the right one") {
+  const Mode mode = every_mode();
+  int graphs = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(shared_data("faults"))) {
+    if (!entry.is_directory()) continue;
+    INFO(entry.path().filename());
+    CHECK(case_mismatch(entry.path(), mode) == kMatches);
+    ++graphs;
+  }
+  CHECK(graphs >= 19);
+}
+
+TEST_CASE("A Scan with no steps gives its rows their shape and type, though none is declared") {
+  Runner runner(import_text(R"(g (int32[A, B, C] x) => (y) {
+    y = Scan (x) <num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [-1], body = b (row) => (turned) {
+      turned = Transpose (row)
+    }>
+  })"),
+                every_mode());
+  check_run(runner, {Tensor::zeros(DataType::Int32, {2, 0, 3})}, {Tensor::zeros(DataType::Int32, {3, 2, 0})});
+  check_run(runner, {Tensor::of<int32_t>({1, 2, 2}, {1, 2, 3, 4})},
+            {Tensor::of<int32_t>({2, 1, 2}, {1, 3, 2, 4})});
+}
+
+TEST_CASE("An empty stack of unknown rows joins anything, and is named when it fails another op") {
+  Runner runner(import_text(R"(g (int64 n, int64[2, 2] x) => (joined, turned) {
+    stack = Loop (n, "") <body = b (int64 i, bool c) => (c2, row) {
+      c2 = Identity (c)
+      places = NonZero (x)
+      row = Gather <axis = 1> (places, i)
+    }>
+    joined = Concat <axis = -2> (x, stack)
+    turned = Transpose <perm = [1, 0]> (stack)
+  })"),
+                every_mode());
+  const Tensor x = Tensor::of<int64_t>({2, 2}, {1, 2, 3, 4});
+  CHECK_CLOSE(runner.run({{"n", integer(0)}, {"x", x}}, "joined"), x);
+  CHECK_FAILS(runner.run({{"n", integer(0)}, {"x", x}}, "turned"),
+              "made no trips, and the model does not declare");
+  CHECK_CLOSE(runner.run({{"n", integer(1)}, {"x", x}}, "turned"), Tensor::zeros(DataType::Int64, {2, 1}));
+}
+
+TEST_CASE("A Slice whose bounds pass through a Cast that rounds or wraps has its true size") {
+  const auto [type, bounds, a,
+              expected] = GENERATE(table<std::string, std::string, Tensor, std::vector<float>>({
+      {"float",
+       "twice = Add (a, a) top = Cast <to = 7> (twice) whole = Cast <to = 7> (a) low = Add (whole, whole)",
+       Tensor::scalar(1.5F),
+       {2, 3}},
+      {"uint8",
+       "k = Constant <value = uint8 {255}> () less = Add (a, k) wide = Cast <to = 7> (less) "
+       "m = Constant <value = int64 {255}> () top = Sub (wide, m) low = Cast <to = 7> (a)",
+       Tensor::scalar<uint8_t>(1),
+       {}},
+      {"int64",
+       "narrow = Cast <to = 6> (a) low = Cast <to = 7> (narrow) top = Identity (a)",
+       integer((int64_t{1} << 32) + 2),
+       {2, 3, 4}},
+      {"int32", "low = Cast <to = 7> (a) top = Cast <to = 7> (a)", Tensor::scalar<int32_t>(3), {3}},
+  }));
+  Runner runner(import_text(text("g (float[5] x, ", type, R"( a) => (y) <int64 n = {1}, int64[1] one = {1}> {
+    y = Loop (n, "", x) <body = b (int64 i, bool c, s) => (d, t) {
+      d = Identity (c) )",
+                                 bounds, R"(
+      first = Add (low, i)
+      start = Reshape (first, one)
+      last = Add (top, i)
+      end = Add (last, one)
+      t = Slice (x, start, end)
+    }>
+  })")),
+                every_mode());
+  check_run(runner, {floats({0, 1, 2, 3, 4}), a}, {floats(expected)});
+}
+
+TEST_CASE("Pad crops, in the constant mode also through the whole of an axis") {
+  Runner runner(import_text(R"(g (float[N] x, int64[2] pads) => (filled, edged) <float nine = {9}> {
+    filled = Pad (x, pads, nine)
+    edged = Pad <mode = "edge"> (x, pads)
+  })"),
+                every_mode());
+  const auto padded = [&](int64_t before, int64_t after, const std::string& output) {
+    return runner.run({{"x", floats({1, 2, 3})}, {"pads", Tensor::vector<int64_t>({before, after})}}, output);
+  };
+  CHECK_CLOSE(padded(-1, 2, "filled"), floats({2, 3, 9, 9}));
+  CHECK_CLOSE(padded(2, -2, "edged"), floats({1, 1, 1}));
+  CHECK_CLOSE(padded(-3, 1, "filled"), floats({9}));
+  CHECK_CLOSE(padded(4, -5, "filled"), floats({9, 9}));
+  CHECK_FAILS(padded(-3, -1, "filled"), "crops more than all of axis 0");
+  CHECK_FAILS(padded(-4, 2, "edged"), "crops more than all of axis 0");
+}
+
+TEST_CASE("A query that may see no key gives zeros") {
+  Runner runner(import_text(R"(<ir_version: 10, opset_import: ["": 25, "com.microsoft": 1]>
+  g (float[1, 3, 1] q, float[1, 1, 1] v, float[1, 1, 3, 1] bias, int64[1] valid) => (biased, early, far, contrib) {
+    biased = Attention <q_num_heads = 1, kv_num_heads = 1> (q, v, v, bias)
+    early = Attention <q_num_heads = 1, kv_num_heads = 1, is_causal = 1> (q, v, v, "", "", "", valid)
+    far = Attention <q_num_heads = 1, kv_num_heads = 1, left_window_size = 1> (q, v, v)
+    contrib = com.microsoft.MultiHeadAttention <num_heads = 1> (q, v, v, "", "", bias)
+  })"),
+                every_mode());
+  const auto rows = [](const std::vector<float>& values) { return Tensor::of({1, 3, 1}, values); };
+  const Tensor bias = Tensor::of<float>({1, 1, 3, 1}, {0, -std::numeric_limits<float>::infinity(), 0});
+  check_run(runner, {rows({1, 2, 3}), Tensor::of<float>({1, 1, 1}, {7}), bias, Tensor::vector<int64_t>({1})},
+            {rows({7, 0, 7}), rows({0, 0, 7}), rows({7, 7, 0}), rows({7, 0, 7})});
+}
+
+TEST_CASE("Variances are right beside a large mean") {
+  Runner runner(
+      import_text(
+          R"(g (float[1, 1, 1, N] x) => (mvn, layer, instance, group, batch) <float[1] one = {1}, float[1] zero = {0}> {
+    mvn = MeanVarianceNormalization (x)
+    layer = LayerNormalization (x, one)
+    instance = InstanceNormalization (x, one, zero)
+    group = GroupNormalization <num_groups = 1> (x, one, zero)
+    batch, mean, variance = BatchNormalization <training_mode = 1> (x, one, zero, zero, one)
+  })"),
+      every_mode());
+  const int64_t length = GENERATE(4, 3000);
+  const float mean = GENERATE(1e4F, 3000001.0F);
+  std::vector<float> x;
+  std::vector<float> expected;
+  for (int64_t i = 0; i < length; ++i) {
+    x.push_back(mean + static_cast<float>(i % 4));
+    expected.push_back((static_cast<float>(i % 4) - 1.5F) / std::sqrt(1.25F));
+  }
+  for (const Value& output : runner.run({Tensor::of({1, 1, 1, length}, x)}))
+    CHECK_CLOSE(output.tensor(), Tensor::of({1, 1, 1, length}, expected), 1e-3, 0);
 }
 
 TEST_CASE("Nothing is sized from a loop's limit") {

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <tickgraph/graph/compositions/attention.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/onnx/lowerings/quantized_parts.h>
@@ -33,49 +35,60 @@ struct AttentionInputs {
   Term values;
   Term mask;
   Term bias;
+  /// How many of the keys come from the past, if any do.
+  Term past_length;
 };
 
+/// The queries start where the past ends, however many keys there are. ONNX Runtime hides nothing from the
+/// last one, so that a single query sees all of a cache that is passed as the keys.
+Term earlier_keys(Term scores, Term past_length) {
+  const Term queries = positions(scores, 2);
+  const Term last_seen =
+      select(less(queries, dim(scores, 2) - 1), plus(queries, past_length), dim(scores, 3));
+  return less_equal(positions(scores, 3), last_seen);
+}
+
 Term attend(const Call& call, const AttentionInputs& parts) {
-  if (call.flag("do_rotary")) fail(ErrorCode::Unsupported, "do_rotary");
-  if (call.flag("past_present_share_buffer")) fail(ErrorCode::Unsupported, "past_present_share_buffer");
-  Term scores = plus(attention_scores(parts.queries, parts.keys, call.real("scale", 0), false), parts.bias);
-  if (parts.mask) {
-    scores = scores + select(visible_keys(parts.mask, scores), 0,
-                             literal(call.real("mask_filter_value", -10000), scores));
-  }
-  if (call.flag("unidirectional")) scores = hide_future(scores, dim(scores, 3) - dim(scores, 2));
-  return merge_heads(matmul(softmax(scores), parts.values));
+  const Term products = attention_scores(parts.queries, parts.keys, call.real("scale", 0), false);
+  const double filter = call.real("mask_filter_value", -10000);
+  Term mask = parts.bias;
+  if (parts.mask) mask = plus(select(visible_keys(parts.mask, products), 0, literal(filter, products)), mask);
+  if (call.flag("unidirectional"))
+    mask = plus(mask_of(earlier_keys(products, parts.past_length), products), mask);
+  const Term y = matmul(softmax(plus(products, mask)), parts.values);
+  return merge_heads(parts.bias || (parts.mask && std::isinf(filter)) ? zero_masked_rows(y, mask) : y);
 }
 
 /// `past` and the second output hold keys and values together, as [2, batch, heads, length, size].
 Terms attend_projected(const Call& call, Term projected, Term mask, Term past, Term bias) {
+  call.accept("do_rotary", 0);
+  call.accept("past_present_share_buffer", 0);
   Terms heads = emit(op::Split{-1}, {projected, call.list("qkv_hidden_sizes", SIZE_MAX)}, 3);
   for (Term& part : heads) part = split_heads(part, call.count("num_heads"));
   if (!past && !call.wants(1)) return {attend(call, {heads[0], heads[1], heads[2], mask, bias})};
   const Term present = appended(past, stack({heads[1], heads[2]}, 0));
-  return {attend(call, {heads[0], pick(present, 0, 0), pick(present, 0, 1), mask, bias}), present};
+  const Term past_length = past ? dim(past, 3) : Term();
+  return {attend(call, {heads[0], pick(present, 0, 0), pick(present, 0, 1), mask, bias, past_length}),
+          present};
 }
 
 Terms packed_attention(const Call& call) {
+  // These serve only a rotation and a shared buffer.
+  call.ignore({"rotary_embedding_dim"});
+  call.ignore_inputs({6});
   const Term projected = plus(matmul(call.input(0), call.input(1)), call.optional(2));
   return attend_projected(call, projected, call.optional(3), call.optional(4), call.optional(5));
 }
 
 Terms quantized_attention(const Call& call) {
   const Term product = scaled_matmul({call.input(0), call.input(1), call.optional(6), call.optional(7)},
-                                     call.input(3) * call.input(4));
-  return attend_projected(call, product + call.input(2), call.optional(5), call.optional(8), {});
-}
-
-void refuse_inputs_from(const Call& call, size_t first) {
-  for (size_t i = first; i < call.inputs().size(); ++i) {
-    if (call.optional(i)) fail(ErrorCode::Unsupported, "input ", i);
-  }
+                                     real(call.input(3)) * real(call.input(4)));
+  return attend_projected(call, cast_like(product, call.input(2)) + call.input(2), call.optional(5),
+                          call.optional(8), {});
 }
 
 /// Keys and values whose heads are split already come from a cache, and have their bias.
 Terms multi_head_attention(const Call& call) {
-  refuse_inputs_from(call, 8);
   if (!call.optional(1) || !call.optional(2)) fail(ErrorCode::Unsupported, "packed queries, keys or values");
   if (call.wants(3)) fail(ErrorCode::Unsupported, "the output qk");
   const auto heads = [&](size_t input) {
@@ -91,7 +104,9 @@ Terms multi_head_attention(const Call& call) {
       [&] { return Terms{call.input(1), call.input(2)}; });
   const Term keys = appended(call.optional(6), fresh[0]);
   const Term values = appended(call.optional(7), fresh[1]);
-  return {attend(call, {heads(0), keys, values, call.optional(4), call.optional(5)}), keys, values};
+  const Term past_length = call.optional(6) ? dim(call.input(6), 2) : Term();
+  return {attend(call, {heads(0), keys, values, call.optional(4), call.optional(5), past_length}), keys,
+          values};
 }
 
 /// The queries, keys and values of GroupQueryAttention, which may come packed in its first input.
@@ -113,22 +128,34 @@ Term updated_cache(Term past, Term fresh, Term places, Term length) {
   return emit(op::ScatterElements{2}, {emit(op::Pad{}, {past, growth}), expand(places, shape(fresh)), fresh});
 }
 
+/// As [batch, 1, length]. A first prompt counts on from the first of them, in every sequence.
+Term given_positions(Term ids, Term length, Term is_first_prompt) {
+  const Term counted = slice(reshape(ids, extent(ids)), 0, {0}, {1}) + iota(length);
+  return select(is_first_prompt, counted, reshape(ids, {dim(ids, 0), 1, extent(ids, 1)}));
+}
+
 /// Each sequence has its own length, and is padded on the right. A first prompt starts at position 0.
 Terms group_query_attention(const Call& call) {
-  refuse_inputs_from(call, 12);
-  for (const char* option : {"qk_output", "sliding_window_cache", "kv_cache_bit_width"}) {
-    if (call.flag(option)) fail(ErrorCode::Unsupported, option);
-  }
+  for (const char* option : {"qk_output", "sliding_window_cache", "kv_cache_bit_width"})
+    call.accept(option, 0);
+  for (const char* option : {"k_quant_type", "v_quant_type"}) call.accept(option, "NONE");
+  // These serve only the inputs q_norm_weight and k_norm_weight.
+  call.ignore({"qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"});
   Terms heads = grouped_heads(call);
   const Term longest = reshape(cast(call.input(6), DataType::Int64), {1});
   const Term lengths = reshape(cast(call.input(5), DataType::Int64), {dim(heads[0], 0), 1, 1, 1}) + 1;
   const Term fresh = dim(heads[0], 2);
-  const Term places = select(equal(longest, fresh), 0, lengths - fresh) + positions(heads[0], 2);
+  const Term is_first_prompt = equal(longest, fresh);
+  const Term places = select(is_first_prompt, 0, lengths - fresh) + positions(heads[0], 2);
   if (call.flag("do_rotary")) {
-    const Term turns = call.optional(9) ? unsqueeze(call.input(9), {1}) : squeeze(places, {3});
+    const Term turns =
+        call.optional(9) ? given_positions(call.input(9), fresh, is_first_prompt) : squeeze(places, {3});
     const Term cos = gather(call.input(7), turns);
     const Term sin = gather(call.input(8), turns);
     for (const size_t i : {0, 1}) heads[i] = rotate(heads[i], cos, sin, call.flag("rotary_interleaved"));
+  } else {
+    call.ignore({"rotary_interleaved"});
+    call.ignore_inputs({7, 8, 9});
   }
   const Term keys = updated_cache(call.optional(3), heads[1], places, longest);
   const Term values = updated_cache(call.optional(4), heads[2], places, longest);
@@ -142,10 +169,9 @@ Terms group_query_attention(const Call& call) {
   if (const int64_t window = call.integer("local_window_size", -1); window > 0) {
     visible = visible & less(places - call.ints({window}), key_places);
   }
-  scores = hide_unless(visible, scores);
-  const Term sink = call.optional(11)                        ? call.input(11)
-                    : call.integer("smooth_softmax", 0) == 1 ? literal(0, scores)
-                                                             : Term();
+  scores = scores + mask_of(visible, scores);
+  const bool is_smooth = call.integer("smooth_softmax", 0) == 1;
+  const Term sink = call.optional(11) ? call.input(11) : is_smooth ? literal(0, scores) : Term();
   return {merge_heads(
               matmul_per_head(sink ? softmax_with_sink(scores, sink) : softmax(scores), used(values), true)),
           keys, values};

@@ -41,6 +41,7 @@ Term matmul_bnb4(const Call& call) {
       -1,         -0.6961928F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
       0.0795803F, 0.1609302F,  0.2461123F,   0.33791524F,  0.44070983F,  0.562617F,    0.72295684F,   1};
   if (!call.flag("transB", true)) fail(ErrorCode::Unsupported, "transB = 0");
+  call.ignore({"training_mode"});
   const std::vector<float>& levels = call.flag("quant_type") ? nf4 : fp4;
   std::vector<float> pairs;
   for (size_t byte = 0; byte < 256; ++byte) pairs.insert(pairs.end(), {levels[byte / 16], levels[byte % 16]});
@@ -73,6 +74,8 @@ Term gather_blocks(const Call& call) {
                         .length = INT64_MAX},
                        indices);
   }
+  // Any other type says itself how many bits it has.
+  call.ignore({"bits"});
   if (const auto table = pack_blocks(call, call.input(0), call.input(2), call.optional(3), -1, block_size))
     return gather_rows(*table, indices);
   const Term steps = gather(call.input(0), indices);

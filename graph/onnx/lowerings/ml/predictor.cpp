@@ -18,6 +18,8 @@ Term linear_scores(const Call& call) {
 Term linear_regressor(const Call& call) { return transformed(linear_scores(call), named_transform(call)); }
 
 Terms linear_classifier(const Call& call) {
+  // It tells how the model was trained. The transform says what becomes of the scores.
+  call.ignore({"multi_class"});
   const Term scores = linear_scores(call);
   if (call.reals("intercepts").size() != 1)
     return {best_label(call, scores), transformed(scores, named_transform(call))};
@@ -47,7 +49,10 @@ Term kernel_values(const Call& call) {
 }
 
 Term svm_regressor(const Call& call) {
-  const Term basis = call.flag("n_supports") ? kernel_values(call) : features(call);
+  call.accept("post_transform", "NONE");
+  const bool has_kernel = call.flag("n_supports");
+  if (!has_kernel) call.ignore({"kernel_params", "kernel_type", "support_vectors"});
+  const Term basis = has_kernel ? kernel_values(call) : features(call);
   const Term y = matmul(basis, unsqueeze(stored(call, "coefficients"), {1})) + stored(call, "rho");
   return call.flag("one_class") ? select(less(0, y), literal(1, y), -1) : y;
 }

@@ -45,6 +45,8 @@ Term normalize_rows(const Call& call) {
 
 Term impute(const Call& call) {
   const Term x = call.input(0);
+  // The one for the other type does not apply.
+  call.ignore({"replaced_value_float", "replaced_value_int64"});
   const Term fill = cast_like(first_given(call, {"imputed_value_floats", "imputed_value_int64s"}), x);
   if (!call.has("imputed_value_floats")) {
     return select(
@@ -69,6 +71,7 @@ Term join_features(const Call& call) {
 /// The value that belongs to the key that each element equals, or the default for the values' type.
 Term translate(const Call& call, Term keys, Term values) {
   const DataType type = call.type(values);
+  call.ignore({"default_float", "default_int64", "default_string"});
   const Tensor otherwise = call.has("default_tensor") ? call.tensor("default_tensor")
                            : type == DataType::String
                                ? Tensor::scalar(call.string("default_string", "_Unused"))
@@ -109,6 +112,7 @@ Term encode_one_hot(const Call& call) {
 }
 
 Term zip_map(const Call& call) {
+  call.ignore({"classlabels_int64s", "classlabels_strings"});
   tickgraph::log(LogLevel::Warning, "ZipMap '", call.source().name,
                  "' gives a matrix with a column for each label, not maps");
   return call.input(0);

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numbers>
 
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
@@ -12,18 +13,84 @@ Term exponential(Term x, double alpha) {
 }
 Term swish(Term x, double alpha) { return x * sigmoid(times(x, alpha)); }
 
-Term relu(const Call& call) { return maximum(call.input(0), 0); }
-Term leaky_relu(const Call& call) { return leaky(call.input(0), call.real("alpha", 0.01)); }
-Term elu(const Call& call) { return exponential(call.input(0), call.real("alpha", 1)); }
-Term hard_sigmoid(const Call& call) {
-  return ramp(call.input(0), call.real("alpha", 0.2), call.real("beta", 0.5));
+Term softplus_of(Term x) { return elementwise(ScalarOp::Softplus, x); }
+
+/// A function of x and up to two numbers, which is an op and may also be named by a fused op.
+struct Curve {
+  std::string_view name;
+  Term (*apply)(Term x, double, double);
+  /// The attributes that hold the numbers, and their defaults.
+  std::array<std::string_view, 2> parameters;
+  std::array<double, 2> defaults;
+};
+
+constexpr Curve kCurves[] = {
+    {"Celu",
+     [](Term x, double alpha, double) {
+       return maximum(x, 0) + minimum(elementwise(ScalarOp::Expm1, x / alpha) * alpha, 0);
+     },
+     {"alpha"},
+     {1}},
+    {"Clip",
+     [](Term x, double low, double high) { return clamp(x, low, high); },
+     {"min", "max"},
+     {-INFINITY, INFINITY}},
+    {"Elu", [](Term x, double alpha, double) { return exponential(x, alpha); }, {"alpha"}, {1}},
+    {"HardSigmoid", ramp, {"alpha", "beta"}, {0.2, 0.5}},
+    {"HardSwish", [](Term x, double, double) { return x * ramp(x, 1.0 / 6, 0.5); }},
+    {"LeakyRelu", [](Term x, double alpha, double) { return leaky(x, alpha); }, {"alpha"}, {0.01}},
+    {"Mish", [](Term x, double, double) { return x * tanh(softplus_of(x)); }},
+    {"ParametricSoftplus",
+     [](Term x, double alpha, double beta) { return softplus_of(x * beta) * alpha; },
+     {"alpha", "beta"},
+     {1, 1}},
+    {"Relu", [](Term x, double, double) { return maximum(x, 0); }},
+    {"ScaledTanh",
+     [](Term x, double alpha, double beta) { return tanh(x * beta) * alpha; },
+     {"alpha", "beta"},
+     {1, 1}},
+    {"Selu",
+     [](Term x, double alpha, double gamma) { return exponential(x, alpha) * gamma; },
+     {"alpha", "gamma"},
+     {1.6732632423543772, 1.0507009873554805}},
+    {"Sigmoid", [](Term x, double, double) { return sigmoid(x); }},
+    {"Softplus", [](Term x, double, double) { return softplus_of(x); }},
+    {"Softsign", [](Term x, double, double) { return x / (abs(x) + 1); }},
+    {"Swish", [](Term x, double alpha, double) { return swish(x, alpha); }, {"alpha"}, {1}},
+    {"Tanh", [](Term x, double, double) { return tanh(x); }},
+    {"ThresholdedRelu",
+     [](Term x, double alpha, double) { return select(less(alpha, x), x, 0); },
+     {"alpha"},
+     {1}},
+};
+
+/// The attributes' names start with `prefix`. Numbers that are `listed` come before those.
+Term apply_curve(const Call& call, std::string_view name, Term x, std::string_view prefix = {},
+                 std::vector<double> listed = {}) {
+  const auto* curve = std::ranges::find(kCurves, name, &Curve::name);
+  if (curve == std::end(kCurves)) fail(ErrorCode::Unsupported, "the activation '", name, "'");
+  for (size_t i = listed.size(); i < 2; ++i) {
+    const std::string_view parameter = curve->parameters[i];
+    listed.push_back(parameter.empty() ? 0 : call.real(text(prefix, parameter), curve->defaults[i]));
+  }
+  return curve->apply(x, listed[0], listed[1]);
 }
-Term hard_swish(const Call& call) { return call.input(0) * ramp(call.input(0), 1.0 / 6, 0.5); }
+
+Term own_curve(const Call& call) { return apply_curve(call, call.source().op, call.input(0)); }
+Term leaky_relu(const Call& call) { return apply_curve(call, "LeakyRelu", call.input(0)); }
 Term standard_gelu(const Call& call) {
   return gelu(call.input(0), call.choice("approximate", {"none", "tanh"}) == 1);
 }
-Term standard_swish(const Call& call) { return swish(call.input(0), call.real("alpha", 1)); }
+Term gated_gelu(const Call& call) { return standard_gelu(call) * call.input(1); }
+Term gated_swish(const Call& call) { return apply_curve(call, "Swish", call.input(0)) * call.input(1); }
 Term quick_gelu(const Call& call) { return swish(call.input(0), call.real("alpha", 1.702)); }
+
+Term shrink(const Call& call) {
+  const Term x = call.input(0);
+  const double limit = call.real("lambd", 0.5);
+  const double bias = call.real("bias", 0);
+  return select(less(x, -limit), x + bias, select(less(limit, x), x - bias, 0));
+}
 
 template <bool approximate>
 Term biased_gelu(const Call& call) {
@@ -35,21 +102,25 @@ Term parametric_relu(const Call& call) {
   return leaky(x, call.opset() < 7 ? aligned(call.input(1), x, 1) : call.input(1));
 }
 
-Term selu(const Call& call) {
-  return exponential(call.input(0), call.real("alpha", 1.6732632423543772)) *
-         call.real("gamma", 1.0507009873554805);
-}
-
 constexpr ImportRule kActivationLowerings[] = {
-    {"Elu", elu},
+    {"Celu", own_curve},
+    {"Elu", own_curve},
+    {"GeGLU", gated_gelu},
     {"Gelu", standard_gelu},
-    {"HardSigmoid", hard_sigmoid},
-    {"HardSwish", hard_swish},
+    {"HardSigmoid", own_curve},
+    {"HardSwish", own_curve},
     {"LeakyRelu", leaky_relu},
+    {"Mish", own_curve},
     {"PRelu", parametric_relu},
-    {"Relu", relu},
-    {"Selu", selu},
-    {"Swish", standard_swish},
+    {"ParametricSoftplus", own_curve},
+    {"Relu", own_curve},
+    {"ScaledTanh", own_curve},
+    {"Selu", own_curve},
+    {"Shrink", shrink},
+    {"Softsign", own_curve},
+    {"SwiGLU", gated_swish},
+    {"Swish", own_curve},
+    {"ThresholdedRelu", own_curve},
     {"com.microsoft:BiasGelu", biased_gelu<false>},
     {"com.microsoft:FastGelu", biased_gelu<true>},
     {"com.microsoft:Gelu", biased_gelu<false>},
@@ -59,25 +130,17 @@ constexpr ImportRule kActivationLowerings[] = {
 }  // namespace
 
 Term gelu(Term x, bool approximate) {
-  constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const Term curve = approximate ? tanh(x * (x * x * (0.044715 * kSlope) + kSlope))
-                                 : elementwise(ScalarOp::Erf, x * (std::numbers::sqrt2 / 2));
-  return x * (curve * 0.5 + 0.5);
+  // The usual 1 + tanh and 1 + erf would lose the digits of the negative tail.
+  constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  if (approximate) return x * sigmoid(x * (x * x * (0.044715 * kSlope) + kSlope));
+  return x * 0.5 * elementwise(ScalarOp::Erfc, x * (-std::numbers::sqrt2 / 2));
 }
 
 Term fused_activation(const Call& call, Term x) {
   const std::string name = call.string("activation");
-  std::vector<double> parameters = call.reals("activation_params");
-  if (parameters.empty()) parameters = {call.real("activation_alpha", 0), call.real("activation_beta", 0)};
-  parameters.resize(2);
-  if (name.empty()) return x;
-  if (name == "Relu") return maximum(x, 0);
-  if (name == "Tanh") return tanh(x);
-  if (name == "Sigmoid") return sigmoid(x);
-  if (name == "LeakyRelu") return leaky(x, parameters[0]);
-  if (name == "Clip") return clamp(x, parameters[0], parameters[1]);
-  if (name == "HardSigmoid") return ramp(x, parameters[0], parameters[1]);
-  fail(ErrorCode::Unsupported, "the activation '", name, "'");
+  // Of these, an activation reads those that it has.
+  call.ignore({"activation_alpha", "activation_beta", "activation_gamma", "activation_params"});
+  return name.empty() ? x : apply_curve(call, name, x, "activation_", call.reals("activation_params"));
 }
 
 ImportRules activation_lowerings() { return kActivationLowerings; }

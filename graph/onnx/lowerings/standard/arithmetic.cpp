@@ -15,7 +15,8 @@ Term unary(const Call& call) {
 
 /// Before opset 7, an attribute said where the second input lines up with the first.
 Term second_operand(const Call& call) {
-  if (!call.flag("broadcast") || !call.has("axis")) return call.input(1);
+  const bool has_axis = call.has("axis");
+  if (!call.flag("broadcast") || !has_axis) return call.input(1);
   return aligned(call.input(1), call.input(0), call.integer("axis"));
 }
 
@@ -97,6 +98,7 @@ Term to_power_of_two(const Call& call, Term x) {
 }
 
 Term convert(const Call& call, DataType to, Term like) {
+  if (to != DataType::Float8E8M0) call.ignore({"round_mode"});
   Term x = to == DataType::Float8E8M0 ? to_power_of_two(call, call.input(0)) : call.input(0);
   // ONNX has floats wrap into the integers that are narrower than a byte.
   if (is_integer(to) && type_info(to).bits < 8) x = cast(x, DataType::Int32);
@@ -138,6 +140,7 @@ constexpr ImportRule kArithmeticLowerings[] = {
     {"Equal", binary<Equal>},
     {"Erf", unary<Erf>},
     {"Exp", unary<Exp>},
+    {"Expm1", unary<Expm1>},
     {"Floor", unary<Floor>},
     {"Greater", swapped<Less>},
     {"GreaterOrEqual", swapped<LessEqual>},
@@ -145,7 +148,7 @@ constexpr ImportRule kArithmeticLowerings[] = {
     {"IsNaN", unary<IsNan>},
     {"Less", binary<Less>},
     {"LessOrEqual", binary<LessEqual>},
-    {"Log", unary<Log>},
+    {"Log1p", unary<Log1p>},
     {"Max", variadic<Max>},
     {"Mean", mean},
     {"Min", variadic<Min>},

@@ -1,5 +1,8 @@
+#include <ranges>
+
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/ops/control.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/movement/sequence.h>
 
 namespace tickgraph::onnx_import {
@@ -23,7 +26,14 @@ Terms loop(const Call& call, const LoopParts& parts) {
     builder.info(trip.id()).declared.type = DataType::Int64;
     for (size_t i = 0; i < carried.size(); ++i)
       builder.info(carried[i].id()).declared.type = call.type(parts.carried[i]);
-    return parts.body(trip, carried);
+    const Terms results = parts.body(trip, carried);
+    // After no trips, a stack has nothing else to take its type from.
+    for (const Term row : results | std::views::drop(1 + carried.size())) {
+      if (!row) continue;
+      const DataType type = call.type(row);
+      if (type != DataType::Undefined) builder.info(row.id()).declared.type = type;
+    }
+    return results;
   });
 }
 
@@ -88,6 +98,12 @@ Term common_length(const Terms& lengths, const std::string& message) {
   return checked(lengths[0], equal(stack(lengths, 0), lengths[0]), message);
 }
 
+/// x or, if that axis is empty, one entry of zeros. With no steps the body can then still be compiled, which
+/// tells the shapes of its rows.
+Term with_an_entry(Term x, int64_t axis) {
+  return emit(op::Pad{}, {x, Ints{0, maximum(1 - dim(x, axis), 0)}.beside(x), {}, Ints{axis}.beside(x)});
+}
+
 Terms scan_once(const Call& call, const Terms& inputs) {
   const auto scanned_count = static_cast<size_t>(call.count("num_scan_inputs"));
   if (scanned_count > inputs.size()) {
@@ -99,12 +115,15 @@ Terms scan_once(const Call& call, const Terms& inputs) {
   const auto backwards =
       per_value(call, call.opset() < 9 ? "directions" : "scan_input_directions", scanned_count);
   Terms lengths;
-  for (size_t i = 0; i < scanned_count; ++i)
+  Terms scanned;
+  for (size_t i = 0; i < scanned_count; ++i) {
     lengths.push_back(squeeze(dim(inputs[states + i], axes[i]), {0}));
+    scanned.push_back(with_an_entry(inputs[states + i], axes[i]));
+  }
 
   const auto body = [&](Term trip, Terms arguments) {
     for (size_t i = 0; i < scanned_count; ++i) {
-      arguments.push_back(gather(inputs[states + i], backwards[i] != 0 ? -1 - trip : trip, axes[i]));
+      arguments.push_back(gather(scanned[i], backwards[i] != 0 ? -1 - trip : trip, axes[i]));
     }
     return joined({Term()}, call.inline_graph("body", arguments));
   };

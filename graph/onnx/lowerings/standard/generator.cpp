@@ -2,6 +2,7 @@
 
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/half.h>
 #include <tickgraph/graph/ops/math/cumulative.h>
 #include <tickgraph/graph/ops/math/random.h>
 
@@ -74,6 +75,9 @@ Term multinomial(const Call& call) {
 
 Terms dropout(const Call& call) {
   const Term x = call.input(0);
+  // Only the third input asks for training. Exporters left out `is_test`, so it tells nothing.
+  call.ignore({"is_test", "ratio", "seed"});
+  call.ignore_inputs({1});
   const auto outputs = [&](Term y, const std::function<Term()>& mask) {
     if (!call.wants(1)) return Terms{y};
     return Terms{y, call.opset() < 10 ? cast_like(mask(), x) : mask()};
@@ -90,6 +94,15 @@ Terms dropout(const Call& call) {
   return call.optional(2) ? either(call.input(2), training, inference) : inference();
 }
 
+/// `stash_type` concerns only 16-bit floats, which the core op works out in Float32.
+Term range(const Call& call) {
+  const bool in_doubles =
+      call.data_type("stash_type") == DataType::Float64 && is_half(call.known_type(call.input(0)));
+  if (!in_doubles) return same_as<op::Range>(call);
+  const auto bound = [&](size_t input) { return cast(call.input(input), DataType::Float64); };
+  return cast_like(emit(op::Range{}, {bound(0), bound(1), bound(2)}), call.input(0));
+}
+
 constexpr ImportRule kGeneratorLowerings[] = {
     {"Bernoulli", bernoulli},
     {"Constant", constant},
@@ -101,7 +114,7 @@ constexpr ImportRule kGeneratorLowerings[] = {
     {"RandomNormalLike", random<op::Distribution::Normal>},
     {"RandomUniform", random<op::Distribution::Uniform>},
     {"RandomUniformLike", random<op::Distribution::Uniform>},
-    {"Range", same_as<op::Range>},
+    {"Range", range},
 };
 
 }  // namespace

@@ -15,12 +15,28 @@ Term gather_elements(const Call& call) {
 }
 Term gather_nd(const Call& call) { return emit(op::GatherND{call.integer("batch_dims", 0)}, call.inputs()); }
 
-op::ScatterMode scatter_mode(const Call& call) {
-  return call.choice<op::ScatterMode>("reduction", {"none", "add", "mul", "max", "min"});
+/// `scatter` gives the core op for a mode. A mean counts the original element too, and rounds integers down.
+Term scatter_as_asked(const Call& call, const std::function<Op(op::ScatterMode)>& scatter) {
+  if (call.string("reduction") != "mean")
+    return emit(scatter(call.choice<op::ScatterMode>("reduction", {"none", "add", "mul", "max", "min"})),
+                call.inputs());
+  const DataType type = call.known_type(call.input(0));
+  const auto sums = [&](const std::function<Term(Term)>& of) {
+    return emit(scatter(op::ScatterMode::Add), {of(call.input(0)), call.input(1), of(call.input(2))});
+  };
+  const DataType wide = is_signed(type) ? DataType::Int64 : is_unsigned(type) ? DataType::UInt64 : type;
+  const Term totals = sums([&](Term x) { return wide == type ? x : cast(x, wide); });
+  const Term counts = sums([&](Term x) { return expand(literal(1, totals), shape(x)); });
+  if (!is_integer(type)) return totals / counts;
+  return cast((totals - elementwise(ScalarOp::Mod, totals, counts)) / counts, type);
 }
-Term scatter_nd(const Call& call) { return emit(op::ScatterND{scatter_mode(call)}, call.inputs()); }
+
+Term scatter_nd(const Call& call) {
+  return scatter_as_asked(call, [](op::ScatterMode mode) { return op::ScatterND{mode}; });
+}
 Term scatter_elements(const Call& call) {
-  return emit(op::ScatterElements{call.integer("axis", 0), scatter_mode(call)}, call.inputs());
+  return scatter_as_asked(
+      call, [&](op::ScatterMode mode) { return op::ScatterElements{call.integer("axis", 0), mode}; });
 }
 
 Term tensor_scatter(const Call& call) {
@@ -68,6 +84,8 @@ Term reverse_sequence(const Call& call) {
 }
 
 Terms top_k(const Call& call) {
+  // A result that need not be sorted still may be.
+  call.ignore({"sorted"});
   const Term k = call.has("k") ? call.ints({call.integer("k")}) : call.input(1);
   return emit(op::TopK{call.integer("axis", -1), call.flag("largest", true)}, {call.input(0), k}, 2);
 }

@@ -45,6 +45,15 @@ Term pad(const Call& call) {
               {x, call.list("pads", 1), value, call.optional(3)});
 }
 
+/// An odd element is added or removed at the end.
+Term center_crop_pad(const Call& call) {
+  const Term x = call.input(0);
+  const Term axes = call.list("axes", SIZE_MAX);
+  const Term growth = cast(call.input(1), DataType::Int64) - (axes ? gather(shape(x), axes) : shape(x));
+  const Term before = growth / 2;
+  return emit(op::Pad{}, {x, concat({before, growth - before}, 0), {}, axes});
+}
+
 Term depth_to_space(const Call& call) {
   const Term x = call.input(0);
   const int64_t block = call.count("blocksize");
@@ -61,11 +70,14 @@ Term space_to_depth(const Call& call) {
   const Term x = call.input(0);
   const Term side = call.ints({call.count("blocksize")});
   const Term blocks = reshape(x, {shape(x, 0, 2), dim(x, 2) / side, side, dim(x, 3) / side, side});
-  return reshape(transpose(blocks, {0, 3, 5, 1, 2, 4}),
-                 {dim(x, 0), dim(x, 1) * side * side, shape(x, 2) / side});
+  const bool channels_last = call.choice("mode", {"DCR", "CRD"}) == 0;
+  return reshape(
+      channels_last ? transpose(blocks, {0, 3, 5, 1, 2, 4}) : transpose(blocks, {0, 1, 3, 5, 2, 4}),
+      {dim(x, 0), dim(x, 1) * side * side, shape(x, 2) / side});
 }
 
 constexpr ImportRule kLayoutLowerings[] = {
+    {"CenterCropPad", center_crop_pad},
     {"Concat", join},
     {"DepthToSpace", depth_to_space},
     {"Expand", same_as<op::Expand>},

@@ -9,14 +9,6 @@ Term affine(const Call& call) { return call.input(0) * call.real("alpha", 1) + c
 Term scale(const Call& call) { return times(call.input(0), call.real("scale", 1)); }
 Term dynamic_slice(const Call& call) { return call.as("Slice", call.inputs())[0]; }
 
-Term scaled_tanh(const Call& call) {
-  return tanh(call.input(0) * call.real("beta", 1)) * call.real("alpha", 1);
-}
-
-Term parametric_softplus(const Call& call) {
-  return elementwise(ScalarOp::Softplus, call.input(0) * call.real("beta", 1)) * call.real("alpha", 1);
-}
-
 Term image_scaler(const Call& call) {
   const Term y = scale(call);
   return call.has("bias") ? y + aligned(cast_like(call.constant(call.tensor("bias")), y), y, 1) : y;
@@ -33,13 +25,8 @@ Term crop(const Call& call) {
 }
 
 constexpr ImportRule kLegacyLowerings[] = {
-    {"Affine", affine},
-    {"Crop", crop},
-    {"DynamicSlice", dynamic_slice},
-    {"ImageScaler", image_scaler},
-    {"ParametricSoftplus", parametric_softplus},
+    {"Affine", affine}, {"Crop", crop}, {"DynamicSlice", dynamic_slice}, {"ImageScaler", image_scaler},
     {"Scale", scale},
-    {"ScaledTanh", scaled_tanh},
 };
 
 }  // namespace

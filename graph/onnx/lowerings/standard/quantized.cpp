@@ -21,11 +21,12 @@ Term spread(const Call& call, Term parameter) {
 
 Term quantize(const Call& call) {
   const Term zero = spread(call, call.optional(2));
-  const DataType to = zero ? call.known_type(call.input(2)) : call.data_type("output_dtype", DataType::UInt8);
+  const DataType stated = call.data_type("output_dtype", DataType::UInt8);
+  const DataType to = zero ? call.known_type(call.input(2)) : stated;
   const Term scale = spread(call, call.input(1));
   const DataType precision = call.data_type("precision", call.type(scale));
   const bool halves = precision == DataType::Float16 || precision == DataType::BFloat16;
-  const Term scaled = halves ? real(cast(call.input(0), precision) / cast(scale, precision))
+  const Term scaled = halves ? real(cast(cast(call.input(0), precision) / cast(scale, precision), precision))
                              : real(call.input(0)) / real(scale);
   const Term steps = is_float(to) ? scaled : rounded(scaled);
   return emit(op::Cast{to, call.flag("saturate", true)}, {zero ? steps + real(zero) : steps});

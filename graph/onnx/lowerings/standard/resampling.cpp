@@ -1,22 +1,17 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/ops/layers/resize.h>
 #include <tickgraph/graph/ops/layers/sampling.h>
-#include <tickgraph/memory/convert.h>
 
 namespace tickgraph::onnx_import {
 namespace {
 
-/// Upsample, and Resize before opset 11, whose nearest neighbour lies toward the start when it enlarges and
-/// toward the end when it shrinks.
+/// Upsample, and Resize before opset 11.
 Term upsample(const Call& call) {
   const Term scales = call.has("scales") ? call.constant(call.tensor("scales")) : call.input(1);
-  const Tensor known = call.value(scales);
-  const bool shrinks =
-      known.defined() && std::ranges::any_of(to_reals(known), [](double scale) { return scale < 1; });
   const bool nearest = call.choice("mode", {"nearest", "linear", "bilinear"}) == 0;
   return emit(op::Resize{.mode = nearest ? op::ResizeMode::Nearest : op::ResizeMode::Linear,
                          .coordinates = op::ResizeCoordinates::Asymmetric,
-                         .rounding = shrinks ? op::NearestRounding::Ceil : op::NearestRounding::Floor},
+                         .rounding = op::NearestRounding::ByScale},
               {call.input(0), {}, scales});
 }
 
@@ -47,6 +42,29 @@ Term grid_sample(const Call& call) {
                              call.choice<op::GridPadding>("padding_mode", {"zeros", "border", "reflection"}),
                              call.flag("align_corners")},
               call.inputs());
+}
+
+/// The transform of each cell's coordinates, which run from -1 to 1 and list the last axis first.
+Term affine_grid(const Call& call) {
+  const Term theta = call.input(0);
+  const Term sizes = slice(call.input(1), 0, {2}, {INT64_MAX});
+  const bool corners = call.flag("align_corners");
+  const auto in_dimensions = [&](int64_t count) {
+    const Term ones = expand(literal(1, theta), sizes);
+    Terms columns;
+    for (int64_t axis = count - 1; axis >= 0; --axis) {
+      const Term size = dim(ones, axis);
+      const Term from_middle = cast_like(positions(ones, axis) * 2 + 1 - size, theta);
+      const Term coordinate = corners ? select(equal(size, 1), -1, from_middle / cast_like(size - 1, theta))
+                                      : from_middle / cast_like(size, theta);
+      columns.push_back(coordinate * ones);
+    }
+    columns.push_back(ones);
+    const Term points = reshape(stack(columns, -1), {extent(ones), count + 1});
+    return Terms{reshape(matmul(points, transpose(theta, {0, 2, 1})), {dim(theta, 0), sizes, count})};
+  };
+  return either(
+      equal(shape(sizes), 2), [&] { return in_dimensions(2); }, [&] { return in_dimensions(3); })[0];
 }
 
 Term roi_align(const Call& call) {
@@ -93,8 +111,13 @@ Term deformable_conv(const Call& call) {
 }
 
 constexpr ImportRule kResamplingLowerings[] = {
-    {"DeformConv", deformable_conv}, {"GridSample", grid_sample}, {"Resize", resize},
-    {"RoiAlign", roi_align},         {"Upsample", upsample},      {"com.microsoft:GridSample", grid_sample},
+    {"AffineGrid", affine_grid},
+    {"DeformConv", deformable_conv},
+    {"GridSample", grid_sample},
+    {"Resize", resize},
+    {"RoiAlign", roi_align},
+    {"Upsample", upsample},
+    {"com.microsoft:GridSample", grid_sample},
 };
 
 }  // namespace

@@ -21,6 +21,8 @@ Term empty_sequence(const Call& call) {
 }
 
 Term optional(const Call& call) {
+  // An empty optional needs no type here.
+  call.ignore({"type"});
   return call.optional(0) ? call.input(0) : Term(call.builder(), call.builder().add(op::OptionalNone{}, {}));
 }
 

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/ops/math/fourier.h>
 
@@ -39,10 +41,26 @@ Term mel_weights(const Call& call) {
   return cast(maximum(minimum(rising, falling), 0), call.data_type("output_datatype", DataType::Float32));
 }
 
+/// `a0 - a1 cos(t) + a2 cos(2 t)` over one turn of t, whose end a periodic window leaves out.
+Term cosine_window(const Call& call, double a0, double a1, double a2 = 0) {
+  const Term size = as_size(call.input(0));
+  const Term steps = cast(call.flag("periodic", true) ? size : size - 1, DataType::Float64);
+  const Term angles = cast(iota(size), DataType::Float64) * (2 * std::numbers::pi) / steps;
+  const Term y = a0 - elementwise(ScalarOp::Cos, angles) * a1 + elementwise(ScalarOp::Cos, angles * 2) * a2;
+  return cast(y, call.data_type("output_datatype", DataType::Float32));
+}
+
+Term blackman_window(const Call& call) { return cosine_window(call, 0.42, 0.5, 0.08); }
+Term hann_window(const Call& call) { return cosine_window(call, 0.5, 0.5); }
+Term hamming_window(const Call& call) {
+  if (call.opset() < 29) return cosine_window(call, 25.0 / 46, 21.0 / 46);
+  return cosine_window(call, call.real("alpha", 0.54), call.real("beta", 0.46));
+}
+
 constexpr ImportRule kSignalLowerings[] = {
-    {"DFT", dft},
-    {"MelWeightMatrix", mel_weights},
-    {"STFT", stft},
+    {"BlackmanWindow", blackman_window}, {"DFT", dft},
+    {"HammingWindow", hamming_window},   {"HannWindow", hann_window},
+    {"MelWeightMatrix", mel_weights},    {"STFT", stft},
 };
 
 }  // namespace

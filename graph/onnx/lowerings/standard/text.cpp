@@ -1,5 +1,6 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/ops/math/ordering.h>
+#include <tickgraph/graph/ops/ml/patterns.h>
 #include <tickgraph/graph/ops/ml/strings.h>
 #include <tickgraph/graph/ops/ml/vocabulary.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
@@ -16,12 +17,42 @@ Terms split_strings(const Call& call) {
   return emit(op::StringSplit{call.string("delimiter"), call.integer("maxsplit", -1)}, call.inputs(), 2);
 }
 
+Term match_strings(const Call& call) {
+  return emit(op::StringMatch{call.string("pattern")}, {call.input(0)});
+}
+
+/// An input with no strings is passed on as it is.
+Term tokenize(const Call& call) {
+  op::StringTokenize tokenizer{.patterns = call.strings("separators"),
+                               .shortest = call.count("mincharnum"),
+                               .marks = call.flag("mark"),
+                               .padding = call.string("pad_value")};
+  tokenizer.separates = !tokenizer.patterns.empty();
+  const std::string expression = call.string("tokenexp");
+  if (tokenizer.separates != expression.empty())
+    fail(ErrorCode::InvalidModel, "it needs either the attribute 'separators' or the attribute 'tokenexp'");
+  if (!tokenizer.separates) tokenizer.patterns = {expression};
+  // Either of these asks for single characters, line ends among them.
+  if (tokenizer.patterns == std::vector<std::string>{tokenizer.separates ? "" : "."}) {
+    tokenizer.patterns = {"(?s)."};
+    tokenizer.separates = false;
+  }
+  const Term x = call.input(0);
+  return either(
+      equal(extent(x), 0), [&] { return Terms{x}; }, [&] { return Terms{emit(tokenizer, {x})}; })[0];
+}
+
 /// If every word is a stop word, one empty string is left.
 Term normalize_strings(const Call& call) {
   Term x = call.input(0);
+  // Only these languages change the case of single letters by rules of their own.
+  const std::string locale = call.string("locale");
+  const std::string language = locale.substr(0, locale.find_first_of("_-."));
+  if (language == "tr" || language == "az") fail(ErrorCode::Unsupported, "the locale '", locale, "'");
+  const bool is_case_sensitive = call.flag("is_case_sensitive");
   if (!call.strings("stopwords").empty()) {
     const auto comparable = [&](Term words) {
-      return call.flag("is_case_sensitive") ? words : emit(op::StringCase{}, {words});
+      return is_case_sensitive ? words : emit(op::StringCase{}, {words});
     };
     const Term stop_words = comparable(call.constant(call.tensor("stopwords")));
     const Term is_kept =
@@ -36,7 +67,7 @@ Term normalize_strings(const Call& call) {
 
 /// The count of each n-gram of the pool. Tokens become their first position in it.
 Term count_pool(const Call& call) {
-  const Tensor stored = call.tensor(call.has("pool_strings") ? "pool_strings" : "pool_int64s");
+  const Tensor stored = call.tensor(call.strings("pool_strings").empty() ? "pool_int64s" : "pool_strings");
   const Term pool = call.constant(stored);
   const Term tokens = emit(op::Lookup{}, {call.input(0), pool});
   const Term pool_tokens = emit(op::Lookup{}, {pool, pool});
@@ -45,13 +76,16 @@ Term count_pool(const Call& call) {
   if (starts.size() < 2 || starts[0] < 0 || !std::ranges::is_sorted(starts)) {
     fail(ErrorCode::InvalidModel, "attribute 'ngram_counts' must list rising positions in the pool");
   }
+  const int64_t shortest = call.integer("min_gram_length");
+  const int64_t longest = call.integer("max_gram_length");
+  const op::CountNGrams count{call.integer("max_skip_count")};
   Terms counts;
   for (int64_t n = 1; n < std::ssize(starts); ++n) {
     const int64_t grams = (starts[n] - starts[n - 1]) / n;
     const Term rows = reshape(slice(pool_tokens, 0, {starts[n - 1]}, {starts[n]}), {grams, n});
-    const bool counted = n >= call.integer("min_gram_length") && n <= call.integer("max_gram_length");
-    counts.push_back(counted ? emit(op::CountNGrams{call.integer("max_skip_count")}, {tokens, rows})
-                             : expand(call.constant(Tensor::scalar(0.0F)), {shape(tokens, 0, -1), grams}));
+    counts.push_back(n >= shortest && n <= longest
+                         ? emit(count, {tokens, rows})
+                         : expand(call.constant(Tensor::scalar(0.0F)), {shape(tokens, 0, -1), grams}));
   }
   return concat(counts, -1);
 }
@@ -67,16 +101,18 @@ Term tf_idf(const Call& call) {
   const Term y = emit(op::ScatterElements{-1, op::ScatterMode::Add},
                       {zeros, expand(call.ints(columns), shape(scores)), scores});
   // Exporters order the weights by column, although ONNX describes them as ordered like the pool.
-  return mode != 0 && call.has("weights")
+  return call.has("weights") && mode != 0
              ? y * slice(call.constant(call.tensor("weights")), 0, {0}, dim(y, -1))
              : y;
 }
 
 constexpr ImportRule kTextLowerings[] = {
+    {"RegexFullMatch", match_strings},
     {"StringConcat", join_strings},
     {"StringNormalizer", normalize_strings},
     {"StringSplit", split_strings},
     {"TfIdfVectorizer", tf_idf},
+    {"com.microsoft:Tokenizer", tokenize},
 };
 
 }  // namespace

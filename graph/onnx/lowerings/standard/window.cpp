@@ -12,6 +12,8 @@ namespace {
 
 op::Window window(const Call& call) {
   op::Window result{.strides = call.integers("strides"), .dilations = call.integers("dilations")};
+  // Exporters write both, and then `auto_pad` decides.
+  call.ignore({"pads"});
   switch (call.choice("auto_pad", {"NOTSET", "", "SAME_UPPER", "SAME_LOWER", "VALID"})) {
     case 0:
     case 1: result.pads = call.integers("pads"); break;
@@ -115,12 +117,11 @@ Term max_unpool(const Call& call) {
     const Terms pads = split(call.ints(call.integers("pads")), 0, 2);
     sizes = sizes - pads[0] - pads[1];
   }
-  const Term zeros = expand(literal(0, x), {shape(x, 0, 2), sizes});
+  // The indices are positions in the result, whichever way its shape is given.
+  const Term zeros =
+      expand(literal(0, x), call.optional(2) ? Ints(call.input(2)) : Ints{shape(x, 0, 2), sizes});
   const auto flat = [](Term tensor) { return reshape(tensor, extent(tensor)); };
-  const Term y =
-      reshape(emit(op::ScatterElements{}, {flat(zeros), flat(call.input(1)), flat(x)}), shape(zeros));
-  if (!call.optional(2)) return y;
-  return emit(op::Pad{}, {y, concat({shape(y) * 0, call.input(2) - shape(y)}, 0)});
+  return reshape(emit(op::ScatterElements{}, {flat(zeros), flat(call.input(1)), flat(x)}), shape(zeros));
 }
 
 /// Each channel's blocks are laid over one another by a transposed convolution with a unit matrix.
@@ -145,22 +146,22 @@ Term col2im(const Call& call) {
   return reshape(emit(op::Pad{}, {whole, amounts}), {dim(columns, 0), channels, call.input(1)});
 }
 
-/// Sums of 16-bit floats are worked out in Float32.
-Term widened(const Call& call, Term x) {
-  return element_size(call.type(x)) == 2 ? cast(x, DataType::Float32) : x;
-}
-
 /// A Conv would need the number of channels now, so each window is gathered, which fuses with its sum.
 Terms causal_conv(const Call& call) {
   const Term x = call.input(0);
   const Term taps = dim(call.input(1), 2);
-  const Term past = call.optional(3) ? call.input(3) : expand(literal(0, x), {shape(x, 0, 2), taps - 1});
+  const Term dilation = call.ints({call.has("dilation") ? call.count("dilation") : 1});
+  const Term history = (taps - 1) * dilation;
+  const Term past = call.optional(3)
+                        ? checked(call.input(3), equal(dim(call.input(3), 2), history),
+                                  "the past state does not have (kernel size - 1) * dilation entries")
+                        : expand(literal(0, x), {shape(x, 0, 2), history});
   const Term whole = concat({past, x}, 2);
-  const Term windows = gather(whole, unsqueeze(iota(dim(x, 2)), {1}) + iota(taps), 2);
-  Term y = reduce(op::ReduceKind::Sum, widened(call, windows) * widened(call, call.input(1)), {3}, false);
-  if (call.optional(2)) y = y + unsqueeze(widened(call, call.input(2)), {1});
+  const Term windows = gather(whole, unsqueeze(iota(dim(x, 2)), {1}) + iota(taps) * dilation, 2);
+  Term y = reduce(op::ReduceKind::Sum, windows * call.input(1), {3}, false);
+  if (call.optional(2)) y = y + unsqueeze(call.input(2), {1});
   if (call.choice("activation", {"none", "silu", "swish"}) > 0) y = y * sigmoid(y);
-  return {cast_like(y, x), slice(whole, 2, dim(x, 2), {INT64_MAX})};
+  return {y, slice(whole, 2, dim(x, 2), {INT64_MAX})};
 }
 
 constexpr ImportRule kWindowLowerings[] = {

@@ -3,8 +3,6 @@
 #include <catch2/interfaces/catch_interfaces_capture.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include <tickgraph/base/module.h>
-#include <tickgraph/graph/file.h>
 #include <tickgraph/tests/graph/onnx/conformance/expected_failures.h>
 #include <tickgraph/tests/graph/onnx/support/onnx_support.h>
 
@@ -12,46 +10,6 @@ namespace tickgraph::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-Value read_value(const fs::path& file, const DeclaredType& declared) {
-  return load_module<OnnxModule>("onnx").read_value(map_file(file), declared).second;
-}
-
-std::string data_set_mismatch(Runner& runner, const fs::path& folder) {
-  const Graph& graph = runner.graph();
-  std::vector<Value> inputs;
-  for (const GraphInput& input : graph.inputs) {
-    if (input.default_value.defined()) continue;
-    inputs.push_back(
-        read_value(folder / text("input_", inputs.size(), ".pb"), graph.values[input.value].declared));
-  }
-  const std::vector<Value> outputs = runner.run(inputs);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const DeclaredType& declared = graph.values[graph.outputs[i].value].declared;
-    // The tolerances of ONNX's own runner.
-    const double rtol = declared.type == DataType::BFloat16 ? 0x1p-6 : 1e-3;
-    const std::string mismatch =
-        value_mismatch(outputs[i], read_value(folder / text("output_", i, ".pb"), declared), rtol, 1e-7);
-    if (!mismatch.empty()) return text("output ", i, ": ", mismatch);
-  }
-  return kMatches;
-}
-
-/// The model goes through a `.tg` file, which so has to hold every op and attribute.
-std::string case_mismatch(const fs::path& folder, Mode mode) {
-  try {
-    Graph graph = load_graph(folder / "model.onnx");
-    if (mode == Mode::Reference) {
-      const ScratchFolder scratch;
-      save_graph(graph, scratch / "model.tg");
-      graph = load_graph(scratch / "model.tg");
-    }
-    Runner runner(std::move(graph), mode);
-    return data_set_mismatch(runner, folder / "test_data_set_0");
-  } catch (const Error& error) {
-    return error.what();
-  }
-}
 
 const ExpectedFailures* find_expected_failure(std::string_view name) {
   const auto lists = [&](const ExpectedFailures& group) { return std::ranges::count(group.cases, name) > 0; };
@@ -103,7 +61,7 @@ bool register_cases() noexcept {
 TEST_CASE("All of ONNX's cases were found, those listed as failing among them") {
   const std::vector<fs::path> folders = conformance_cases();
   const auto suite_of = [](const fs::path& folder) { return folder.parent_path().filename(); };
-  CHECK(std::ranges::count(folders, "node", suite_of) == 1765);
+  CHECK(std::ranges::count(folders, "node", suite_of) == 2228);
   for (const ExpectedFailures& group : expected_failures()) {
     for (const std::string_view name : group.cases) CHECK(cases().contains(text(name, " reference")));
   }

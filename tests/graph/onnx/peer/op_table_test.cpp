@@ -4,7 +4,6 @@
 #include <set>
 
 #include <tickgraph/base/module.h>
-#include <tickgraph/graph/file.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/passes/liveness.h>
 #include <tickgraph/tests/graph/onnx/peer/samples.h>
@@ -156,17 +155,6 @@ void note_usage(const Sample& sample, const InputsOf& inputs_of, Usages& usages)
   }
 }
 
-std::vector<Value> stored_inputs(const std::filesystem::path& folder, const Graph& graph) {
-  std::vector<Value> inputs;
-  for (const GraphInput& input : graph.inputs) {
-    if (input.default_value.defined()) continue;
-    const Buffer bytes = map_file(folder / "test_data_set_0" / text("input_", inputs.size(), ".pb"));
-    inputs.push_back(
-        load_module<OnnxModule>("onnx").read_value(bytes, graph.values[input.value].declared).second);
-  }
-  return inputs;
-}
-
 Usages survey() {
   Usages usages;
   std::vector<Sample> samples = read_samples();
@@ -180,7 +168,7 @@ Usages survey() {
     try {
       note_usage(
           {folder.filename().string(), read_file(folder / "model.onnx")},
-          [&](const Graph& graph) { return stored_inputs(folder, graph); }, usages);
+          [&](const Graph& graph) { return case_inputs(folder, graph); }, usages);
     } catch (const Error& error) {
       REQUIRE(error.code() == ErrorCode::Unsupported);
     }

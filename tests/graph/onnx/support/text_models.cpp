@@ -2,6 +2,7 @@
 
 #include <onnx/defs/parser.h>
 
+#include <tickgraph/memory/convert.h>
 #include <tickgraph/tests/graph/onnx/support/onnx_support.h>
 
 namespace tickgraph::test {
@@ -37,6 +38,27 @@ std::string onnx_bytes(const std::string& source) {
   onnx::ModelProto model;
   const auto status = onnx::OnnxParser::Parse(model, (has_header ? source : kHeader + source).c_str());
   if (!status.IsOK()) FAIL(status.ErrorMessage());
+  return model.SerializeAsString();
+}
+
+std::string with_float_type(const std::string& bytes, DataType rounding, DataType stored) {
+  onnx::ModelProto model;
+  REQUIRE(model.ParseFromString(bytes));
+  onnx::GraphProto& graph = *model.mutable_graph();
+  graph.clear_value_info();
+  for (auto& output : *graph.mutable_output()) output.clear_type();
+  for (auto& input : *graph.mutable_input()) {
+    if (input.type().tensor_type().elem_type() == onnx::TensorProto::FLOAT)
+      input.mutable_type()->mutable_tensor_type()->set_elem_type(static_cast<int>(stored));
+  }
+  for (auto& initializer : *graph.mutable_initializer()) {
+    if (initializer.data_type() != onnx::TensorProto::FLOAT) continue;
+    const std::vector<float> values(initializer.float_data().begin(), initializer.float_data().end());
+    REQUIRE(initializer.raw_data().empty());
+    initializer.clear_float_data();
+    initializer.set_data_type(static_cast<int>(stored));
+    initializer.set_raw_data(bytes_of(converted(converted(floats(values), rounding), stored)));
+  }
   return model.SerializeAsString();
 }
 

@@ -4,7 +4,7 @@
 
 #include <tickgraph/graph/graph.h>
 
-namespace tickgraph::onnx_import {
+namespace tickgraph {
 
 /// What can be told of the values of a graph while it grows. Each node is looked at once, when first needed.
 class ValueFacts {
@@ -14,6 +14,8 @@ class ValueFacts {
   /// The element type, of a sequence's items too. Undefined if it cannot be told.
   DataType type(ValueId value);
   bool is_sequence(ValueId value);
+  /// Null for an input or a parameter. Adding a node invalidates it.
+  const Node* producer(ValueId value);
   /// Undefined unless a Constant defines the value.
   Tensor constant(ValueId value);
 
@@ -34,4 +36,4 @@ class ValueFacts {
   size_t nodes_seen_ = 0;
 };
 
-}  // namespace tickgraph::onnx_import
+}  // namespace tickgraph

@@ -1,8 +1,8 @@
-#include <tickgraph/graph/onnx/facts.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
+#include <tickgraph/graph/value_facts.h>
 
-namespace tickgraph::onnx_import {
+namespace tickgraph {
 
 DataType ValueFacts::type(ValueId value) {
   catch_up();
@@ -24,10 +24,15 @@ bool ValueFacts::is_sequence(ValueId value) {
   return value != kNone && graph_.values[value].declared.sequence;
 }
 
-Tensor ValueFacts::constant(ValueId value) {
+const Node* ValueFacts::producer(ValueId value) {
   catch_up();
-  if (value == kNone || entries_[value].producer == kNone) return {};
-  const auto* stored = graph_.nodes[entries_[value].producer].op.as<op::Constant>();
+  return value == kNone || entries_[value].producer == kNone ? nullptr
+                                                             : &graph_.nodes[entries_[value].producer];
+}
+
+Tensor ValueFacts::constant(ValueId value) {
+  const Node* node = producer(value);
+  const auto* stored = node != nullptr ? node->op.as<op::Constant>() : nullptr;
   return stored != nullptr ? stored->value : Tensor();
 }
 
@@ -61,4 +66,4 @@ DataType ValueFacts::output_type(const Node& node, size_t output) const {
   return node.op.output_type(inputs, output);
 }
 
-}  // namespace tickgraph::onnx_import
+}  // namespace tickgraph
