@@ -36,6 +36,8 @@ if(TICKGRAPH_SANITIZE)
   add_link_options(-fsanitize=${TICKGRAPH_SANITIZE})
 endif()
 
+# RE2's package leaves this in the cache, where a second configuration would add a flag to every source.
+unset(THREADS_HAVE_PTHREAD_ARG CACHE)
 find_package(Threads REQUIRED)
 if(TICKGRAPH_WITH_CUDA)
   find_package(CUDAToolkit 12.8 QUIET)

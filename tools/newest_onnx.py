@@ -1,7 +1,7 @@
 """Installs the newest onnx from PyPI into FOLDER/packages, and writes its test cases to FOLDER/cases.
 
-conda-forge's onnx is older. It stays in the environment, for the protobuf library that goes with it and for the
-models from PyTorch that later versions no longer ship. `./dev` runs this when it sets up the environment.
+conda-forge's onnx is older. It stays in the environment, for its protobuf library and for the models from
+PyTorch that later versions no longer ship. `./dev` runs this when it sets up the environment.
 """
 
 import json

@@ -19,7 +19,7 @@ ROW = re.compile(r'^\{"(.*)", "(.*)", "(.*)"\},$', re.MULTILINE)
 
 def installed_schemas() -> list[Any]:
     """Oldest versions first."""
-    standard: list[Any] = onnx.defs.get_all_schemas_with_history()
+    standard: list[Any] = list(onnx.defs.get_all_schemas_with_history())
     known = {(schema.domain, schema.name) for schema in standard}
     others = [
         schema
