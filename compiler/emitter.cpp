@@ -1,4 +1,5 @@
 #include <tickgraph/compiler/kernel_builder.h>
+#include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/strided.h>
 
 namespace tickgraph {
@@ -92,12 +93,70 @@ View Emitter::dense(const View& view) {
   if (is_fixed(program_, view) && is_cheap_constant(view)) return constant(constant_value(view));
   View result = temporary(type_of(view), view.shape);
   copy(view, result);
+  define(result, op::Identity{}, {view});
   return result;
 }
 
 View Emitter::reshape(const View& view, const Dims& shape) {
   if (std::optional<View> result = reshaped(view, shape)) return *std::move(result);
   return *reshaped(dense(view), shape);
+}
+
+BufferId Emitter::scalar_table() {
+  if (scalar_table_ == kNone) {
+    scalar_table_ = temporary(DataType::Int64, {kMaxLengthSymbols}).buffer;
+    program_.buffers.back().role = BufferRole::Input;
+  }
+  return scalar_table_;
+}
+
+View Emitter::reported_scalar() {
+  const View scalar = reported_.emplace_back(temporary(DataType::Int64, {}));
+  program_.buffers.back().role = BufferRole::Output;
+  mark_rewritten(scalar.buffer);
+  return scalar;
+}
+
+void Emitter::copy_at_start(const View& from, const View& to) {
+  copy(from, to);
+  std::vector<Step>& steps = blocks_[current_block_].steps;
+  first_steps_.push_back(std::move(steps.back()));
+  steps.pop_back();
+}
+
+RandomStream Emitter::add_random_stream() {
+  const View draws = reported_scalar();
+  copy_at_start(constant(Tensor::scalar<int64_t>(0)), draws);
+  const BufferId table = scalar_table();
+  program_.buffers[table].length += 1;
+  return random_streams_.emplace_back(node_, program_.buffers[table].length.hint() - 1, draws.buffer);
+}
+
+void Emitter::add_scalars() {
+  std::vector<Step>& steps = blocks_[kMainBlock].steps;
+  steps.insert(steps.begin(), first_steps_.begin(), first_steps_.end());
+  for (const View& scalar : reported_) {
+    program_.buffers[scalar.buffer].index = static_cast<int32_t>(program_.outputs.size());
+    program_.outputs.push_back(scalar);
+  }
+}
+
+void Emitter::define(const View& result, Op op, std::vector<View> inputs) {
+  definitions_.try_emplace(result.buffer, std::move(op), std::move(inputs), result, node_, current_block_);
+}
+
+const Definition* Emitter::definition_of(BufferId buffer) const {
+  const auto found = definitions_.find(buffer);
+  return found == definitions_.end() ? nullptr : &found->second;
+}
+
+bool Emitter::takes(const Work& work) {
+  if (std::holds_alternative<Kernel>(work) || backend_.takes_run_time_sizes() || lengths_of(work).empty())
+    return backend_.takes(program_, work);
+  // A library call for the true size beats kernels at any size, and the program can end at the count to learn
+  // it.
+  for_each_dim(work, [&](const Dim& dim) { refusals_ += dim.is_counted() ? 1 : 0; });
+  return false;
 }
 
 void Emitter::emit(Work work) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
 #include <tickgraph/program/backend.h>
 #include <tickgraph/program/view.h>
@@ -18,6 +19,24 @@ struct ZeroPadding {
   View padded;
   View source;
   Dims before;
+};
+
+/// How a whole buffer was computed, so that a later lowering may compute the same in its own way.
+struct Definition {
+  /// An Identity stands for a copy.
+  Op op;
+  std::vector<View> inputs;
+  View result;
+  NodeId node = kNone;
+  BlockId block = kNone;
+};
+
+/// A Random node that draws on the device. Its key is that element of the scalar table plus the Int64 in
+/// `draws`, which counts its evaluations in a run.
+struct RandomStream {
+  NodeId node = kNone;
+  int64_t key_element = 0;
+  BufferId draws = kNone;
 };
 
 /// Builds a Program: its buffers, and its steps in the current block on behalf of the current node.
@@ -54,7 +73,20 @@ class Emitter {
   /// A view if possible, or else a copy.
   View reshape(const View& view, const Dims& shape);
 
-  bool takes(const Work& work) const { return backend_.takes(program_, work); }
+  /// The Int64 input through which the host passes numbers: each symbol at its own index, then keys of random
+  /// streams.
+  BufferId scalar_table();
+  /// An Int64 that steps may write again and again, and that the host reads after the run.
+  View reported_scalar();
+  /// Puts a copy before all other steps.
+  void copy_at_start(const View& from, const View& to);
+  RandomStream add_random_stream();
+  const std::vector<RandomStream>& random_streams() const { return random_streams_; }
+  /// Call it once the program has its other outputs. It adds the reported scalars, and the copies at the
+  /// start.
+  void add_scalars();
+
+  bool takes(const Work& work);
   void emit(Work work);
   /// Emits a kernel that computes, noting whether the back end refuses it.
   void emit_checked(Kernel kernel);
@@ -95,6 +127,10 @@ class Emitter {
   void roll_back(const Mark& mark);
   bool refused_since(const Mark& mark) const { return refusals_ > mark.refusals; }
 
+  /// The symbols in the lengths of the caches that the program reads.
+  SymbolSet cache_lengths() const { return cache_lengths_; }
+  void note_cache_length(const Dim& length) { cache_lengths_ |= length.symbols(); }
+
   void mark_rewritten(BufferId buffer) { rewritten_[buffer] = true; }
   bool is_rewritten(BufferId buffer) const { return rewritten_[buffer]; }
 
@@ -104,6 +140,11 @@ class Emitter {
     const auto found = paddings_.find(buffer);
     return found == paddings_.end() ? nullptr : &found->second;
   }
+
+  /// On behalf of the current node.
+  void define(const View& result, Op op, std::vector<View> inputs);
+  /// Null unless it was defined.
+  const Definition* definition_of(BufferId buffer) const;
 
   /// Numbers the steps and blocks that can be reached, and lets go of constants that nothing reads.
   Program finish() &&;
@@ -118,6 +159,12 @@ class Emitter {
   std::vector<bool> rewritten_;
   std::map<std::tuple<const std::byte*, DataType, int64_t>, BufferId> constant_buffers_;
   std::map<BufferId, ZeroPadding> paddings_;
+  std::unordered_map<BufferId, Definition> definitions_;
+  SymbolSet cache_lengths_ = 0;
+  BufferId scalar_table_ = kNone;
+  std::vector<View> reported_;
+  std::vector<RandomStream> random_streams_;
+  std::vector<Step> first_steps_;
   BlockId current_block_ = kMainBlock;
   NodeId node_ = kNone;
   size_t refusals_ = 0;

@@ -1,11 +1,21 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include <tickgraph/base/checked.h>
 #include <tickgraph/graph/dim.h>
 
 namespace tickgraph {
+
+/// The values that an expression may take, both ends included.
+struct Interval {
+  int64_t low = 0;
+  int64_t high = 0;
+  /// An end is the nearest that 64 bits hold, or a divisor may be zero.
+  bool is_suspect = false;
+};
+
 namespace {
 
 /// A sorted product of atoms: symbols and quotients, by node.
@@ -34,6 +44,32 @@ int64_t floor_quotient(int64_t a, int64_t b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
 
+__extension__ using Wide = __int128;
+
+Interval spanning(std::initializer_list<Wide> ends, bool is_suspect) {
+  const auto [low, high] = std::minmax(ends);
+  const auto narrow = [](Wide end) {
+    return static_cast<int64_t>(std::clamp<Wide>(end, INT64_MIN, INT64_MAX));
+  };
+  return {narrow(low), narrow(high), is_suspect || low < INT64_MIN || high > INT64_MAX};
+}
+
+Interval operator+(const Interval& a, const Interval& b) {
+  return spanning({Wide{a.low} + b.low, Wide{a.high} + b.high}, a.is_suspect || b.is_suspect);
+}
+
+Interval operator*(const Interval& a, const Interval& b) {
+  return spanning({Wide{a.low} * b.low, Wide{a.low} * b.high, Wide{a.high} * b.low, Wide{a.high} * b.high},
+                  a.is_suspect || b.is_suspect);
+}
+
+Interval operator/(const Interval& a, const Interval& b) {
+  if (b.low <= 0 && b.high >= 0) return spanning({a.low, -Wide{a.low}, a.high, -Wide{a.high}}, true);
+  const auto floor = [](Wide x, Wide y) { return x / y - (x % y != 0 && (x < 0) != (y < 0) ? 1 : 0); };
+  return spanning({floor(a.low, b.low), floor(a.low, b.high), floor(a.high, b.low), floor(a.high, b.high)},
+                  a.is_suspect || b.is_suspect);
+}
+
 }  // namespace
 
 struct SymbolTable::Algebra {
@@ -45,6 +81,9 @@ struct SymbolTable::Algebra {
     int32_t symbol = -1;
     std::optional<std::pair<Key, Key>> quotient;
     std::vector<std::pair<Monomial, int64_t>> sum;
+    /// Of a count.
+    std::optional<Key> capacity;
+    SymbolSet symbols = 0;
   };
   struct Guard {
     Relation relation;
@@ -64,7 +103,16 @@ struct SymbolTable::Algebra {
     return dim;
   }
 
-  int32_t add_node(Node node) {
+  SymbolSet symbols_of(int32_t node) const { return node < 0 ? 0 : nodes[node].symbols; }
+
+  int32_t add_node(Node node, int64_t symbol_hint = 0) {
+    if (node.symbol >= 0 && node.symbol < kMaxLengthSymbols) node.symbols = SymbolSet{1} << node.symbol;
+    if (node.quotient)
+      node.symbols = symbols_of(node.quotient->first.first) | symbols_of(node.quotient->second.first);
+    for (const auto& [atoms, coefficient] : node.sum) {
+      for (const int32_t atom : atoms) node.symbols |= symbols_of(atom);
+    }
+    hinted_intervals.push_back(interval_of(node, {symbol_hint, symbol_hint}, hinted_intervals));
     nodes.push_back(std::move(node));
     return static_cast<int32_t>(nodes.size() - 1);
   }
@@ -93,9 +141,62 @@ struct SymbolTable::Algebra {
     return dim_of(entry->second, hint);
   }
 
+  /// Nothing if the answer differs within the intervals.
+  static std::optional<bool> decide(Relation relation, const Interval& a, const Interval& b) {
+    if (relation == Relation::Less)
+      return a.high < b.low ? true : a.low >= b.high ? std::optional(false) : std::nullopt;
+    if (a.high < b.low || b.high < a.low) return false;
+    return a.low == a.high && b.low == b.high ? std::optional(true) : std::nullopt;
+  }
+
   bool guard(Relation relation, const Dim& a, const Dim& b, bool holds) {
+    if (a.is_counted() || b.is_counted()) {
+      // Terms that both sides have would widen both intervals, and cancel in the difference.
+      if (!a.is_constant() && !b.is_constant()) return guard(relation, a - b, 0, holds);
+      if (!decide(relation, read(key(a), hinted_intervals), read(key(b), hinted_intervals))) {
+        is_undecided = true;
+        return holds;
+      }
+    }
     guards.insert({relation, key(a), key(b), holds});
     return holds;
+  }
+
+  static Interval read(const Key& key, const std::vector<Interval>& intervals) {
+    return key.first < 0 ? Interval{key.second, key.second} : intervals[key.first];
+  }
+
+  /// `given` is the interval of a symbol that is no count.
+  static Interval interval_of(const Node& node, const Interval& given, const std::vector<Interval>& earlier) {
+    if (node.capacity) return {0, std::max<int64_t>(read(*node.capacity, earlier).high, 0)};
+    if (node.symbol >= 0) return given;
+    if (node.quotient) return read(node.quotient->first, earlier) / read(node.quotient->second, earlier);
+    Interval total;
+    for (const auto& [atoms, coefficient] : node.sum) {
+      Interval term{coefficient, coefficient};
+      for (const int32_t atom : atoms) term = term * earlier[atom];
+      total = total + term;
+    }
+    return total;
+  }
+
+  /// The symbols of `from_zero` may be anything up to their values.
+  std::vector<Interval> intervals(std::span<const int64_t> values, SymbolSet from_zero) const {
+    std::vector<Interval> result;
+    result.reserve(nodes.size());
+    for (const Node& node : nodes) {
+      const int64_t value = node.symbol >= 0 ? values[node.symbol] : 0;
+      const int64_t low = (node.symbols & from_zero) != 0 ? std::min<int64_t>(value, 0) : value;
+      result.push_back(interval_of(node, {low, value}, result));
+    }
+    return result;
+  }
+
+  static Sizes highs(const std::vector<Interval>& intervals) {
+    Sizes sizes;
+    sizes.values_.reserve(intervals.size());
+    for (const Interval& interval : intervals) sizes.values_.push_back(interval.high);
+    return sizes;
   }
 
   static int64_t read(const Key& key, const std::vector<int64_t>& values) {
@@ -129,7 +230,26 @@ struct SymbolTable::Algebra {
   std::map<Polynomial, int32_t> sums;
   std::map<std::pair<Key, Key>, int32_t> quotients;
   std::set<Guard> guards;
+  /// For each node, with counts over their whole range and the other symbols at their hints.
+  std::vector<Interval> hinted_intervals;
+  std::vector<Length> lengths;
+  SymbolSet length_set = 0;
+  SymbolSet count_set = 0;
+  bool is_undecided = false;
 };
+
+SymbolSet Dim::symbols() const { return is_constant() ? 0 : table_->algebra_->symbols_of(node_); }
+
+SymbolSet Dim::lengths() const { return is_constant() ? 0 : symbols() & table_->algebra_->length_set; }
+
+bool Dim::is_counted() const { return !is_constant() && (symbols() & table_->algebra_->count_set) != 0; }
+
+bool Dim::is_multiple_of(int64_t divisor) const {
+  if (is_constant()) return hint_ % divisor == 0;
+  const auto& sum = table_->algebra_->nodes[node_].sum;
+  return !sum.empty() &&
+         std::ranges::all_of(sum, [&](const auto& term) { return term.second % divisor == 0; });
+}
 
 int64_t Dim::pin() const {
   static_cast<void>(*this == Dim(hint_));
@@ -264,31 +384,81 @@ SymbolTable::SymbolTable() : algebra_(std::make_unique<Algebra>(this)) {}
 SymbolTable::~SymbolTable() = default;
 
 Dim SymbolTable::add_symbol(int64_t hint) {
-  const int32_t node = algebra_->add_node({.symbol = static_cast<int32_t>(symbol_count())});
+  const int32_t node = algebra_->add_node({.symbol = static_cast<int32_t>(symbol_count())}, hint);
   return algebra_->symbols.emplace_back(algebra_->dim_of(node, hint));
+}
+
+std::optional<Dim> SymbolTable::add_count(const Dim& capacity, int32_t buffer) {
+  const auto symbol = static_cast<int32_t>(symbol_count());
+  if (symbol >= kMaxLengthSymbols) return std::nullopt;
+  const int32_t node = algebra_->add_node({.symbol = symbol, .capacity = Algebra::key(capacity)});
+  algebra_->count_set |= SymbolSet{1} << symbol;
+  make_length({symbol, buffer});
+  // Code that sees two equal hints asks whether the sizes are equal, so this one differs from the capacity's.
+  return algebra_->symbols.emplace_back(algebra_->dim_of(node, std::max<int64_t>(capacity.hint() - 1, 0)));
 }
 
 size_t SymbolTable::symbol_count() const { return algebra_->symbols.size(); }
 
+const Dim& SymbolTable::symbol(int32_t index) const { return algebra_->symbols[index]; }
+
+void SymbolTable::make_length(const Length& length) {
+  algebra_->lengths.push_back(length);
+  algebra_->length_set |= SymbolSet{1} << length.symbol;
+}
+
+std::span<const Length> SymbolTable::lengths() const { return algebra_->lengths; }
+
+bool SymbolTable::take_undecided() { return std::exchange(algebra_->is_undecided, false); }
+
 void SymbolTable::pin_all() {
-  for (const Dim& symbol : algebra_->symbols) symbol.pin();
+  for (const Dim& symbol : algebra_->symbols) {
+    if (!symbol.is_counted()) symbol.pin();
+  }
 }
 
 std::optional<Sizes> SymbolTable::evaluate(std::span<const int64_t> symbols) const {
-  Sizes sizes;
-  std::vector<int64_t>& values = sizes.values_;
-  values.reserve(algebra_->nodes.size());
-  for (const Algebra::Node& node : algebra_->nodes) {
-    const std::optional<int64_t> value = Algebra::evaluate(node, symbols, values);
-    if (!value) return std::nullopt;
-    values.push_back(*value);
+  const std::vector<Interval> intervals = algebra_->intervals(symbols, 0);
+  for (size_t node = 0; node < intervals.size(); ++node) {
+    // Dividing by a count needs a guard, so where that is suspect, nothing uses the result.
+    if (intervals[node].is_suspect && (algebra_->nodes[node].symbols & algebra_->count_set) == 0)
+      return std::nullopt;
   }
   for (const Algebra::Guard& guard : algebra_->guards) {
-    const int64_t a = Algebra::read(guard.a, values);
-    const int64_t b = Algebra::read(guard.b, values);
-    if ((guard.relation == Algebra::Relation::Equal ? a == b : a < b) != guard.holds) return std::nullopt;
+    if (Algebra::decide(guard.relation, Algebra::read(guard.a, intervals),
+                        Algebra::read(guard.b, intervals)) != guard.holds)
+      return std::nullopt;
   }
-  return sizes;
+  return Algebra::highs(intervals);
+}
+
+Sizes SymbolTable::upper_bounds(std::span<const int64_t> symbols) const {
+  return Algebra::highs(algebra_->intervals(symbols, algebra_->length_set));
+}
+
+void SymbolTable::update(Sizes& sizes, std::span<const int64_t> symbols) const {
+  sizes.values_.clear();
+  for (const Algebra::Node& node : algebra_->nodes)
+    sizes.values_.push_back(Algebra::evaluate(node, symbols, sizes.values_).value_or(0));
+}
+
+std::string SymbolTable::source(const Dim& dim, const std::function<std::string(int32_t)>& symbol_source,
+                                std::string_view floor_divide) const {
+  const auto of = [&](const auto& self, const Algebra::Key& key) -> std::string {
+    if (key.first < 0) return text('(', key.second, "L)");
+    const Algebra::Node& node = algebra_->nodes[key.first];
+    if (node.symbol >= 0) return symbol_source(node.symbol);
+    if (node.quotient)
+      return text(floor_divide, '(', self(self, node.quotient->first), ", ",
+                  self(self, node.quotient->second), ')');
+    std::string sum = "(0";
+    for (const auto& [atoms, coefficient] : node.sum) {
+      sum += text(" + ", self(self, {-1, coefficient}));
+      for (const int32_t atom : atoms) sum += text(" * ", self(self, {atom, 0}));
+    }
+    return sum + ')';
+  };
+  return of(of, Algebra::key(dim));
 }
 
 }  // namespace tickgraph

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,6 +14,10 @@ namespace tickgraph {
 
 class SymbolTable;
 
+/// Bit i stands for symbol i. Later symbols have no bit, and are never lengths.
+using SymbolSet = uint64_t;
+inline constexpr int32_t kMaxLengthSymbols = 64;
+
 /// A size: a constant, or an expression over a SymbolTable's symbols.
 ///
 /// A symbolic Dim also carries its value for the inputs being compiled for, its hint. A comparison
@@ -23,6 +28,18 @@ class Dim {
   Dim(int64_t value = 0) : hint_(value) {}
 
   bool is_constant() const { return table_ == nullptr; }
+  /// Null for a constant.
+  const SymbolTable* table() const { return table_; }
+  /// The symbols that it depends on, and those of them that are lengths.
+  SymbolSet symbols() const;
+  SymbolSet lengths() const;
+  /// Whether it depends on a length, so that a plan knows only a bound on it.
+  bool is_run_time() const { return lengths() != 0; }
+  /// Whether it depends on a count, which is a length that only the data can tell.
+  bool is_counted() const;
+  /// Whether it plainly is, for all inputs. Records no guard.
+  bool is_multiple_of(int64_t divisor) const;
+
   /// The value for the present inputs, with no guard: for heuristics and messages, never for results.
   int64_t hint() const { return hint_; }
   /// The value, guarded to stay the same. Each other value then costs a compilation.
@@ -74,7 +91,7 @@ Dims to_dims(std::span<const int64_t> sizes);
 Shape hints(std::span<const Dim> dims);
 Shape pinned(std::span<const Dim> dims);
 
-/// Every expression's value for one set of symbol values.
+/// Every expression's value for one set of symbol values. In a Plan, a run-time Dim has its upper bound.
 class Sizes {
  public:
   int64_t operator()(const Dim& dim) const { return dim.is_constant() ? dim.hint_ : values_[dim.node_]; }
@@ -83,6 +100,14 @@ class Sizes {
  private:
   friend class SymbolTable;
   std::vector<int64_t> values_;
+};
+
+/// A symbol that is not fixed when a plan is bound. The plan has room for it up to a capacity, and steps read
+/// its value from an Int64 element of one of the program's buffers.
+struct Length {
+  int32_t symbol = -1;
+  int32_t buffer = -1;
+  int64_t element = 0;
 };
 
 /// The symbols, expressions and guards of one compilation. Arithmetic on and comparison of its Dims
@@ -95,11 +120,34 @@ class SymbolTable {
   ~SymbolTable();
 
   Dim add_symbol(int64_t hint);
+  /// A symbol for any number from 0 to `capacity`, which a step will write to `buffer`. A comparison that
+  /// involves it must have one answer over that whole range. Nothing if there are too many symbols.
+  std::optional<Dim> add_count(const Dim& capacity, int32_t buffer);
   size_t symbol_count() const;
-  /// Guards every symbol so far to keep its hint.
+  const Dim& symbol(int32_t index) const;
+
+  /// The symbol must be below kMaxLengthSymbols.
+  void make_length(const Length& length);
+  std::span<const Length> lengths() const;
+
+  /// Whether a comparison since the last call had no one answer over the range of a count. Whatever was built
+  /// on its result must then be thrown away.
+  bool take_undecided();
+
+  /// Guards every symbol so far, counts aside, to keep its hint.
   void pin_all();
-  /// `symbols` are in order of creation. Nothing if a guard fails or the arithmetic overflows.
+
+  /// `symbols` are in order of creation, and the entries of counts are ignored: a Dim that depends on one
+  /// gets its upper bound. Nothing if a guard fails or the arithmetic overflows.
   std::optional<Sizes> evaluate(std::span<const int64_t> symbols) const;
+  /// With no guards, and with each length anywhere from 0 to its entry.
+  Sizes upper_bounds(std::span<const int64_t> symbols) const;
+  /// With no guards, and with every symbol at exactly its entry. It reuses the memory of `sizes`.
+  void update(Sizes& sizes, std::span<const int64_t> symbols) const;
+
+  /// The Dim as an expression in C, which may call `floor_divide(a, b)`.
+  std::string source(const Dim& dim, const std::function<std::string(int32_t symbol)>& symbol_source,
+                     std::string_view floor_divide) const;
 
  private:
   friend class Dim;

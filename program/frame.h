@@ -79,7 +79,8 @@ struct Tally {
 /// Everything that one execution of a plan is given.
 struct Frame {
   /// As plan.h orders them. The arena is the device's memory. Any input or output may be the host's or the
-  /// device's, may have moved since the last execution, and is aligned only to its element size.
+  /// device's, may have moved since the last execution, and is aligned only to its element size. One with
+  /// run-time sizes may be shorter than the plan allows for.
   std::span<const Buffer* const> slots;
   StopSignal& stop;
   Tally& tally;

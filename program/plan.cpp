@@ -62,9 +62,12 @@ Placement Plan::place(const View& view) const {
   return placement;
 }
 
-Plan bind_program(std::shared_ptr<const Program> shared_program, Sizes sizes, size_t alignment) {
+Plan bind_program(std::shared_ptr<const Program> shared_program, std::vector<int64_t> symbols,
+                  size_t alignment) {
   const Program& program = *shared_program;
-  Plan plan{.program = std::move(shared_program), .sizes = std::move(sizes)};
+  Plan plan{.program = std::move(shared_program),
+            .sizes = program.symbols->upper_bounds(symbols),
+            .symbols = std::move(symbols)};
   check_step_terms(program, std::cref(plan.sizes));
   plan.placements.resize(program.buffers.size());
 
@@ -73,7 +76,8 @@ Plan bind_program(std::shared_ptr<const Program> shared_program, Sizes sizes, si
   const std::vector<Lifetime> ranges = live_ranges(program);
   for (BufferId buffer = 0; buffer < std::ssize(program.buffers); ++buffer) {
     const ProgramBuffer& info = program.buffers[buffer];
-    if (info.role == BufferRole::Input) plan.placements[buffer].slot = 1 + info.index;
+    if (info.role == BufferRole::Input || info.role == BufferRole::State)
+      plan.placements[buffer].slot = 1 + info.index;
     if (info.role == BufferRole::Output)
       plan.placements[buffer].slot = static_cast<int32_t>(1 + program.inputs.size() + info.index);
     if (info.role != BufferRole::Temporary) continue;
@@ -92,7 +96,6 @@ Plan bind_program(std::shared_ptr<const Program> shared_program, Sizes sizes, si
     if (lifetimes[i].first <= layout.peak_step && layout.peak_step <= lifetimes[i].last)
       plan.live_at_peak.push_back(temporaries[i]);
   }
-  for (const View& output : program.outputs) plan.output_shapes.emplace_back(plan.sizes(output.shape));
   return plan;
 }
 

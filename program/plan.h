@@ -20,14 +20,16 @@ struct Placement {
 /// steps may be reordered or overlapped only where the bytes that they touch allow it.
 struct Plan {
   std::shared_ptr<const Program> program;
+  /// A run-time Dim has its upper bound here, and so has the length of a buffer.
   Sizes sizes;
+  /// The values of the symbols, where a length has its capacity.
+  std::vector<int64_t> symbols;
   /// One for each buffer.
   std::vector<Placement> placements;
   size_t arena_bytes = 0;
   /// The most bytes live at once, and the buffers that are live then.
   size_t arena_lower_bound = 0;
   std::vector<BufferId> live_at_peak;
-  std::vector<Shape> output_shapes;
 
   size_t slot_count() const { return 1 + program->inputs.size() + program->outputs.size(); }
   size_t bytes_of(BufferId buffer) const;
@@ -41,6 +43,7 @@ std::vector<Lifetime> live_ranges(const Program& program);
 /// Refuses a step of more than kMaxStepTerms at these sizes, so that back ends may multiply a step's sizes.
 void check_step_terms(const Program& program, const std::function<int64_t(const Dim&)>& size_of);
 
-Plan bind_program(std::shared_ptr<const Program> program, Sizes sizes, size_t alignment);
+/// The symbols must have passed the guards, each length at some value up to its capacity.
+Plan bind_program(std::shared_ptr<const Program> program, std::vector<int64_t> symbols, size_t alignment);
 
 }  // namespace tickgraph

@@ -10,7 +10,15 @@ namespace tickgraph {
 using StepId = int32_t;
 inline constexpr BlockId kMainBlock = 0;
 
-enum class BufferRole : uint8_t { Temporary, Input, Output, Constant };
+enum class BufferRole : uint8_t {
+  Temporary,
+  Input,
+  /// An input that the program also writes, such as a cache that it appends to. It is always in the device's
+  /// memory.
+  State,
+  Output,
+  Constant,
+};
 
 struct ProgramBuffer {
   DataType type = DataType::Undefined;
@@ -41,16 +49,18 @@ struct Block {
   StepId owner = kNone;
 };
 
-/// A stretch of a graph, lowered and fused, whose sizes all follow from the sizes of its inputs. It never
-/// allocates. Steps are numbered in the order in which they are written: a branch or loop, then the steps
-/// inside it. Buffers are not assigned only once: loops and branches write the same ones again.
+/// A stretch of a graph, lowered and fused, whose sizes all have bounds that follow from the sizes of its
+/// inputs. It never allocates. Steps are numbered in the order in which they are written: a branch or loop,
+/// then the steps inside it. Buffers are not assigned only once: loops and branches write the same ones
+/// again.
 struct Program {
   std::shared_ptr<const Graph> graph;
   std::unique_ptr<SymbolTable> symbols = std::make_unique<SymbolTable>();
   std::vector<ProgramBuffer> buffers;
   std::vector<Step> steps;
   std::vector<Block> blocks;
-  /// Each is the whole of its buffer, dense. Inputs are read-only. Outputs may be read after being written.
+  /// Each is the whole of its buffer, dense. Inputs are read-only, but for State. Outputs may be read after
+  /// being written.
   std::vector<View> inputs;
   std::vector<View> outputs;
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <tickgraph/base/overloaded.h>
+#include <tickgraph/program/kernel/simplify.h>
 #include <tickgraph/program/steps.h>
 
 namespace tickgraph {
@@ -77,6 +78,27 @@ void RecurrentStep::visit_views(const ViewVisitor& visit) {
 
 StepCost RecurrentStep::cost() const { return multiply_adds(gates.shape, std::span(y.shape).last(1)); }
 
+void AttentionStep::visit_views(const ViewVisitor& visit) {
+  visit_operands(visit, {&queries, &keys, &values}, {&out});
+  for (View& operand : bias.operands) visit(operand, false);
+}
+
+StepCost AttentionStep::cost() const {
+  // Each pair of a query and a key takes a multiply-add for every feature of the key, and of the value.
+  Dims pairs = queries.shape;
+  pairs.back() = keys.shape.end()[-2];
+  pairs.emplace_back(queries.shape.back().hint() + values.shape.back().hint());
+  return {std::move(pairs), 2};
+}
+
+void ScanStep::visit_views(const ViewVisitor& visit) { visit_operands(visit, {&x}, {&out}); }
+
+StepCost ScanStep::cost() const { return {x.shape, 1}; }
+
+void TopKStep::visit_views(const ViewVisitor& visit) { visit_operands(visit, {&x}, {&values, &positions}); }
+
+StepCost TopKStep::cost() const { return {x.shape}; }
+
 void HostStep::visit_views(const ViewVisitor& visit) {
   for (View& view : inputs) visit(view, false);
   for (View& view : outputs) visit(view, true);
@@ -109,6 +131,42 @@ void for_each_address(Work& work, const std::function<void(BufferId&, Dim&, bool
 void for_each_buffer(const Work& work, const std::function<void(BufferId, bool)>& visit) {
   for_each_address(const_cast<Work&>(work),
                    [&](BufferId buffer, const Dim&, bool writes) { visit(buffer, writes); });
+  for (const Length& length : lengths_of(work)) visit(length.buffer, false);
+}
+
+void for_each_dim(const Work& work, const std::function<void(const Dim&)>& visit) {
+  const auto all = [&](const Dims& dims) {
+    for (const Dim& dim : dims) {
+      if (!dim.is_constant()) visit(dim);
+    }
+  };
+  const auto map = [&](const auto& at) {
+    if (!at.offset.is_constant()) visit(at.offset);
+    all(at.strides);
+  };
+  for_each_view(work, [&](const View& view, bool) {
+    all(view.shape);
+    map(view);
+  });
+  if (const auto* kernel = std::get_if<Kernel>(&work)) {
+    all(kernel->extents);
+    for_each_affine(*kernel, map);
+  }
+}
+
+std::vector<Length> lengths_of(const Work& work) {
+  SymbolSet used = 0;
+  const SymbolTable* table = nullptr;
+  for_each_dim(work, [&](const Dim& dim) {
+    used |= dim.lengths();
+    table = dim.table();
+  });
+  std::vector<Length> lengths;
+  if (used == 0) return lengths;
+  for (const Length& length : table->lengths()) {
+    if ((used >> length.symbol & 1) != 0) lengths.push_back(length);
+  }
+  return lengths;
 }
 
 std::vector<BlockId> blocks_of(const Work& work) {
@@ -138,12 +196,16 @@ double count_flops(const Work& work, const Sizes& sizes) {
       Overloaded{[&](const Kernel& kernel) { return count_kernel_flops(kernel, sizes); }, of_step}, work);
 }
 
+std::string_view kind_name(const Work& work) {
+  return std::visit(Overloaded{[](const Kernel&) { return std::string_view("kernel"); },
+                               []<class Kind>(const Kind&) { return Kind::kTraits.name; }},
+                    work);
+}
+
 std::string to_string(const Work& work) {
-  std::string result =
-      std::visit(Overloaded{[](const Kernel& kernel) { return to_string(kernel); },
-                            [](const FailStep& invalid) { return "fail: " + invalid.message; },
-                            []<class Kind>(const Kind&) { return std::string(Kind::kTraits.name); }},
-                 work);
+  if (const auto* kernel = std::get_if<Kernel>(&work)) return to_string(*kernel);
+  if (const auto* invalid = std::get_if<FailStep>(&work)) return "fail: " + invalid->message;
+  std::string result(kind_name(work));
   for_each_view(work, [&](const View& view, bool writes) {
     if (view)
       result +=

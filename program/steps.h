@@ -174,7 +174,70 @@ struct RecurrentStep {
   StepCost cost() const;
 };
 
-/// A core node's reference kernel, run on the host. The views are dense; an input left out is none.
+/// A function of one element from each of some views, which have one shape. Its expressions are Load, Cast
+/// and Apply, a Load's `buffer` is a position among the operands, and the last expression is the result.
+struct PointFunction {
+  std::vector<View> operands;
+  std::vector<Expr> exprs;
+
+  explicit operator bool() const { return !exprs.empty(); }
+};
+
+/// A bias at or below this hides its key, unless it hides them all.
+inline constexpr double kHiddenBias = -1e30;
+
+/// `softmax(logits + bias) * values`, with no more than a few rows of logits in memory at a time. A logit is
+/// `scale * (query . key)` or, with a soft cap, `soft_cap * tanh` of that. All is Float32, and nothing is
+/// empty. The batch axes agree. Heads that share keys and values are a batch axis along which those have
+/// stride 0.
+struct AttentionStep {
+  static constexpr StepTraits kTraits{.name = "attention"};
+  /// [batch..., M, D], [batch..., T, D] and [batch..., T, E], with any strides.
+  View queries;
+  View keys;
+  View values;
+  /// [batch..., M, E], with adjacent features.
+  View out;
+  double scale = 1;
+  double soft_cap = 0;
+  /// Over [batch..., M, T], or none. Masks and windows are part of it.
+  PointFunction bias;
+  /// Whether a row whose softmax is NaN, as when all its keys are hidden, gives zeros.
+  bool nan_as_zero = false;
+
+  void visit_views(const ViewVisitor& visit);
+  StepCost cost() const;
+};
+
+/// Running sums or products along the last axis. Both views have one shape and one arithmetic type, not Bool.
+struct ScanStep {
+  static constexpr StepTraits kTraits{.name = "scan"};
+  View x;
+  View out;
+  /// Add or Mul.
+  ScalarOp function = ScalarOp::Add;
+  /// Whether an entry leaves itself out.
+  bool exclusive = false;
+
+  void visit_views(const ViewVisitor& visit);
+  StepCost cost() const;
+};
+
+/// op::TopK along the last axis, in an arithmetic type that is not Bool. The positions are Int64.
+struct TopKStep {
+  static constexpr StepTraits kTraits{.name = "top-k"};
+  View x;
+  View values;
+  View positions;
+  bool largest = true;
+
+  void visit_views(const ViewVisitor& visit);
+  StepCost cost() const;
+};
+
+/// A core node's reference kernel, run on the host. The views are dense; an input left out is none. A dynamic
+/// op has two outputs here: room for the most rows that its result can have, and an Int64 for how many it
+/// has.
 struct HostStep {
   static constexpr StepTraits kTraits{.name = "host", .can_fail = true};
   NodeId node = kNone;
@@ -219,15 +282,21 @@ struct FailStep {
   static StepCost cost() { return {}; }
 };
 
-using Work = std::variant<Kernel, MatMulStep, BlockMatMulStep, ConvStep, PoolStep, RecurrentStep, HostStep,
-                          BranchStep, LoopStep, FailStep>;
+using Work = std::variant<Kernel, MatMulStep, BlockMatMulStep, ConvStep, PoolStep, RecurrentStep,
+                          AttentionStep, ScanStep, TopKStep, HostStep, BranchStep, LoopStep, FailStep>;
 
 /// Shows each view of a step. A Kernel has none.
 void for_each_view(Work& work, const ViewVisitor& visit);
 void for_each_view(const Work& work, const std::function<void(const View& view, bool writes)>& visit);
 /// Shows each place where the step itself addresses a buffer, not the steps inside it.
 void for_each_address(Work& work, const std::function<void(BufferId&, Dim& offset, bool writes)>& visit);
+/// The same buffers, and those that hold the lengths that its sizes depend on.
 void for_each_buffer(const Work& work, const std::function<void(BufferId, bool writes)>& visit);
+
+/// Shows each size, stride and offset of the step itself that is not a constant.
+void for_each_dim(const Work& work, const std::function<void(const Dim&)>& visit);
+/// The lengths that those depend on. A step that has any does nothing when one of its `term_axes` is 0.
+std::vector<Length> lengths_of(const Work& work);
 
 /// The blocks that a step runs.
 std::vector<BlockId> blocks_of(const Work& work);
@@ -238,6 +307,7 @@ Dims term_axes(const Work& work);
 /// The floating-point operations of one run at these sizes.
 double count_flops(const Work& work, const Sizes& sizes);
 
+std::string_view kind_name(const Work& work);
 std::string to_string(const Work& work);
 
 }  // namespace tickgraph

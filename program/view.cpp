@@ -20,7 +20,7 @@ Dims row_major_strides(const Dims& shape) {
 }
 
 bool is_empty(const Dims& shape) {
-  return std::ranges::any_of(shape, [](const Dim& size) { return size == 0; });
+  return std::ranges::any_of(shape, [](const Dim& size) { return !size.is_counted() && size == 0; });
 }
 
 bool is_dense(const View& view) {
@@ -67,7 +67,8 @@ View broadcast(const View& view, const Dims& shape) {
   View result{view.buffer, view.offset, shape, Dims(shape.size(), 0)};
   const size_t added = shape.size() - view.rank();
   for (size_t axis = 0; axis < view.rank(); ++axis) {
-    if (view.shape[axis] != 1) result.strides[added + axis] = view.strides[axis];
+    if (view.shape[axis].is_counted() || view.shape[axis] != 1)
+      result.strides[added + axis] = view.strides[axis];
   }
   return result;
 }

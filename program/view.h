@@ -8,6 +8,7 @@
 namespace tickgraph {
 
 Dims row_major_strides(const Dims& shape);
+/// A count is taken for more than 0, since the steps that depend on it do nothing if it is not.
 bool is_empty(const Dims& shape);
 /// Whether its elements are adjacent and in row-major order, for all sizes.
 bool is_dense(const View& view);

@@ -2,8 +2,9 @@
 
     ./dev exec python tools/fetch_models.py [NAME...]
 
-Each becomes ~/.cache/tickgraph/models/NAME/model.onnx. The exporters are installed, on first use, into a
-virtual environment beside that folder; PyTorch makes it several gigabytes.
+Each becomes ~/.cache/tickgraph/models/NAME/model.onnx, or for a decoder, all that its exporter writes into that
+folder. The exporters are installed, on first use, into a virtual environment beside the models; PyTorch makes it
+several gigabytes.
 """
 
 import argparse
@@ -21,6 +22,12 @@ ENVIRONMENT = CACHE / "exporters"
 OPSET = 17
 # Optimum has no task for this: one graph whose If picks the decoder with a cache or the one without.
 MERGED_GPT2 = "merged GPT-2"
+# Nor for these, which are the precisions of ONNX Runtime GenAI's builder.
+GENAI_TASKS = ("fp32", "int4")
+# Later versions need another major version of transformers than Optimum does.
+GENAI_PACKAGES = ("onnxruntime-genai==0.11.4", "onnx-ir")
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MERGED_DECODER = "decoder_model_merged.onnx"
 HUB_PACKAGES = ("huggingface_hub>=0.34,<1",)
 EXPORT_PACKAGES = (*HUB_PACKAGES, "torch==2.8.0", "optimum-onnx[onnxruntime]==0.1.0", "pillow")
 
@@ -32,6 +39,8 @@ class Source:
     repository: str
     file: str = "model.onnx"
     task: str | None = None
+    # Whether the other files that come with it are kept too.
+    whole_folder: bool = False
 
 
 SOURCES = {
@@ -43,6 +52,13 @@ SOURCES = {
     "distilgpt2": Source("distilbert/distilgpt2", task=MERGED_GPT2),
     "whisper_encoder": Source("openai/whisper-tiny", "encoder_model.onnx", "automatic-speech-recognition"),
     "whisper_decoder": Source("openai/whisper-tiny", "decoder_model.onnx", "automatic-speech-recognition"),
+    "smollm2": Source(SMOLLM2, task="text-generation-with-past", whole_folder=True),
+    "smollm2_gqa": Source(SMOLLM2, task="fp32", whole_folder=True),
+    "smollm2_int4": Source(SMOLLM2, task="int4", whole_folder=True),
+    "whisper_tiny": Source(
+        "openai/whisper-tiny", MERGED_DECODER, "automatic-speech-recognition-with-past", True
+    ),
+    "t5_small": Source("google-t5/t5-small", MERGED_DECODER, "text2text-generation-with-past", True),
 }
 
 
@@ -85,6 +101,12 @@ def produce(source: Source, folder: Path) -> None:
         python = tool("optimum-cli", EXPORT_PACKAGES).with_name("python")
         program = "import sys, fetch_models; fetch_models.export_merged_gpt2(*sys.argv[1:])"
         command = [python, "-B", "-c", program, source.repository, folder]
+    elif source.task in GENAI_TASKS:
+        python = tool("optimum-cli", EXPORT_PACKAGES).with_name("python")
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *GENAI_PACKAGES], check=True)
+        builder = ["-m", "onnxruntime_genai.models.builder", "-e", "cpu", "-c", str(folder.parent / "cache")]
+        options = ["-m", source.repository, "-p", source.task, "--extra_options", "hf_token=false"]
+        command = [python, *builder, "-o", folder, *options]
     else:
         exporter = tool("optimum-cli", EXPORT_PACKAGES)
         options = ["--model", source.repository, "--task", source.task, "--opset", str(OPSET)]
@@ -94,12 +116,18 @@ def produce(source: Source, folder: Path) -> None:
 
 def fetch(name: str) -> Path:
     """The model's file, made first if it is missing."""
-    target = MODELS / name / "model.onnx"
+    source = SOURCES[name]
+    target = MODELS / name / (source.file if source.whole_folder else "model.onnx")
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=MODELS) as folder:
-            produce(SOURCES[name], Path(folder))
-            shutil.move(Path(folder) / SOURCES[name].file, target)
+        with tempfile.TemporaryDirectory(dir=MODELS) as scratch:
+            folder = Path(scratch, name)
+            folder.mkdir()
+            produce(source, folder)
+            if source.whole_folder:
+                folder.replace(target.parent)
+            else:
+                shutil.move(folder / source.file, target)
     return target
 
 

@@ -1,4 +1,5 @@
 #include <thread>
+#include <utility>
 
 #include <tickgraph/backends/cpu/contractions/block_gemm.h>
 #include <tickgraph/backends/cpu/contractions/sweep.h>
@@ -24,7 +25,11 @@ class CpuProgram final : public DeviceProgram {
           // The scheduler runs these itself.
           [](const BranchStep&) { return TaskMaker(); }, [](const LoopStep&) { return TaskMaker(); },
           [](const FailStep&) { return TaskMaker(); }, [&](const auto& work) { return prepare(with, work); }};
-      makers_.push_back(std::visit(prepare_work, with.program.steps[step].work));
+      const Work& work = with.program.steps[step].work;
+      TaskMaker maker = std::visit(prepare_work, work);
+      if (std::vector<Length> lengths = lengths_of(work); !lengths.empty())
+        run_time_steps_.push_back({step, std::exchange(maker, nullptr), std::move(lengths), term_axes(work)});
+      makers_.push_back(std::move(maker));
     }
   }
 
@@ -35,13 +40,14 @@ class CpuProgram final : public DeviceProgram {
       poll_stop(10'000);
       tasks.push_back(maker ? maker(plan) : nullptr);
     }
-    return make_plan(plan, std::move(tasks), forks_, machine_);
+    return make_plan(plan, std::move(tasks), run_time_steps_, forks_, machine_);
   }
 
  private:
   const Machine& machine_;
   std::vector<Fork> forks_;
   std::vector<TaskMaker> makers_;
+  std::vector<RunTimeStep> run_time_steps_;
 };
 
 class CpuBackend final : public Backend {
@@ -73,8 +79,11 @@ class CpuBackend final : public Backend {
     if (const auto* pool = std::get_if<PoolStep>(&work))
       return is_float(pool->out) && can_sweep(pool->axes, false);
     if (const auto* layer = std::get_if<RecurrentStep>(&work)) return is_float(layer->y);
-    return std::holds_alternative<Kernel>(work);
+    return std::holds_alternative<Kernel>(work) || std::holds_alternative<AttentionStep>(work) ||
+           std::holds_alternative<ScanStep>(work) || std::holds_alternative<TopKStep>(work);
   }
+
+  bool takes_run_time_sizes() const override { return true; }
 
   void adapt(Program& program, ConstantCache& /*constants*/) const override {
     for (const Fork& fork : find_forks(program, machine_)) hold_buffers(program, fork);

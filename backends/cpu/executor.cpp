@@ -18,10 +18,11 @@ class CpuQueue final : public Queue {
     if (bytes > 0) std::memmove(to.data(), from.data(), bytes);
   }
 
-  std::byte* scratch(size_t bytes) {
+  /// If it must grow, it takes `spare` bytes more.
+  std::byte* scratch(size_t bytes, size_t spare = 0) {
     if (bytes > scratch_.size) {
       scratch_ = {};
-      scratch_ = allocator_.allocate(AllocationShape::bytes(bytes), nullptr, {"workspace"});
+      scratch_ = allocator_.allocate(AllocationShape::bytes(bytes + spare), nullptr, {"workspace"});
     }
     return scratch_.data();
   }
@@ -84,9 +85,10 @@ const NoOpTask kNoOpTask;
 
 class CpuPlan final : public DevicePlan {
  public:
-  CpuPlan(const Plan& bound, std::vector<std::unique_ptr<Task>> step_tasks, std::span<const Fork> forks,
+  CpuPlan(const Plan& bound, std::vector<std::unique_ptr<Task>> step_tasks,
+          std::span<const RunTimeStep> steps_without_task, std::span<const Fork> forks,
           const Machine& machine)
-      : plan(bound), tasks(std::move(step_tasks)) {
+      : plan(bound), tasks(std::move(step_tasks)), run_time_steps(steps_without_task) {
     for (const auto& task : tasks) one_by_one.push_back(task.get());
     forked = one_by_one;
     for (const Fork& fork : forks) {
@@ -104,7 +106,9 @@ class CpuPlan final : public DevicePlan {
 
   std::unique_ptr<Executor> instantiate(Queue& queue) const override;
   std::string kernel_name(StepId step) const override {
-    if (!tasks[step]) return "control";
+    const Work& work = plan.program->steps[step].work;
+    if (!tasks[step])
+      return lengths_of(work).empty() ? "control" : text(kind_name(work), ", sized at run time");
     return tasks[step]->name() + (forked[step] != one_by_one[step] ? ", " + forked[step]->name() : "");
   }
 
@@ -117,6 +121,7 @@ class CpuPlan final : public DevicePlan {
   const Plan& plan;
   /// The steps', and then the forks'.
   std::vector<std::unique_ptr<Task>> tasks;
+  std::span<const RunTimeStep> run_time_steps;
   /// What to run for each step: when steps are timed, and otherwise.
   std::vector<const Task*> one_by_one;
   std::vector<const Task*> forked;
@@ -127,8 +132,8 @@ class CpuPlan final : public DevicePlan {
 /// The scheduler's StepDriver.
 class Driver {
  public:
-  Driver(const CpuPlan& plan, Context& context, Frame& frame)
-      : plan_(plan), tasks_(frame.timed ? plan.one_by_one : plan.forked), context_(context), frame_(frame) {}
+  Driver(const CpuPlan& plan, std::span<const Task* const> tasks, Context& context, Frame& frame)
+      : plan_(plan), tasks_(tasks), context_(context), frame_(frame) {}
 
   bool launch(StepId step) {
     try {
@@ -200,6 +205,13 @@ class CpuExecutor final : public Executor {
   CpuExecutor(const CpuPlan& plan, CpuQueue& queue)
       : plan_(plan), queue_(queue), bases_(kFirstSlotBase + plan.plan.slot_count()) {
     context_.bases = bases_.data();
+    if (plan.run_time_steps.empty()) return;
+    run_time_tasks_.emplace(plan.plan, plan.run_time_steps, [this](size_t bytes) {
+      // What a growing length needs grows on every run.
+      bases_[kScratchBase] = reinterpret_cast<uintptr_t>(queue_.scratch(bytes, bytes / 4));
+    });
+    run_time_tasks_->fill_in(own_one_by_one_ = plan.one_by_one);
+    run_time_tasks_->fill_in(own_forked_ = plan.forked);
   }
 
   void start(Frame& frame) override {
@@ -214,13 +226,19 @@ class CpuExecutor final : public Executor {
  private:
   template <StepDriver Walker>
   void walk(Frame& frame) {
-    Walker driver(plan_, context_, frame);
+    const auto& shared = frame.timed ? plan_.one_by_one : plan_.forked;
+    const auto& own = frame.timed ? own_one_by_one_ : own_forked_;
+    Walker driver(plan_, run_time_tasks_ ? own : shared, context_, frame);
     Scheduler(*plan_.plan.program, driver, frame).run();
   }
 
   const CpuPlan& plan_;
   CpuQueue& queue_;
   std::vector<uintptr_t> bases_;
+  /// With those, the plan's lists of tasks are copied to take them.
+  std::optional<RunTimeTasks> run_time_tasks_;
+  std::vector<const Task*> own_one_by_one_;
+  std::vector<const Task*> own_forked_;
   Context context_;
 };
 
@@ -231,8 +249,9 @@ std::unique_ptr<Executor> CpuPlan::instantiate(Queue& queue) const {
 }  // namespace
 
 std::unique_ptr<DevicePlan> make_plan(const Plan& plan, std::vector<std::unique_ptr<Task>> tasks,
+                                      std::span<const RunTimeStep> run_time_steps,
                                       std::span<const Fork> forks, const Machine& machine) {
-  return std::make_unique<CpuPlan>(plan, std::move(tasks), forks, machine);
+  return std::make_unique<CpuPlan>(plan, std::move(tasks), run_time_steps, forks, machine);
 }
 
 std::unique_ptr<Queue> make_queue(Allocator& allocator) { return std::make_unique<CpuQueue>(allocator); }

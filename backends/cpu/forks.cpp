@@ -94,8 +94,10 @@ class ForkFinder {
   ForkFinder(const Program& program, const Machine& machine) : program_(program), machine_(machine) {
     DependenceWindow window;
     for (const Step& step : program.steps)
-      facts_.push_back(
-          {std::visit(CycleEstimator(machine, nullptr), step.work), window.add(effects_in_fork(step)).all});
+      facts_.push_back({lengths_of(step.work).empty()
+                            ? std::visit(CycleEstimator(machine, nullptr), step.work)
+                            : std::nullopt,
+                        window.add(effects_in_fork(step)).all});
   }
 
   std::vector<Fork> find() const {

@@ -15,7 +15,7 @@ Routines collect(SimdTarget target, std::string_view name) {
                     .has_vnni = target == SimdTarget::Avx2Vnni || target >= SimdTarget::Avx512Vnni};
   for (const auto add : {simd::add_arithmetic, simd::add_moves, simd::add_gemm, simd::add_pairs,
                          simd::add_windows, simd::add_depthwise, simd::add_quantized, simd::add_blocks,
-                         simd::add_halves, simd::add_winograd, simd::add_cells})
+                         simd::add_halves, simd::add_winograd, simd::add_cells, simd::add_attention})
     add(target, routines);
   return routines;
 }

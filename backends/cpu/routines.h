@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include <tickgraph/backends/cpu/attention/routines.h>
 #include <tickgraph/backends/cpu/contractions/gemm.h>
 #include <tickgraph/backends/cpu/kernels/instruction.h>
 
@@ -74,6 +75,8 @@ struct Routines {
 
   /// `units` starts on a whole vector. If it is not all of them, `times` must be one step.
   void (*recur)(const Recurrence& layer, Range times, Range rows, Range units) = nullptr;
+
+  AttentionRoutines attention;
 };
 
 /// Those that this processor can run, the best last.
@@ -95,6 +98,7 @@ void add_blocks(SimdTarget target, Routines& routines);
 void add_halves(SimdTarget target, Routines& routines);
 void add_winograd(SimdTarget target, Routines& routines);
 void add_cells(SimdTarget target, Routines& routines);
+void add_attention(SimdTarget target, Routines& routines);
 
 }  // namespace simd
 }  // namespace tickgraph::cpu

@@ -66,7 +66,8 @@ class Task {
   virtual size_t scratch_bytes() const { return 0; }
 };
 
-/// Makes a step's task for each plan. It holds whatever does not depend on sizes, such as packed weights.
+/// Makes a step's task for each plan. It holds whatever does not depend on sizes, such as packed weights. For
+/// a step with run-time Dims, sessions call it on their own threads whenever a length has changed.
 using TaskMaker = std::function<std::unique_ptr<Task>(const Plan& plan)>;
 
 /// What preparing a step needs. All but `constants` outlive the step's maker and its tasks.
@@ -77,11 +78,16 @@ struct Preparation {
 };
 
 TaskMaker prepare(const Preparation& with, const Kernel& kernel);
+/// The task keeps nothing of the kernel or the plan, and of the machine only its pool.
+std::unique_ptr<Task> make_kernel_task(const Kernel& kernel, const Plan& plan, const Machine& machine);
 TaskMaker prepare(const Preparation& with, const MatMulStep& step);
 TaskMaker prepare(const Preparation& with, const BlockMatMulStep& step);
 TaskMaker prepare(const Preparation& with, const ConvStep& step);
 TaskMaker prepare(const Preparation& with, const PoolStep& step);
 TaskMaker prepare(const Preparation& with, const RecurrentStep& step);
+TaskMaker prepare(const Preparation& with, const AttentionStep& step);
+TaskMaker prepare(const Preparation& with, const ScanStep& step);
+TaskMaker prepare(const Preparation& with, const TopKStep& step);
 TaskMaker prepare_quantized(const Preparation& with, const MatMulStep& step);
 TaskMaker prepare_quantized(const Preparation& with, const ConvStep& step);
 /// Null unless a routine reads this depthwise step's image in place. The weights have a row for each tap.

@@ -12,7 +12,10 @@ constexpr double kNarrowLimit = 1 << 30;
 
 int64_t hinted_product(std::span<const Dim> dims) {
   int64_t result = 1;
-  for (const Dim& dim : dims) result *= dim.hint();
+  // A length is short when it is compiled for, and will not stay so.
+  constexpr int64_t kUsualLength = 512;
+  for (const Dim& dim : dims)
+    result *= dim.is_run_time() && !dim.is_counted() ? std::max(dim.hint(), kUsualLength) : dim.hint();
   return result;
 }
 
@@ -53,7 +56,9 @@ bool is_packed(const Affine& at, ExprId offset) {
 }
 
 bool can_pack(const Kernel& kernel, const Sizes& sizes) {
-  const auto whole = [&](const Dim& dim) { return sizes(dim) % kPackPoints == 0; };
+  const auto whole = [&](const Dim& dim) {
+    return dim.is_run_time() ? dim.is_multiple_of(kPackPoints) : sizes(dim) % kPackPoints == 0;
+  };
   if (kernel.extents.empty() || !whole(kernel.extents.back())) return false;
   // Any other access along the last axis would be spread over four times as many lines of memory.
   const auto suits = [&](const Affine& at, ExprId offset, ExprId guard) {

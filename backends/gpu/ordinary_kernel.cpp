@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <tickgraph/backends/gpu/kernel_cache.h>
 #include <tickgraph/backends/gpu/ordinary_kernel.h>
 
 namespace tickgraph::gpu {
@@ -61,17 +62,44 @@ OrdinaryKernel generate_kernel(const Kernel& kernel, const Target& target, bool 
     parameters += buffer_parameter(target.dialect, text('b', i));
     arguments += text(", ", buffer_address(target.dialect, text('b', i)));
   }
-  for (size_t i = 0; i < function.dims.size(); ++i) {
-    parameters += text("long d", i, ", ");
-    arguments += text(", d", i);
+  // A run-time Dim is worked out in the kernel, from the lengths in memory and the plan's other symbols.
+  const std::vector<Length> lengths = lengths_of(kernel);
+  Dims given;
+  const auto given_source = [&](const Dim& dim) {
+    auto found = std::ranges::find_if(given, [&](const Dim& other) { return other.same(dim); });
+    if (found == given.end()) found = given.insert(found, dim);
+    return text('d', found - given.begin());
+  };
+  const auto dim_source = [&](const Dim& dim) {
+    if (!dim.is_run_time()) return given_source(dim);
+    const auto symbol_source = [&](int32_t symbol) {
+      const bool is_length = std::ranges::count(lengths, symbol, &Length::symbol) > 0;
+      return is_length ? text("length", symbol) : given_source(dim.table()->symbol(symbol));
+    };
+    return dim.table()->source(dim, symbol_source, "tg_floor_divide");
+  };
+  for (const Dim& dim : function.dims) arguments += text(", ", dim_source(dim));
+  std::string call;
+  for (const Length& length : lengths) {
+    const std::string buffer = text('b', function.buffers.size());
+    function.buffers.push_back(length.buffer);
+    parameters += buffer_parameter(target.dialect, buffer);
+    call += text("const long length", length.symbol, " = ((TG_GLOBAL const long*)",
+                 buffer_address(target.dialect, buffer), ")[", length.element, "];\n");
   }
-  std::string name = text("tg_", function.name);
+  for (const Dim& extent : kernel.extents) {
+    if (extent.is_counted()) call += text("if (", dim_source(extent), " > 0) ");
+  }
+  call += text(function.name, "(&c", arguments, ");\n");
+  for (size_t i = 0; i < given.size(); ++i) parameters += text("long d", i, ", ");
+
+  std::string name = text("tg_", lengths.empty() ? function.name : content_hash(parameters + call));
   std::string source = text(function.source, "TG_KERNEL(", mapping.threads, ") void ", name, '(', parameters,
                             "TG_GLOBAL ulong* status, int step", cuda ? ", ulong* stamps" : "", ") {\n",
                             context_source(target.dialect, mapping.threads), "c.step = step;\n",
-                            cuda ? "tg_await();\ntg_begin(stamps);\n" : "", function.name, "(&c", arguments,
-                            ");\n", cuda ? "tg_end(stamps, step);\n" : "", "}\n");
-  return {std::move(name), std::move(source), std::move(function.buffers), std::move(function.dims), mapping};
+                            cuda ? "tg_await();\ntg_begin(stamps);\n" : "", call,
+                            cuda ? "tg_end(stamps, step);\n" : "", "}\n");
+  return {std::move(name), std::move(source), std::move(function.buffers), std::move(given), mapping};
 }
 
 }  // namespace tickgraph::gpu

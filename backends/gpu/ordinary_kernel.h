@@ -11,7 +11,7 @@ namespace tickgraph::gpu {
 /// kernels of one name have one source, which a unit must hold only once. Its arguments are:
 ///
 /// - for each of `buffers`, its address on CUDA, or on OpenCL a memory object and a ulong offset in bytes;
-/// - for each of `dims`, a long;
+/// - for each of `dims`, none of which is a run-time Dim, a long;
 /// - the status words of status.h, and the step's number as an int;
 /// - on CUDA, the stamp words, or null.
 struct OrdinaryKernel {

@@ -475,7 +475,8 @@ bool can_persist(const Plan& plan, StepId step, double limit_ns) {
   const auto nested = std::span(program.steps).subspan(step, last_nested_step(program, step) - step + 1);
   return std::ranges::all_of(nested, [&](const Step& each) {
     if (const auto* kernel = std::get_if<Kernel>(&each.work))
-      return serial_ns(*kernel, plan.sizes) <= limit_ns && !needs_wide_indices(program, *kernel, plan.sizes);
+      return lengths_of(each.work).empty() && serial_ns(*kernel, plan.sizes) <= limit_ns &&
+             !needs_wide_indices(program, *kernel, plan.sizes);
     return std::holds_alternative<FailStep>(each.work) || !blocks_of(each.work).empty();
   });
 }

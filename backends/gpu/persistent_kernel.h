@@ -43,8 +43,8 @@ struct PersistentKernel {
   std::string description() const;
 };
 
-/// Whether the step and all in it are generated kernels with 32-bit indices, or control flow, and no kernel
-/// has a `serial_ns` above `limit_ns`.
+/// Whether the step and all in it are generated kernels with 32-bit indices and no run-time Dims, or control
+/// flow, and no kernel has a `serial_ns` above `limit_ns`.
 bool can_persist(const Plan& plan, StepId step, double limit_ns);
 
 /// Cuts a block into runs of steps that each `can_persist`, and the single steps between them that cannot.

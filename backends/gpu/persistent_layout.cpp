@@ -243,7 +243,8 @@ class LayoutPlanner {
     const bool nested = program_.steps[layout_.first].block != kMainBlock;
     for (const BufferId buffer : written_) {
       const ProgramBuffer& info = program_.buffers[buffer];
-      if (!read_.contains(buffer)) continue;
+      if (!read_.contains(buffer) || info.role == BufferRole::State) continue;
+      if (info.length.is_run_time()) continue;
       const Lifetime& life = lives_[buffer];
       const bool older = life.first < layout_.first;
       // A loop around the region may need it on the next trip, though no later step does.

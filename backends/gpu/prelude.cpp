@@ -245,6 +245,8 @@ typedef struct {
   TG_GLOBAL volatile ulong* exchange_buffer;
   TG_LOCAL ulong* scratch;
 } tg_context;
+TG_FUNCTION long tg_floor_divide(long a, long b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
+
 TG_FUNCTION float tg_from_bfloat16(ushort bits) { return TG_FLOAT((uint)bits << 16); }
 TG_FUNCTION ushort tg_to_bfloat16(float value) {
   const uint bits = TG_BITS(value);

@@ -154,7 +154,8 @@ class PlanExecutor final : public Executor {
       const Buffer& given = *frame_->slots[slot];
       queue_.check_context(given);
       slots_[slot] = given.on_host() ? queue_.allocate(bytes, {"staging"}) : given;
-      if (given.on_host() && slot <= program_.inputs.size()) transfer(given, slots_[slot], bytes);
+      if (given.on_host() && slot <= program_.inputs.size())
+        transfer(given, slots_[slot], std::min(bytes, given.size));
     }
     if (bound_.workspace_bytes > 0) workspace_ = queue_.allocate(bound_.workspace_bytes, {"workspace"});
     if (!bound_.reports) return;
@@ -172,7 +173,9 @@ class PlanExecutor final : public Executor {
   }
 
   void enqueue_fetches() {
-    for (const size_t slot : fetches_) transfer(slots_[slot], *frame_->slots[slot], bound_.slot_bytes[slot]);
+    for (const size_t slot : fetches_)
+      transfer(slots_[slot], *frame_->slots[slot],
+               std::min(bound_.slot_bytes[slot], frame_->slots[slot]->size));
     fetches_.clear();
   }
 

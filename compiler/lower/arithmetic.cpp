@@ -85,10 +85,17 @@ class RowKernel : public KernelBuilder {
   Views give_per_element(ExprId value) { return give(value, node_.shape()); }
 
   ExprId element = kNone;
+  /// The result of a row with no points, if a count may make one.
+  View if_empty;
 
  private:
   Views give(ExprId value, const Dims& shape) {
     const View result = node_.emit.temporary_like(node_.type(), shape, node_.inputs[0]);
+    if (if_empty) {
+      // The kernel does nothing when a count is 0, so this is then what stands.
+      node_.emit.mark_rewritten(result.buffer);
+      node_.emit.copy(if_empty, result);
+    }
     store(result, value);
     emit();
     return {node_.emit.reshape(result, node_.shape())};
@@ -102,7 +109,15 @@ class RowKernel : public KernelBuilder {
 Views lower_reduce(const LoweringContext& node) {
   if (!node.is_arithmetic()) return {};
   const auto& reduce = node.attributes<op::Reduce>();
-  RowKernel kernel(node, reduce.axes(node.operands));
+  const std::vector<size_t> axes = reduce.axes(node.operands);
+  RowKernel kernel(node, axes);
+  if (std::ranges::any_of(axes, [&](size_t axis) { return node.inputs[0].shape[axis].is_counted(); })) {
+    Value nothing = Tensor::allocate(node.type(), {0});
+    Value result;
+    Evaluation call{{&nothing, 1}, {&result, 1}};
+    Op(op::Reduce{reduce.kind}).run(call);
+    kernel.if_empty = node.emit.constant(result.tensor());
+  }
   switch (reduce.kind) {
     case op::ReduceKind::Sum: return kernel.give_per_row(kernel.reduce(ScalarOp::Add, kernel.element));
     case op::ReduceKind::Mean: return kernel.give_per_row(kernel.mean(kernel.element));

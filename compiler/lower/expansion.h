@@ -10,6 +10,11 @@ void expand(Emitter& emit, const MatMulStep& step);
 void expand(Emitter& emit, const BlockMatMulStep& step);
 void expand(Emitter& emit, const ConvStep& step);
 void expand(Emitter& emit, const PoolStep& step);
+void expand(Emitter& emit, const AttentionStep& step);
+/// Whether its scores are too many to keep at once, so that the expansion loops over blocks of queries.
+bool needs_query_blocks(const AttentionStep& step);
+void expand(Emitter& emit, const ScanStep& step);
+void expand(Emitter& emit, const TopKStep& step);
 // A RecurrentStep is expanded together with what only its layer knows: see expand_recurrent.h.
 
 /// Emits the step if the back end takes it, and otherwise its expansion.

@@ -41,8 +41,8 @@ Views lower_split(const LoweringContext& node) {
 }
 
 View concatenate(Emitter& emit, Views parts, size_t axis, const Dims& shape) {
-  std::erase_if(parts,
-                [&](const View& part) { return part.rank() != shape.size() || part.shape[axis] == 0; });
+  std::erase_if(
+      parts, [&](const View& part) { return part.rank() != shape.size() || is_empty({part.shape[axis]}); });
   if (parts.size() == 1) return parts.front();
   const View& largest =
       *std::ranges::max_element(parts, {}, [&](const View& part) { return part.shape[axis].hint(); });
@@ -57,6 +57,14 @@ View concatenate(Emitter& emit, Views parts, size_t axis, const Dims& shape) {
 
 Views lower_concat(const LoweringContext& node) {
   const size_t axis = resolve_axis(node.attributes<op::Concat>().axis, node.shape().size());
+  if (node.in_place) {
+    View result = node.inputs.front();
+    for (const View& part : node.inputs.subspan(1)) {
+      node.emit.copy(part, sliced(result, axis, result.shape[axis], part.shape[axis]));
+      result.shape[axis] += part.shape[axis];
+    }
+    return {result};
+  }
   return {concatenate(node.emit, {node.inputs.begin(), node.inputs.end()}, axis, node.shape())};
 }
 

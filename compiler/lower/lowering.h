@@ -2,9 +2,9 @@
 
 #include <tickgraph/compiler/kernel_builder.h>
 
-/// Turns core ops into views and steps. A rule sees operands that passed the shape rule and, Concat's
-/// aside, hold at least one element. If it gives no views, or the back end refuses one of its kernels,
-/// its steps are dropped and the node runs on the host.
+/// Turns core ops into views and steps. A rule sees operands that passed the shape rule and, those of a
+/// Concat or CacheUpdate aside, hold at least one element. If it gives no views, or the back end refuses one
+/// of its kernels, its steps are dropped and the node runs on the host.
 namespace tickgraph {
 
 struct LoweringContext {
@@ -18,6 +18,9 @@ struct LoweringContext {
   bool optimize = true;
   /// Running on the host would cost transfers and a wait, so even a wasteful kernel is better.
   bool is_discrete_device = false;
+  /// The first input is a cache that this node may add to where it lies. Its strides leave room for the
+  /// result.
+  bool in_place = false;
 
   template <class T>
   const T& attributes() const {
@@ -42,9 +45,22 @@ LoweringRules arithmetic_rules();
 LoweringRules contraction_rules();
 LoweringRules block_quantized_rules();
 LoweringRules recurrent_rules();
+LoweringRules cache_rules();
+LoweringRules random_rules();
 
 /// Null if the op has none.
 LoweringRule find_lowering(std::string_view core_op_name);
+
+/// For a MatMul that ends an attention: one step for all of it. Otherwise it gives no views and emits
+/// nothing.
+Views lower_attention(const LoweringContext& node);
+
+/// Whether it is a dynamic op whose result is a number of rows or columns that has a bound.
+bool is_selection(const Op& op);
+/// Gives such an op's result, with a count for that size, or none if the bound is too large to reserve.
+View lower_selection(Emitter& emit, const Op& op, Operands operands, std::span<const View> inputs);
+/// A value whose size depends on a count may take this much at its bound.
+inline constexpr int64_t kMaxCountedBytes = 64 << 20;
 
 /// The step for a [batch..., M, K] times b [batch..., K, N], whose batch axes agree, into a new buffer.
 /// Operands are copied if their strides do not suit a MatMulStep.

@@ -106,6 +106,9 @@ Effects effects_of(Emitter& emit, const Work& work) {
 
 UseCounts::UseCounts(Emitter& emit) : reads(emit.program().buffers.size()), writes(reads.size()) {
   for (const View& output : emit.program().outputs) ++reads[output.buffer];
+  // The next run reads a cache, even if no step does.
+  for (size_t buffer = 0; buffer < reads.size(); ++buffer)
+    reads[buffer] += emit.program().buffers[buffer].role == BufferRole::State ? 1 : 0;
   for (const BlockId block : blocks_inside_out(emit)) {
     for (const Step& step : emit.block(block).steps) {
       for_each_buffer(step.work,

@@ -147,6 +147,7 @@ void forward_copies(Emitter& emit) {
     // These are now written earlier than `uses` says.
     std::unordered_set<BufferId> containers;
     std::vector<Step>& steps = emit.block(block).steps;
+    const auto is_kernel = [&](size_t at) { return std::holds_alternative<Kernel>(steps[at].work); };
     const auto is_control = [&](size_t at) { return !blocks_of(steps[at].work).empty(); };
     std::vector<bool> dropped(steps.size());
     for (size_t at = 0; at < steps.size(); ++at) {
@@ -171,7 +172,12 @@ void forward_copies(Emitter& emit) {
           emit.is_rewritten(store.buffer) || std::ranges::any_of(target.writes, is_control);
       const bool is_overwritten =
           is_rewritten && (source.reads.back() > at || any_within(target.writes, first_write, at));
-      if (aliases.contains(store.buffer) || !is_written_plainly || is_old_content_read || is_overwritten)
+      // The end of a cache moves from run to run, and a library step that wrote there would need a plan for
+      // each.
+      const bool moves_library_step = (store.at.offset.symbols() & emit.cache_lengths()) != 0 &&
+                                      !std::ranges::all_of(source.writes, is_kernel);
+      if (moves_library_step || aliases.contains(store.buffer) || !is_written_plainly ||
+          is_old_content_read || is_overwritten)
         continue;
       aliases[from] = {store.buffer, store.at.offset};
       containers.insert(store.buffer);

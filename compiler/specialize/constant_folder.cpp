@@ -221,7 +221,9 @@ std::optional<Dims> ConstantFolder::compute_sizes(const TracedNode& node) {
 }
 
 std::vector<Value> ConstantFolder::hints(const TracedNode& node) {
-  const auto is_small = [](const Dims& shape) { return count(shape) <= kMaxHintedElements; };
+  const auto is_small = [](const Dims& shape) {
+    return count(shape) <= kMaxHintedElements && std::ranges::none_of(shape, &Dim::is_counted);
+  };
   if (node.op.traits().random || !std::ranges::all_of(node.outputs, is_small, &TensorType::shape)) return {};
   std::vector<Value> inputs;
   for (const Traced* input : node.inputs) {
@@ -230,6 +232,7 @@ std::vector<Value> ConstantFolder::hints(const TracedNode& node) {
     } else if (input->hinted.defined()) {
       inputs.emplace_back(input->hinted);
     } else if (!input->symbolic.empty()) {
+      if (std::ranges::any_of(input->symbolic, &Dim::is_counted)) return {};
       std::vector<int64_t> elements;
       for (const Dim& size : input->symbolic) elements.push_back(size.hint());
       inputs.emplace_back(integer_tensor(input->type, tickgraph::hints(input->shape), elements));

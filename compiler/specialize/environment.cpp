@@ -1,8 +1,52 @@
 #include <tickgraph/compiler/specialize/environment.h>
+#include <tickgraph/graph/ops/strided.h>
 
 namespace tickgraph {
 
+Provenance as_cache(const Liveness& liveness, ValueId owner, const Value& value, Provenance provenance,
+                    int64_t capacity) {
+  const CacheUse* use = liveness.cache_use(owner);
+  if (use == nullptr || !value.is_tensor()) return provenance;
+  const Tensor& tensor = value.tensor();
+  const auto rank = static_cast<int64_t>(tensor.rank());
+  if (use->axis < -rank || use->axis >= rank) return provenance;
+  const auto axis = static_cast<int32_t>(use->axis < 0 ? use->axis + rank : use->axis);
+  if (use->grows) provenance.dynamic_axes |= 1U << axis;
+  if (tensor.elements() > 0 && tensor.type() != DataType::String) provenance.room = {owner, axis, capacity};
+  return provenance;
+}
+
+Tensor Environment::copy_with_capacity(const Slot& cache, int64_t capacity) {
+  const Tensor& from = cache.value.tensor();
+  const Room& room = cache.provenance.room;
+  Shape whole = from.shape();
+  whole[room.axis] = capacity;
+  const Buffer to = allocator_.tensor(from.type(), whole, queue_.stream(), {"cache"}).buffer();
+  const AroundAxis around(from.shape(), room.axis);
+  const size_t position_bytes = around.inner * element_size(from.type());
+  const int64_t old_capacity = room.capacity > 0 ? room.capacity : around.size;
+  const bool is_one_run = old_capacity == around.size && capacity == around.size;
+  const size_t bytes = is_one_run ? from.bytes() : around.size * position_bytes;
+  for (int64_t run = 0; run < (is_one_run ? 1 : around.outer); ++run) {
+    queue_.copy(from.buffer().view(run * old_capacity * position_bytes, bytes),
+                to.view(run * capacity * position_bytes, bytes), bytes);
+  }
+  return {from.type(), from.shape(), to};
+}
+
+void Environment::reserve(ValueId value, int64_t capacity) {
+  Slot& cache = slots_[places_[value]];
+  cache.value = copy_with_capacity(cache, capacity);
+  cache.provenance.room.capacity = capacity;
+}
+
 Value Environment::share(ValueId value) {
+  if (value == kNone || provenance(value).room.capacity == 0) return share_with_room(value);
+  const Slot& cache = slot(value);
+  return copy_with_capacity(cache, cache.value.tensor().shape()[cache.provenance.room.axis]);
+}
+
+Value Environment::share_with_room(ValueId value) {
   if (value == kNone) return {};
   if (places_[value] == kNone) {
     const Tensor* stored = liveness_.stored(value);
@@ -14,7 +58,12 @@ Value Environment::share(ValueId value) {
 }
 
 const Tensor& Environment::on_host(ValueId value) {
-  if (!(*this)[value].tensor().on_host()) slots_[places_[value]].value = to_host((*this)[value], queue_);
+  Slot& held = slots_[places_[value]];
+  if (held.provenance.room.capacity > 0) {
+    held.value = share(value);
+    held.provenance.room.capacity = 0;
+  }
+  if (!held.value.tensor().on_host()) held.value = to_host(held.value, queue_);
   return (*this)[value].tensor();
 }
 
@@ -29,7 +78,8 @@ void Environment::set(ValueId value, Value content, Provenance provenance) {
 
 Value Environment::take(ValueId value) {
   if (places_[value] == kNone) return share(value);
-  Value content = std::move(slots_[places_[value]].value);
+  Value content =
+      provenance(value).room.capacity > 0 ? share(value) : std::move(slots_[places_[value]].value);
   release(value);
   return content;
 }

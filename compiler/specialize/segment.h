@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <unordered_map>
 
+#include <tickgraph/compiler/emitter.h>
 #include <tickgraph/compiler/specialize/environment.h>
 
 namespace tickgraph {
@@ -21,17 +23,45 @@ struct Assumption {
   std::vector<Pattern> elements;
   /// If defined, the elements must be just these.
   Tensor content;
+  /// As in its Room. Unless that is kNone, `capacity` is a symbol.
+  ValueId cache_owner = kNone;
+  Pattern capacity;
+};
+
+/// An input with a Room, whose strides follow from the symbol `capacity`.
+struct CacheInput {
+  ValueId value = kNone;
+  int32_t capacity = kNone;
+  Dim length;
+  /// The length once the program has added to it in place, if it does.
+  std::optional<Dim> extended;
+};
+
+/// A size of a loop's carried values that each trip changes.
+struct GrowingSize {
+  int32_t symbol = kNone;
+  Dim next;
+};
+
+/// A segment's sizes for one run.
+struct Sizing {
+  /// With the capacity that each cache must be given.
+  std::vector<int64_t> symbols;
+  Sizes sizes;
+  /// The same symbols with each length rounded up to a capacity. One plan serves all runs that agree on
+  /// these.
+  std::vector<int64_t> plan_symbols;
 };
 
 /// A value that a segment leaves for what follows it.
 struct Yield {
   enum class Kind {
-    /// The program's next output.
+    /// The program's next output. After those of the yields come single Int64s: lengths, and counts of draws.
     Computed,
     Constant,
     /// `elements`, which binding works out.
     Sizes,
-    /// The value `source` under another shape.
+    /// The value `source` under another shape, with its Room if it has one.
     Alias,
   };
   ValueId value = kNone;
@@ -44,6 +74,8 @@ struct Yield {
   ValueId source = kNone;
 };
 
+inline constexpr int64_t kMaxChunkTrips = 1024;
+
 /// Where a compilation starts.
 struct Entry {
   enum class Kind {
@@ -51,7 +83,8 @@ struct Entry {
     Span,
     /// That node alone.
     Single,
-    /// Some trips of that node, a Loop whose stacked outputs have no known length. The body's parameters
+    /// Some trips of that node, a Loop whose stacked outputs have no known length, or whose carried values
+    /// grow. The body's parameters
     /// hold the carried values, and the environment's `chunk_trips` a limit. It yields those again,
     /// `chunk_condition`, and as each stacked output a tensor with room to spare.
     LoopChunk,
@@ -70,8 +103,11 @@ struct Segment {
   size_t end = 0;
   std::shared_ptr<const Program> program;
   std::vector<Assumption> assumptions;
-  /// The program's inputs.
+  /// The program's inputs, where kNone stands for the Emitter's `scalar_table`.
   std::vector<ValueId> inputs;
+  std::vector<CacheInput> caches;
+  std::vector<GrowingSize> growing;
+  std::vector<RandomStream> random_streams;
   std::vector<Yield> yields;
   /// For a chunk that could not be compiled: what the stacked outputs are after no trips, if that is known.
   std::vector<Yield> empty_stacks;
@@ -80,6 +116,12 @@ struct Segment {
 
   /// Whether the assumptions hold, and if so the symbols' values. The program's guards are still to pass.
   bool match(Environment& environment, std::vector<int64_t>& symbols) const;
+  /// Whether runs with different symbols may share a plan.
+  bool has_capacities() const { return !caches.empty() || !program->symbols->lengths().empty(); }
+  /// For the symbols that `match` gave. Nothing if a guard fails.
+  std::optional<Sizing> size(std::vector<int64_t> symbols) const;
+  /// How many trips of a chunk, up to `most`, pass the guards and fit the capacities while its sizes grow.
+  int64_t trips_that_fit(const Sizing& sizing, int64_t most) const;
 };
 
 /// What earlier compilations at one entry saw. A size or an element that has differed becomes a symbol.
@@ -87,6 +129,12 @@ class History {
  public:
   Provenance observe(ValueId value, const Shape& shape, std::span<const int64_t> elements,
                      Provenance provenance);
+
+  /// For each axis of a loop's parameter that a trip changed: by how much. Axes share a symbol only if they
+  /// agree.
+  std::map<std::pair<ValueId, size_t>, int64_t> growth;
+  /// A compilation with run-time sizes turned out not to hold, so they are no longer tried.
+  bool fixed_sizes_only = false;
 
  private:
   struct Seen {

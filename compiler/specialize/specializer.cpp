@@ -4,13 +4,53 @@
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/math/matmul.h>
+#include <tickgraph/graph/ops/math/reduction.h>
+#include <tickgraph/graph/ops/movement/cache_update.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/movement/layout.h>
 
 namespace tickgraph {
+namespace {
+
+/// A step does nothing when a count is 0. That is right if its results are then empty too, and for the few
+/// ops whose rules allow for it.
+bool suits_empty_counts(const TracedNode& node) {
+  const Op& op = node.op;
+  if (op.is<op::Concat>() || op.is<op::Reduce>() || op.is<op::Gather>() || op.is<op::GatherND>()) return true;
+  for (const Operand& operand : node.operands) {
+    for (const Dim& size : operand.shape) {
+      const auto vanishes = [&](const TensorType& output) {
+        return exact_quotient(product(output.shape), size).has_value();
+      };
+      if (size.is_counted() && !std::ranges::all_of(node.outputs, vanishes)) return false;
+    }
+  }
+  return true;
+}
+
+bool is_too_large_at_its_bound(const TensorType& output) {
+  return std::ranges::any_of(output.shape, &Dim::is_counted) &&
+         hints(output.shape).elements() > kMaxCountedBytes / static_cast<int64_t>(element_size(output.type));
+}
+
+/// Those that a later lowering may look back through.
+bool is_worth_defining(const Op& op) {
+  return op.is<op::Elementwise>() || op.is<op::Cast>() || op.is<op::Softmax>() || op.is<op::MatMul>();
+}
+
+}  // namespace
 
 Segment compile_segment(const CompileContext& context, const Entry& entry, Environment& environment,
                         History& history) {
-  return Specializer(context, environment, history).compile(entry);
+  // A chunk that fails may have shown which sizes grow, or that two of them need symbols of their own.
+  constexpr int kMostAttempts = 3;
+  for (int attempt = 1;; ++attempt) {
+    const auto known_growth = history.growth;
+    Segment segment = Specializer(context, environment, history).compile(entry);
+    if (segment.end > entry.index || history.growth == known_growth || attempt == kMostAttempts)
+      return segment;
+  }
 }
 
 Specializer::Specializer(const CompileContext& context, Environment& environment, History& history)
@@ -48,6 +88,7 @@ void Specializer::compile_span(const Entry& entry) {
       compile_node(order[end]);
     } catch (const GraphBreak&) {
       emit_.roll_back(start);
+      emit_.program().symbols->take_undecided();
       break;
     } catch (const Diverged&) {
       end = order.size();
@@ -73,20 +114,45 @@ void Specializer::compile_node(NodeId id) {
   emit_.set_node(id);
   const Emitter::Mark start = emit_.mark();
   try {
-    if (node.op.is<op::Branch>()) return compile_conditional(id);
-    if (node.op.is<op::Loop>()) return compile_loop(id);
-    std::vector<Traced> results = compile_op(id, node);
-    for (size_t i = 0; i < results.size(); ++i) values_[node.outputs[i]] = std::move(results[i]);
+    if (node.op.is<op::Branch>()) {
+      compile_conditional(id);
+    } else if (node.op.is<op::Loop>()) {
+      compile_loop(id);
+    } else {
+      std::vector<Traced> results = compile_op(id, node);
+      for (size_t i = 0; i < results.size(); ++i) values_[node.outputs[i]] = std::move(results[i]);
+    }
+    require_decided();
   } catch (const Error& error) {
     if (error.code() == ErrorCode::OutOfMemory || error.code() == ErrorCode::Device) throw;
+    require_decided();
     emit_.roll_back(start);
     emit_.emit(FailStep{error.code(), error.what()});
     throw Diverged();
   }
 }
 
+void Specializer::require_decided() {
+  if (emit_.program().symbols->take_undecided()) throw GraphBreak();
+}
+
+Traced Specializer::compile_selection(const Node& node) {
+  if (history_.fixed_sizes_only) throw GraphBreak();
+  std::vector<Operand> operands;
+  Views inputs;
+  for (const ValueId input : node.inputs) {
+    operands.push_back(operand_of(input, false));
+    inputs.push_back(input == kNone ? View{} : lookup(input).to_view(emit_));
+  }
+  const Emitter::Mark start = emit_.mark();
+  const View result = lower_selection(emit_, node.op, operands, inputs);
+  if (!result || emit_.refused_since(start)) throw GraphBreak();
+  return Traced::of(emit_, result);
+}
+
 std::vector<Traced> Specializer::compile_op(NodeId id, const Node& node) {
   if (node.op.is<op::Identity>()) return {lookup(node.inputs.front())};
+  if (is_selection(node.op)) return {compile_selection(node)};
   if (node.op.traits().dynamic) throw GraphBreak();
   if (const auto* shape_of = node.op.as<op::ShapeOf>()) {
     Dims sizes = shape_of->select(lookup(node.inputs.front()).shape);
@@ -109,8 +175,14 @@ std::vector<Traced> Specializer::compile_op(NodeId id, const Node& node) {
   traced.outputs = op.infer(traced.operands, node.outputs.size());
   if (std::ranges::count(traced.outputs, DataType::String, &TensorType::type) > 0) throw GraphBreak();
 
+  require_decided();
+  if (std::ranges::any_of(traced.outputs, is_too_large_at_its_bound) || !suits_empty_counts(traced))
+    throw GraphBreak();
   if (std::vector<Traced> results = folder_.fold_constants(traced); !results.empty()) return results;
-  if (std::vector<Traced> results = folder_.fold_sizes(traced); !results.empty()) return results;
+  // A comparison that only a run can decide is left to a kernel.
+  if (std::vector<Traced> results = folder_.fold_sizes(traced);
+      !emit_.program().symbols->take_undecided() && !results.empty())
+    return results;
   std::vector<Traced> results = lower(traced);
   const auto needs_hint = [&](ValueId output) { return liveness_.feeds_shape(output); };
   if (std::ranges::any_of(node.outputs, needs_hint) && !results.front().is_constant(emit_)) {
@@ -141,6 +213,35 @@ Operand Specializer::operand_of(ValueId value, bool shapes_result) {
   return operand;
 }
 
+Views Specializer::apply_rule(const TracedNode& node, LoweringRule rule) {
+  Views inputs(node.inputs.size());
+  bool reads_nothing = false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (node.inputs[i] == nullptr || is_shape_input(node.op, i)) continue;
+    inputs[i] = node.inputs[i]->to_view(emit_);
+    reads_nothing = reads_nothing || is_empty(inputs[i].shape);
+  }
+  if (reads_nothing && !node.op.is<op::Concat>() && !node.op.is<op::CacheUpdate>()) return {};
+
+  const bool in_place = !inputs.empty() && may_extend_in_place(node.id, inputs.front()) &&
+                        std::ranges::none_of(node.outputs.front().shape, &Dim::is_counted);
+  const LoweringContext context{
+      emit_,   node.op, node.operands, inputs, node.outputs, context_.optimize, context_.is_discrete_device,
+      in_place};
+  const Emitter::Mark start = emit_.mark();
+  Views outputs = context_.optimize && node.op.is<op::MatMul>() ? lower_attention(context) : Views{};
+  const bool is_attention = !outputs.empty();
+  if (!is_attention) outputs = rule(context);
+  if (outputs.empty() || emit_.refused_since(start)) return {};
+
+  if (in_place) note_extended(outputs.front());
+  const bool is_new = std::ranges::count(inputs, outputs.front().buffer, &View::buffer) == 0;
+  if (context_.optimize && is_worth_defining(node.op) && is_new && !is_attention &&
+      !emit_.is_constant(outputs.front()))
+    emit_.define(outputs.front(), node.op, std::move(inputs));
+  return outputs;
+}
+
 std::vector<Traced> Specializer::lower(TracedNode& node) {
   const auto allocate_outputs = [&] {
     Views views;
@@ -153,22 +254,14 @@ std::vector<Traced> Specializer::lower(TracedNode& node) {
   if (rule != nullptr && std::ranges::all_of(node.outputs, is_empty, &TensorType::shape)) {
     outputs = allocate_outputs();
   } else if (rule != nullptr) {
-    Views inputs(node.inputs.size());
-    bool reads_nothing = false;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (node.inputs[i] == nullptr || is_shape_input(node.op, i)) continue;
-      inputs[i] = node.inputs[i]->to_view(emit_);
-      reads_nothing = reads_nothing || is_empty(inputs[i].shape);
-    }
-    if (!reads_nothing || node.op.is<op::Concat>())
-      outputs = rule({emit_, node.op, node.operands, inputs, node.outputs, context_.optimize,
-                      context_.is_discrete_device});
+    outputs = apply_rule(node, rule);
   }
-  if (outputs.empty() || emit_.refused_since(start)) {
+  if (outputs.empty()) {
     emit_.roll_back(start);
     HostStep step{.node = node.id, .outputs = outputs = allocate_outputs()};
     for (const Traced* input : node.inputs)
       step.inputs.push_back(input == nullptr ? View{} : emit_.dense(input->to_view(emit_)));
+    if (!context_.backend.takes_run_time_sizes() && !lengths_of(step).empty()) throw GraphBreak();
     emit_.emit(std::move(step));
   }
   std::vector<Traced> results;

@@ -36,18 +36,16 @@ Traced Specializer::import(ValueId value, bool demands_elements) {
   const bool is_shape_like = value < std::ssize(graph_.values) && liveness_.feeds_shape(value) &&
                              tensor.rank() <= 1 && tensor.elements() <= kMaxShapeLikeElements;
   const bool reads_sizes = is_index && !provenance.constant && tensor.elements() <= kMaxSymbolicElements &&
-                           (demands_elements || is_shape_like);
+                           (demands_elements || is_shape_like) &&
+                           !(imports_carried_ && provenance.room.owner != kNone);
   const bool reads_content = !reads_sizes && (demands_elements || provenance.constant);
   const std::vector<int64_t> elements =
       reads_sizes ? to_integers(environment_.on_host(value)) : std::vector<int64_t>{};
   provenance = history_.observe(value, tensor.shape(), elements, provenance);
 
   Assumption& assumption = segment_.assumptions.emplace_back(value, tensor.type());
-  Dims shape;
-  for (size_t axis = 0; axis < tensor.rank(); ++axis) {
-    const bool is_dynamic = !reads_sizes && !reads_content && (provenance.dynamic_axes >> axis & 1U) != 0;
-    shape.push_back(symbol_or_constant(tensor.shape()[axis], is_dynamic, assumption.shape));
-  }
+  const Dims shape = import_shape(value, tensor.shape(),
+                                  reads_sizes || reads_content ? Provenance{} : provenance, assumption.shape);
   if (reads_content) {
     assumption.content = provenance.constant ? tensor : environment_.on_host(value).cloned();
     return Traced::of(emit_, emit_.constant(assumption.content));
@@ -56,25 +54,58 @@ Traced Specializer::import(ValueId value, bool demands_elements) {
     Dims sizes;
     for (const int64_t element : elements)
       sizes.push_back(symbol_or_constant(element, provenance.dynamic_elements, assumption.elements));
+    for (const Dim& size : sizes) likely_lengths_ |= size.symbols();
     return Traced::of_sizes(emit_, tensor.type(), shape, std::move(sizes));
   }
-  const View view = emit_.temporary(tensor.type(), shape);
+  const View view = provenance.room.owner != kNone ? import_cache(value, tensor.type(), shape, assumption)
+                                                   : emit_.temporary(tensor.type(), shape);
   emit_.program().buffers[view.buffer].role = BufferRole::Input;
   imported_[view.buffer] = value;
   return Traced::of(emit_, view);
 }
 
-Dim Specializer::symbol_or_constant(int64_t value, bool dynamic, std::vector<Pattern>& patterns) {
+Dims Specializer::import_shape(ValueId value, const Shape& shape, const Provenance& provenance,
+                               std::vector<Pattern>& patterns) {
+  Dims dims;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::optional<int64_t> growth = expected_growth(value, axis, provenance);
+    dims.push_back(
+        growth ? symbol_or_constant(shape[axis], true, patterns, {SymbolKind::Growing, *growth})
+               : symbol_or_constant(shape[axis], (provenance.dynamic_axes >> axis & 1U) != 0, patterns));
+  }
+
+  // A mask or a list of tokens has the length of the cache on its last axis.
+  const CacheUse* use =
+      value < std::ssize(graph_.values) ? liveness_.cache_use(liveness_.source_of(value)) : nullptr;
+  const auto rank = std::ssize(dims);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const bool is_length = use != nullptr ? axis == use->axis || axis == use->axis + rank : axis == rank - 1;
+    if (is_length) likely_lengths_ |= dims[axis].symbols();
+    if (is_length && use != nullptr) emit_.note_cache_length(dims[axis]);
+    if (!is_length && use != nullptr) fixed_symbols_ |= dims[axis].symbols();
+  }
+  return dims;
+}
+
+Dim Specializer::symbol_or_constant(int64_t value, bool dynamic, std::vector<Pattern>& patterns,
+                                    SymbolKind kind) {
   // Broadcasting, emptiness and Reshape all treat these three apart, and they simplify much.
   if (!dynamic || (value >= -1 && value <= 1)) {
     patterns.push_back({.value = value});
     return value;
   }
-  const auto [entry, is_new] = symbols_.try_emplace(value);
-  if (is_new)
-    entry->second = {static_cast<int32_t>(symbols_.size() - 1), emit_.program().symbols->add_symbol(value)};
-  patterns.push_back({.symbol = entry->second.first});
-  return entry->second.second;
+  SymbolTable& table = *emit_.program().symbols;
+  const auto [entry, is_new] =
+      symbols_.try_emplace({value, kind}, static_cast<int32_t>(table.symbol_count()));
+  const int32_t symbol = entry->second;
+  if (is_new) table.add_symbol(value);
+  if (is_new && kind.role == SymbolKind::Growing && symbol < kMaxLengthSymbols) {
+    const View scalar = emit_.reported_scalar();
+    emit_.copy_at_start({emit_.scalar_table(), symbol}, scalar);
+    table.make_length({symbol, scalar.buffer});
+  }
+  patterns.push_back({.symbol = symbol});
+  return table.symbol(symbol);
 }
 
 void Specializer::yield(ValueId value, const Traced& traced) {
@@ -94,7 +125,8 @@ void Specializer::yield(ValueId value, const Traced& traced) {
     result.kind = Yield::Kind::Constant;
     result.constant = emit_.constant_value(view);
     result.provenance.constant = true;
-  } else if (imported_.contains(view.buffer) && emit_.covers_buffer(view)) {
+  } else if (caches_.contains(view.buffer) ? as_whole_cache(view) != nullptr
+                                           : imported_.contains(view.buffer) && emit_.covers_buffer(view)) {
     result.kind = Yield::Kind::Alias;
     result.source = imported_[view.buffer];
   } else {
@@ -105,20 +137,25 @@ void Specializer::yield(ValueId value, const Traced& traced) {
     program.buffers[view.buffer].role = BufferRole::Output;
     program.buffers[view.buffer].index = static_cast<int32_t>(program.outputs.size());
     program.outputs.push_back(view);
-    result.provenance.fresh = true;
+    // A caller is not handed memory that was reserved for the most that a count can be.
+    result.provenance.fresh = std::ranges::none_of(traced.shape, &Dim::is_counted);
   }
   segment_.yields.push_back(std::move(result));
 }
 
 Segment Specializer::finish() {
+  emit_.add_scalars();
   run_passes(emit_, context_.optimize);
+  choose_lengths();
+  segment_.random_streams = emit_.random_streams();
   Program program = std::move(emit_).finish();
-  for (const auto& [buffer, value] : imported_) {
+  for (BufferId buffer = 0; buffer < std::ssize(program.buffers); ++buffer) {
     ProgramBuffer& info = program.buffers[buffer];
-    if (info.role != BufferRole::Input) continue;
+    if (info.role != BufferRole::Input && info.role != BufferRole::State) continue;
     info.index = static_cast<int32_t>(program.inputs.size());
     program.inputs.push_back({buffer, 0, {info.length}, {1}});
-    segment_.inputs.push_back(value);
+    const auto imported = imported_.find(buffer);
+    segment_.inputs.push_back(imported != imported_.end() ? imported->second : kNone);
   }
   context_.backend.adapt(program, context_.constants);
   segment_.program = std::make_shared<const Program>(std::move(program));

@@ -13,7 +13,6 @@ constexpr size_t kHeavyWeightBytes = size_t{128} << 20;
 /// beforehand, the loop runs in chunks.
 constexpr double kMaxStackBytes = 1 << 30;
 constexpr int64_t kChunkBytes = 1 << 20;
-constexpr int64_t kMaxChunkTrips = 1024;
 
 int64_t bytes_of(const Traced& value) {
   return hints(value.shape).elements() * static_cast<int64_t>(element_size(value.type));
@@ -44,6 +43,8 @@ struct Specializer::LoopParts {
   std::vector<Traced> results;
   const Traced* goes_on = nullptr;
   bool diverges = false;
+  /// A chunk may change the sizes of what it carries, and keeps caches where they lie.
+  bool is_chunk = false;
 
   int64_t bytes_per_trip() const {
     int64_t bytes = 0;
@@ -63,7 +64,11 @@ View Specializer::scalar(const Traced& value, DataType type) {
   // The session reads anything unusual itself, and reports what is wrong with it.
   if (product(value.shape) != 1 || arithmetic_type(value.type) == DataType::Undefined) throw GraphBreak();
   const View view = value.to_view(emit_);
-  return emit_cast(emit_, {view.buffer, view.offset}, type);
+  if (view.offset.is_constant()) return emit_cast(emit_, {view.buffer, view.offset}, type);
+  // Control flow is bound with its plan, and the offset may come to depend on a length.
+  const View copy = emit_.temporary(value.type, {});
+  emit_.copy({view.buffer, view.offset}, copy);
+  return emit_cast(emit_, copy, type);
 }
 
 void Specializer::compile_conditional(NodeId id) {
@@ -151,12 +156,16 @@ bool Specializer::is_heavy(BlockId block) {
 void Specializer::compile_body(LoopParts& loop) {
   const std::vector<ValueId>& parameters = loop.body.parameters;
   loop.step = {.trip = emit_.temporary(DataType::Int64, {}), .body = emit_.add_block()};
+  if (loop.is_chunk) cache_block_ = loop.step.body;
   loop.buffers.resize(loop.node.outputs.size());
   for (size_t i = 0; i < loop.initial.size(); ++i) {
     if (!liveness_.needs_value(loop.node.outputs[i])) continue;
     const Traced& initial = loop.initial[i];
-    if (liveness_.source_of(loop.body.results[1 + i]) != parameters[1 + i])
+    if (loop.is_chunk && caches_.contains(initial.view.buffer)) {
+      loop.buffers[i] = initial.view;
+    } else if (liveness_.source_of(loop.body.results[1 + i]) != parameters[1 + i]) {
       loop.buffers[i] = emit_.temporary(initial.type, initial.shape);
+    }
     values_[parameters[1 + i]] = loop.buffers[i] ? Traced::of(emit_, loop.buffers[i]) : initial;
   }
   emit_.within(loop.step.body, [&] {
@@ -183,10 +192,15 @@ void Specializer::compile_body(LoopParts& loop) {
 void Specializer::emit_loop(LoopParts& loop, const Traced* limit, const Traced* condition,
                             const Dim& stack_length) {
   const size_t carried = loop.initial.size();
+  if (loop.is_chunk && !loop.diverges)
+    follow_growth(std::span(loop.body.parameters).subspan(1), loop.initial,
+                  std::span(loop.results).first(carried));
+  const auto is_cache = [&](size_t i) { return caches_.contains(loop.buffers[i].buffer); };
   for (size_t i = 0; i < carried; ++i) {
     if (!loop.buffers[i]) continue;
-    if (!loop.diverges && !has_same_form(loop.initial[i], loop.results[i])) throw GraphBreak();
-    emit_.copy(loop.initial[i].to_view(emit_), loop.buffers[i]);
+    if (!loop.is_chunk && !loop.diverges && !has_same_form(loop.initial[i], loop.results[i]))
+      throw GraphBreak();
+    if (!is_cache(i)) emit_.copy(loop.initial[i].to_view(emit_), loop.buffers[i]);
   }
   if (limit != nullptr) loop.step.limit = scalar(*limit, DataType::Int64);
   if (!is_true(condition, emit_) || !is_true(loop.goes_on, emit_)) {
@@ -203,6 +217,7 @@ void Specializer::emit_loop(LoopParts& loop, const Traced* limit, const Traced* 
     for (size_t i = carried; i < loop.results.size(); ++i) {
       if (!liveness_.needs_value(loop.node.outputs[i])) continue;
       const View row = loop.results[i].to_view(emit_);
+      if (std::ranges::any_of(row.shape, &Dim::is_run_time)) throw GraphBreak();
       loop.buffers[i] = emit_.temporary(loop.results[i].type, with_axis(row, 0, stack_length).shape);
       if (is_empty(loop.buffers[i].shape)) continue;
       KernelBuilder kernel(emit_, row.shape);
@@ -215,15 +230,31 @@ void Specializer::emit_loop(LoopParts& loop, const Traced* limit, const Traced* 
     for (size_t i = 0; i < carried; ++i) {
       if (!loop.buffers[i]) continue;
       View next = loop.results[i].to_view(emit_);
-      if (same(next, loop.buffers[i])) continue;
+      View target = loop.buffers[i];
+      for (size_t axis = 0; axis < target.rank() && loop.is_chunk; ++axis) {
+        if (target.shape[axis].is_run_time()) target.shape[axis] = next.shape[axis];
+      }
+      if (!is_cache(i)) target.strides = row_major_strides(target.shape);
+      if (same(next, target)) continue;
+      // A cache that was not extended where it lies is assigned like any other value, but has room along one
+      // axis only.
+      if (is_cache(i)) {
+        if (history_.fixed_sizes_only ||
+            !same(sliced(target, caches_[target.buffer].room.axis, 0, 1),
+                  sliced(loop.buffers[i], caches_[target.buffer].room.axis, 0, 1)))
+          throw GraphBreak();
+        emit_.mark_rewritten(target.buffer);
+        note_extended(target);
+      }
       if (std::ranges::count(loop.buffers, next.buffer, &View::buffer) > 0) {
         const View saved = emit_.temporary(loop.results[i].type, next.shape);
         emit_.copy(next, saved);
         next = saved;
       }
-      assignments.emplace_back(next, loop.buffers[i]);
+      assignments.emplace_back(next, target);
     }
     for (const auto& [from, to] : assignments) emit_.copy(from, to);
+    if (loop.is_chunk) advance_growing_sizes();
   });
   emit_.emit(loop.step);
 }
@@ -237,6 +268,8 @@ void Specializer::compile_loop(NodeId id) {
   const Traced* condition = optional_input(op::Loop::kCondition);
   LoopParts loop{id, node, graph_.regions[node.regions.front()]};
   for (size_t i = 0; i < carried_count(node); ++i) {
+    const CacheUse* cache = liveness_.cache_use(loop.body.parameters[1 + i]);
+    if (cache != nullptr && !cache->overwrites) throw GraphBreak();
     loop.initial.push_back(
         liveness_.needs_value(node.outputs[i]) ? lookup(node.inputs[op::Loop::kFirstCarried + i]) : Traced{});
   }
@@ -263,11 +296,14 @@ void Specializer::compile_chunk(NodeId id) {
   const Node& node = graph_.nodes[id];
   emit_.set_node(id);
   LoopParts loop{id, node, graph_.regions[node.regions.front()]};
+  loop.is_chunk = true;
   const std::vector<ValueId>& parameters = loop.body.parameters;
+  imports_carried_ = true;
   for (size_t i = 0; i < carried_count(node); ++i) {
     loop.initial.push_back(liveness_.needs_value(node.outputs[i]) ? import(parameters[1 + i], false)
                                                                   : Traced{});
   }
+  imports_carried_ = false;
   loop.first_trip = import(environment_.chunk_first_trip(), false).view;
   const View remaining = import(environment_.chunk_trips(), false).view;
   // From here on the parameters are the body's own, whatever the environment holds under their ids.
@@ -280,6 +316,7 @@ void Specializer::compile_chunk(NodeId id) {
       Traced::of(emit_, emit_map(emit_, ScalarOp::Min, remaining, emit_.integers({capacity}, {})));
   try {
     emit_loop(loop, &limit, nullptr, capacity);
+    require_decided();
   } catch (const GraphBreak&) {
     for (size_t i = loop.initial.size(); i < loop.results.size(); ++i) {
       if (!liveness_.needs_value(node.outputs[i])) continue;
@@ -288,6 +325,8 @@ void Specializer::compile_chunk(NodeId id) {
       segment_.empty_stacks.push_back(
           {.value = node.outputs[i], .type = loop.results[i].type, .shape = shape});
     }
+    segment_.growing.clear();
+    emit_.program().symbols->take_undecided();
     throw;
   }
   for (size_t i = 0; i < loop.buffers.size(); ++i) {

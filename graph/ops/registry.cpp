@@ -21,6 +21,7 @@
 #include <tickgraph/graph/ops/ml/strings.h>
 #include <tickgraph/graph/ops/ml/trees.h>
 #include <tickgraph/graph/ops/ml/vocabulary.h>
+#include <tickgraph/graph/ops/movement/cache_update.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/movement/sequence.h>
@@ -35,7 +36,7 @@ std::span<const Op> registered_ops() {
       Constant{}, Identity{}, ShapeOf{}, Range{}, Assert{},
       Branch{}, Loop{}, Custom{},
       Elementwise{}, Cast{},
-      Gather{}, GatherElements{}, GatherND{}, ScatterElements{}, ScatterND{},
+      Gather{}, GatherElements{}, GatherND{}, ScatterElements{}, ScatterND{}, CacheUpdate{},
       Reshape{}, Squeeze{}, Unsqueeze{}, Transpose{}, Expand{}, Tile{}, Slice{}, Concat{}, Split{}, Pad{},
       MatMul{}, QuantizedMatMul{}, BlockMatMul{}, BlockDequantize{},
       Recurrent{},

@@ -3,6 +3,8 @@
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/movement/cache_update.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/passes/liveness.h>
 
 namespace tickgraph {
@@ -24,6 +26,7 @@ Liveness::Liveness(std::shared_ptr<const Graph> graph, std::vector<ValueId> outp
   index_region(kMainRegion, next_position);
   mark_needed();
   mark_shape_sources();
+  find_caches();
 
   std::vector<size_t> cursors(regions_.size());
   find_last_uses(kMainRegion, cursors);
@@ -136,6 +139,71 @@ void Liveness::mark_shape_sources() {
       pending.push_back(node.inputs.front());
     } else if (!node.op.is<op::ShapeOf>() && !node.op.traits().dynamic) {
       std::ranges::copy(node.inputs, std::back_inserter(pending));
+    }
+  }
+}
+
+const CacheUse* Liveness::cache_use(ValueId value) const {
+  const auto found = caches_.find(value);
+  return found == caches_.end() ? nullptr : &found->second;
+}
+
+std::vector<int32_t> Liveness::count_readers() const {
+  std::vector<int32_t> readers(values_.size());
+  const auto read = [&](ValueId value) {
+    if (needs_value(value)) ++readers[source_of(value)];
+  };
+  for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
+    const Node& node = graph_->nodes[id];
+    if (!needs_node(id) || node.op.is<op::ShapeOf>() || node.op.is<op::Identity>()) continue;
+    std::ranges::for_each(std::span(node.inputs).first(node.op.is<op::Cast>() ? 1 : node.inputs.size()),
+                          read);
+    for (const RegionId region : node.regions) std::ranges::for_each(graph_->regions[region].results, read);
+  }
+  std::ranges::for_each(outputs_, read);
+  return readers;
+}
+
+void Liveness::find_cache_nodes(ValueId value, ValueId result, ValueId parameter,
+                                std::span<const int32_t> readers) {
+  value = source_of(value);
+  const NodeId id = values_[value].producer;
+  if (id == kNone) return;
+  const Node& node = graph_->nodes[id];
+  if (node.op.is<op::Branch>()) {
+    // Only values made inside it are followed, so that the nodes found exclude each other.
+    for (const ValueId inner : passed_into(value)) {
+      const NodeId producer = values_[source_of(inner)].producer;
+      if (producer != kNone && encloses(id, producer)) find_cache_nodes(inner, result, parameter, readers);
+    }
+    return;
+  }
+  CacheUse use{result};
+  if (const auto* concat = node.op.as<op::Concat>(); concat != nullptr && node.inputs.size() > 1) {
+    use = {result, concat->axis, true, false};
+  } else if (const auto* update = node.op.as<op::CacheUpdate>()) {
+    use = {result, update->axis, node.inputs.size() > op::CacheUpdate::kLength, true};
+  } else {
+    return;
+  }
+  const ValueId cache = source_of(node.inputs.front());
+  const bool is_the_cache = parameter == kNone ? values_[cache].producer == kNone : cache == parameter;
+  if (!is_the_cache || (use.overwrites && readers[cache] > 1)) return;
+  const CacheUse& known = caches_.try_emplace(cache, use).first->second;
+  nodes_[id].extends_cache |= known.result == result && known.axis == use.axis && known.grows == use.grows &&
+                              known.overwrites == use.overwrites;
+}
+
+void Liveness::find_caches() {
+  const std::vector<int32_t> readers = count_readers();
+  for (const ValueId output : outputs_) find_cache_nodes(output, output, kNone, readers);
+  for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
+    const Node& node = graph_->nodes[id];
+    if (!needs_node(id) || !node.op.is<op::Loop>()) continue;
+    const Region& body = graph_->regions[node.regions.front()];
+    for (size_t i = 1; i <= carried_count(node); ++i) {
+      if (needs_value(node.outputs[i - 1]))
+        find_cache_nodes(body.results[i], body.results[i], body.parameters[i], readers);
     }
   }
 }

@@ -1,11 +1,25 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include <tickgraph/graph/graph.h>
 
 namespace tickgraph {
+
+/// How a graph input or a loop's carried value is used as a cache: `result`, which stands for it in the next
+/// run or trip, is made by adding to it along one axis.
+struct CacheUse {
+  ValueId result = kNone;
+  /// It may count from the end.
+  int64_t axis = 0;
+  /// Whether that axis may get longer.
+  bool grows = false;
+  /// Whether old positions may be written too.
+  bool overwrites = false;
+};
 
 /// Which of a graph's nodes one choice of outputs needs, and where each value is made and last used. It
 /// depends on neither shapes, device nor optimisation, which is why node states do not either.
@@ -36,6 +50,13 @@ class Liveness {
   /// The value that this one is a chain of Identity nodes of.
   ValueId source_of(ValueId value) const;
 
+  bool has_caches() const { return !caches_.empty(); }
+  /// Null unless the value is used as a cache.
+  const CacheUse* cache_use(ValueId value) const;
+  /// Whether the node is the one that adds to a cache, its first input. No other node that runs does the
+  /// same, and none reads what this one overwrites, so it may work in the cache's own memory.
+  bool extends_cache(NodeId node) const { return nodes_[node].extends_cache; }
+
   RegionId region_of_node(NodeId node) const { return nodes_[node].region; }
   RegionId region_of_value(ValueId value) const { return values_[value].region; }
   /// The Branch or Loop that runs a region, or kNone for the main one.
@@ -50,6 +71,7 @@ class Liveness {
  private:
   struct NodeUse {
     bool needed = false;
+    bool extends_cache = false;
     RegionId region = kNone;
     int32_t position = 0;
     int32_t last_inside = 0;
@@ -78,6 +100,12 @@ class Liveness {
   std::vector<ValueId> read_by(NodeId node) const;
   void mark_needed();
   void mark_shape_sources();
+  void find_caches();
+  /// For each value, how many needed nodes and results read its elements, through any Identity nodes.
+  std::vector<int32_t> count_readers() const;
+  /// Looks for nodes that make `value`, which flows to `result`, from `parameter`, or with kNone from any
+  /// input.
+  void find_cache_nodes(ValueId value, ValueId result, ValueId parameter, std::span<const int32_t> readers);
   void find_last_uses(RegionId region, std::vector<size_t>& cursors);
 
   std::shared_ptr<const Graph> graph_;
@@ -85,6 +113,7 @@ class Liveness {
   std::vector<NodeUse> nodes_;
   std::vector<ValueUse> values_;
   std::vector<RegionUse> regions_;
+  std::unordered_map<ValueId, CacheUse> caches_;
 };
 
 /// How many of a Loop's outputs are carried; the rest are stacked.

@@ -1,4 +1,5 @@
 #include <sstream>
+#include <utility>
 
 #include <tickgraph/base/log.h>
 #include <tickgraph/compiler/specialize/traced.h>
@@ -22,6 +23,15 @@ std::optional<std::vector<ValueId>> declared_outputs(const Graph& graph, std::sp
     values.push_back(output->value);
   }
   return values;
+}
+
+/// Whether the passes, too, kept to what holds for every length.
+bool holds_at_any_length(const Program& program, const Backend& backend) {
+  const auto has_run_time_sizes = [](const Step& step) {
+    return !std::holds_alternative<Kernel>(step.work) && !lengths_of(step.work).empty();
+  };
+  return !program.symbols->take_undecided() &&
+         (backend.takes_run_time_sizes() || std::ranges::none_of(program.steps, has_run_time_sizes));
 }
 
 }  // namespace
@@ -85,17 +95,27 @@ std::shared_ptr<const BoundPlan> Engine::plan(Signature& signature, const Entry&
   Signature::EntryCache& cache = signature.entries_[signature.key_of(entry)];
   // All cached plans come first, since trying to bind a segment allocates even if its guards then refuse.
   for (const Signature::CachedSegment& cached : cache.segments) {
-    if (!cached.compiled->segment.match(environment, symbols_)) continue;
+    const Segment& segment = cached.compiled->segment;
+    if (segment.has_capacities() || !segment.match(environment, symbols_)) continue;
     if (const auto found = cached.plans.find(symbols_); found != cached.plans.end()) return found->second;
   }
   for (Signature::CachedSegment& cached : cache.segments) {
     if (auto plan = try_to_bind(cached, environment)) return plan;
   }
-  cache.segments.push_front({compile(signature, entry, environment, cache.history)});
-  if (cache.segments.size() > kMaxSegments) cache.segments.pop_back();
-  auto plan = try_to_bind(cache.segments.front(), environment);
-  if (!plan) fail(ErrorCode::Internal, "a program does not accept the inputs that it was compiled for");
-  return plan;
+  for (;;) {
+    if (auto compiled = compile(signature, entry, environment, cache.history)) {
+      Signature::CachedSegment fresh{std::move(compiled)};
+      if (auto plan = try_to_bind(fresh, environment)) {
+        cache.segments.push_front(std::move(fresh));
+        if (cache.segments.size() > kMaxSegments) cache.segments.pop_back();
+        return plan;
+      }
+    }
+    if (std::exchange(cache.history.fixed_sizes_only, true))
+      fail(ErrorCode::Internal, "a program does not accept the inputs that it was compiled for");
+    log(LogLevel::Info,
+        "a program could not keep its sizes open until run time, and is compiled again with fixed ones");
+  }
 }
 
 std::optional<std::string> Engine::explain_failure(const Signature& signature, const Entry& entry,
@@ -115,6 +135,7 @@ std::shared_ptr<const CompiledSegment> Engine::compile(Signature& signature, con
   auto compiled =
       std::make_shared<CompiledSegment>(compile_segment(context(signature), entry, environment, history));
   const Program& program = *compiled->segment.program;
+  if (!holds_at_any_length(program, *backend_)) return nullptr;
   if (program.steps.empty()) return compiled;
   if (logger().enabled(LogLevel::Debug)) {
     std::istringstream listing(to_string(program));
@@ -122,6 +143,7 @@ std::shared_ptr<const CompiledSegment> Engine::compile(Signature& signature, con
   }
   check_step_terms(program, &Dim::hint);
   compiled->device = backend_->compile(program, constants_);
+  if (program.symbols->take_undecided()) return nullptr;
   log(LogLevel::Info, "compiled ", compiled->segment.end - entry.index, " nodes into ", program.steps.size(),
       " steps for ", options_.backend.device, " in ", (steady_ns() - start_ns) / 1000, " us");
   return compiled;
@@ -130,22 +152,18 @@ std::shared_ptr<const CompiledSegment> Engine::compile(Signature& signature, con
 std::shared_ptr<const BoundPlan> Engine::try_to_bind(Signature::CachedSegment& cached,
                                                      Environment& environment) {
   const Segment& segment = cached.compiled->segment;
-  std::vector<int64_t>& symbols = symbols_;
-  if (!segment.match(environment, symbols)) return nullptr;
-  std::optional<Sizes> sizes = segment.program->symbols->evaluate(symbols);
-  if (!sizes) return nullptr;
+  if (!segment.match(environment, symbols_)) return nullptr;
+  const std::optional<Sizing> sizing = segment.size(symbols_);
+  if (!sizing) return nullptr;
+  const std::vector<int64_t>& symbols = sizing->plan_symbols;
+  if (const auto found = cached.plans.find(symbols); found != cached.plans.end()) return found->second;
 
-  auto bound = std::make_shared<BoundPlan>(cached.compiled, symbols);
-  bound->plan =
-      std::make_shared<const Plan>(bind_program(segment.program, *std::move(sizes), backend_->alignment()));
-  if (cached.compiled->device) bound->device = cached.compiled->device->bind(*bound->plan);
-  for (const Yield& yield : segment.yields) {
-    const Shape& shape = bound->yield_shapes.emplace_back(bound->plan->sizes(yield.shape));
-    const bool is_sizes = yield.kind == Yield::Kind::Sizes;
-    bound->yield_values.push_back(
-        is_sizes ? integer_tensor(yield.type, shape, bound->plan->sizes(yield.elements)) : yield.constant);
+  auto bound = std::make_shared<BoundPlan>(cached.compiled);
+  bound->plan = std::make_shared<const Plan>(bind_program(segment.program, symbols, backend_->alignment()));
+  if (cached.compiled->device) {
+    bound->device = cached.compiled->device->bind(*bound->plan);
+    log(LogLevel::Info, "bound a plan of ", segment.program->steps.size(), " steps for the sizes ", symbols);
   }
-
   if (cached.ages.size() == kMaxPlans) {
     cached.plans.erase(cached.ages.front());
     cached.ages.pop_front();

@@ -18,15 +18,11 @@ struct CompiledSegment {
   std::unique_ptr<DeviceProgram> device;
 };
 
-/// A compiled segment bound to the values of its symbols.
+/// A compiled segment bound to the values of its symbols, or for lengths to their capacities.
 struct BoundPlan {
   std::shared_ptr<const CompiledSegment> compiled;
-  std::vector<int64_t> symbols;
   std::shared_ptr<const Plan> plan;
   std::unique_ptr<DevicePlan> device;
-  /// For each of the segment's yields: its shape, and its value if that is known beforehand.
-  std::vector<Shape> yield_shapes;
-  std::vector<Tensor> yield_values;
 
   const Segment& segment() const { return compiled->segment; }
 };
@@ -108,8 +104,10 @@ class Engine {
     return {signature.liveness(), *backend_, constants_, options_.optimize,
             options_.backend.device.kind != DeviceKind::Cpu};
   }
+  /// Null if the program rests on something that its lengths do not settle.
   std::shared_ptr<const CompiledSegment> compile(Signature& signature, const Entry& entry,
                                                  Environment& environment, History& history);
+  /// Null unless the segment serves the values in the environment.
   std::shared_ptr<const BoundPlan> try_to_bind(Signature::CachedSegment& cached, Environment& environment);
 
   std::shared_ptr<const Graph> graph_;

@@ -1,3 +1,7 @@
+#include <bit>
+
+#include <tickgraph/base/checked.h>
+#include <tickgraph/graph/ops/math/random.h>
 #include <tickgraph/runtime/session/plan_runner.h>
 
 namespace tickgraph {
@@ -24,6 +28,35 @@ NodeId node_at_peak(const Plan& plan) {
   return find_writers(*plan.program)[std::ranges::max(plan.live_at_peak, {}, bytes_of)];
 }
 
+void work_out_yields(ReadyPlan& ready, const Sizes& sizes) {
+  ready.yield_shapes.clear();
+  ready.yield_values.clear();
+  for (const Yield& yield : ready.segment().yields) {
+    const Shape& shape = ready.yield_shapes.emplace_back(sizes(yield.shape));
+    const bool is_sizes = yield.kind == Yield::Kind::Sizes;
+    ready.yield_values.push_back(is_sizes ? integer_tensor(yield.type, shape, sizes(yield.elements))
+                                          : yield.constant);
+  }
+}
+
+/// Whether the run itself decides the shape.
+bool has_reported_size(const Segment& segment, const Yield& yield) {
+  return std::ranges::any_of(yield.shape, [&](const Dim& size) {
+    return size.is_counted() || (!segment.growing.empty() && size.is_run_time());
+  });
+}
+
+/// Sixteen sizes to each doubling, so that a result that grows a little on each run mostly finds a freed
+/// buffer.
+int64_t size_class(int64_t elements) {
+  const int64_t grain = std::max<int64_t>(std::bit_floor(static_cast<uint64_t>(elements)) / 16, 1);
+  return round_up(elements, grain);
+}
+
+const op::Random& random_op(const Program& program, const RandomStream& stream) {
+  return *program.graph->nodes[stream.node].op.as<op::Random>();
+}
+
 /// Drops a plan's share in its results however its run ends.
 class ResultsGuard {
  public:
@@ -45,14 +78,43 @@ class ResultsGuard {
 ReadyPlan& PlanRunner::find(const Entry& entry) {
   const size_t key = signature_.key_of(entry);
   ReadyPlan* ready = latest_[key];
-  if (ready == nullptr || !ready->segment().match(environment_, symbols_) ||
-      symbols_ != ready->bound->symbols) {
+  if (ready == nullptr || !ready->segment().match(environment_, symbols_) || symbols_ != ready->matched) {
     const int64_t start_ns = context_.recorder.timed() ? steady_ns() : 0;
-    ready = latest_[key] = &prepare(entry, context_.engine->plan(signature_, entry, environment_));
+    ready = find_with_capacities(key);
+    if (ready == nullptr) {
+      ready = &prepare(entry, context_.engine->plan(signature_, entry, environment_));
+      ready->segment().match(environment_, symbols_);
+      if (symbols_ != ready->matched) resize(*ready);
+    }
+    latest_[key] = ready;
     if (context_.recorder.timed()) context_.recorder.add_plan_time(steady_ns() - start_ns);
   }
   ready->last_use = ++uses_;
   return *ready;
+}
+
+ReadyPlan* PlanRunner::find_with_capacities(size_t key) {
+  const auto matches = [&](const ReadyPlan* ready) {
+    return ready != nullptr && ready->segment().has_capacities() &&
+           ready->segment().match(environment_, symbols_);
+  };
+  ReadyPlan* latest = latest_[key];
+  for (ReadyPlan* ready : with_capacities_) {
+    if (ready != latest && signature_.key_of(ready->entry) == key && matches(ready) &&
+        symbols_ == ready->matched)
+      return ready;
+  }
+  return matches(latest) && resize(*latest) ? latest : nullptr;
+}
+
+bool PlanRunner::resize(ReadyPlan& ready) {
+  std::optional<Sizing> sizing = ready.segment().size(symbols_);
+  if (!sizing || sizing->plan_symbols != ready.bound->plan->symbols) return false;
+  ready.matched.reset();
+  ready.sizing = *std::move(sizing);
+  work_out_yields(ready, ready.sizing.sizes);
+  ready.matched = symbols_;
+  return true;
 }
 
 ReadyPlan& PlanRunner::prepare(const Entry& entry, std::shared_ptr<const BoundPlan> bound) {
@@ -74,8 +136,17 @@ ReadyPlan& PlanRunner::prepare(const Entry& entry, std::shared_ptr<const BoundPl
     if (output != outputs.end() && entry.kind != Entry::Kind::LoopChunk)
       result.output = output - outputs.begin();
   }
+  for (size_t i = 0; i < program.inputs.size(); ++i) {
+    if (ready.segment().inputs[i] == kNone)
+      ready.scalar_table = Tensor::zeros(DataType::Int64, hints(program.inputs[i].shape));
+  }
+  while (ready.results.size() + ready.reported.size() < program.outputs.size())
+    ready.reported.push_back(Tensor::zeros(DataType::Int64, {}));
   const BoundPlan* key = ready.bound.get();
-  return ready_[key] = std::move(ready);
+  with_capacities_.reserve(with_capacities_.size() + 1);
+  ReadyPlan& kept = ready_[key] = std::move(ready);
+  if (kept.segment().has_capacities()) with_capacities_.push_back(&kept);
+  return kept;
 }
 
 /// Drops the older half at once, so that a stream of new shapes pays little for each.
@@ -85,6 +156,7 @@ void PlanRunner::evict_oldest() {
   for (const auto& [key, ready] : ready_) uses.push_back(ready.last_use);
   const auto median = uses.begin() + std::ssize(uses) / 2;
   std::ranges::nth_element(uses, median);
+  std::erase_if(with_capacities_, [&](const ReadyPlan* ready) { return ready->last_use < *median; });
   for (auto at = ready_.begin(); at != ready_.end();) {
     ReadyPlan*& latest = latest_[signature_.key_of(at->second.entry)];
     // Each entry keeps its latest plan, so that a graph of many stretches never evicts what it runs.
@@ -94,6 +166,7 @@ void PlanRunner::evict_oldest() {
 
 void PlanRunner::clear() {
   ready_.clear();
+  with_capacities_.clear();
   std::ranges::fill(latest_, nullptr);
 }
 
@@ -122,20 +195,69 @@ void PlanRunner::reserve_arena(const ReadyPlan& ready) {
   });
 }
 
+void PlanRunner::reserve_caches(const ReadyPlan& ready) {
+  for (const CacheInput& cache : ready.segment().caches) {
+    const Room& room = environment_.provenance(cache.value).room;
+    const int64_t capacity = ready.sizing.symbols[cache.capacity];
+    const bool may_stay_dense =
+        room.capacity == 0 && !cache.extended && capacity == ready.sizing.sizes(cache.length);
+    if (room.capacity != capacity && !may_stay_dense) environment_.reserve(cache.value, capacity);
+  }
+}
+
+void PlanRunner::fill_scalar_table(ReadyPlan& ready) {
+  if (!ready.scalar_table.defined()) return;
+  const std::span<int64_t> table = ready.scalar_table.span<int64_t>();
+  const std::vector<int64_t>& symbols = ready.sizing.symbols;
+  std::copy_n(symbols.begin(), std::min<size_t>(symbols.size(), kMaxLengthSymbols), table.begin());
+  for (const RandomStream& stream : ready.segment().random_streams)
+    table[stream.key_element] = static_cast<int64_t>(random_op(*ready.segment().program, stream).next_key());
+}
+
+void PlanRunner::read_reported(ReadyPlan& ready) {
+  if (ready.reported.empty()) return;
+  const Program& program = *ready.segment().program;
+  const auto reported = [&](BufferId buffer) {
+    return *ready.reported[program.buffers[buffer].index - ready.results.size()].data<int64_t>();
+  };
+  // Taking the key counted as one evaluation.
+  for (const RandomStream& stream : ready.segment().random_streams) {
+    if (ready.scalar_table.defined())
+      *random_op(program, stream).evaluations += static_cast<uint32_t>(reported(stream.draws) - 1);
+  }
+  if (ready.reported.size() == ready.segment().random_streams.size()) return;
+  symbols_ = ready.sizing.symbols;
+  for (const Length& length : program.symbols->lengths()) {
+    if (program.buffers[length.buffer].role == BufferRole::Output)
+      symbols_[length.symbol] = reported(length.buffer);
+  }
+  program.symbols->update(final_sizes_, symbols_);
+  work_out_yields(ready, final_sizes_);
+}
+
 Tensor PlanRunner::make_result(const ReadyPlan& ready, const ReadyPlan::Result& result) {
-  const DataType type = ready.segment().yields[result.yield].type;
-  const Shape& shape = ready.bound->yield_shapes[result.yield];
+  const Yield& yield = ready.segment().yields[result.yield];
+  const DataType type = yield.type;
+  const bool is_reported = has_reported_size(ready.segment(), yield);
+  const Shape shape =
+      is_reported ? Shape(ready.bound->plan->sizes(yield.shape)) : ready.yield_shapes[result.yield];
+  const bool grows = !is_reported && std::ranges::any_of(yield.shape, &Dim::is_run_time);
   const auto allocate = [&](bool on_device, const char* role) {
     return allocating_for(ready, result.writer, [&](OriginId origin) {
-      return context_.allocate(type, shape, on_device, {role, origin});
+      if (!grows) return context_.allocate(type, shape, on_device, {role, origin});
+      const Buffer roomy =
+          context_.allocate(type, {size_class(shape.elements())}, on_device, {role, origin}).buffer();
+      return Tensor(type, shape, roomy.view(0, shape.elements() * element_size(type)));
     });
   };
+  if (is_reported) return allocate(!result.output, "values");
   if (!result.output) return allocate(is_float(type) || shape.elements() > kMaxControlElements, "values");
 
   const Value& target = context_.outputs[*result.output];
   const bool fits = target.is_tensor() && target.tensor().type() == type &&
                     shape.elements() * element_size(type) <= target.tensor().buffer().size;
-  if (fits && !context_.outputs_overlap_inputs) return {type, shape, target.tensor().buffer()};
+  if (fits && !context_.outputs_overlap_inputs)
+    return {type, shape, target.tensor().buffer().view(0, shape.elements() * element_size(type))};
   return allocate(target.is_tensor() ? !target.tensor().on_host() : context_.keeps_on_device(*result.output),
                   "output");
 }
@@ -149,13 +271,17 @@ void PlanRunner::start(ReadyPlan& ready) {
   ResultsGuard guard(ready);
   context_.recorder.begin_plan(*ready.bound->plan->program, ready.tally, ready.trace_slot);
   if (ready.executor) reserve_arena(ready);
+  reserve_caches(ready);
+  fill_scalar_table(ready);
   auto slot = ready.slots.begin();
   *slot++ = &context_.arena;
-  for (const ValueId input : ready.segment().inputs) *slot++ = &environment_[input].tensor().buffer();
+  for (const ValueId input : ready.segment().inputs)
+    *slot++ = &(input == kNone ? ready.scalar_table : environment_[input].tensor()).buffer();
   for (ReadyPlan::Result& result : ready.results) {
     result.tensor = make_result(ready, result);
     *slot++ = &result.tensor.buffer();
   }
+  for (const Tensor& scalar : ready.reported) *slot++ = &scalar.buffer();
   context_.recorder.sample_memory(context_.engine->backend().allocator());
   Frame frame = frame_of(ready);
   if (ready.executor) ready.executor->start(frame);
@@ -168,6 +294,7 @@ void PlanRunner::finish(ReadyPlan& ready) {
   if (ready.executor) ready.executor->finish(frame);
   if (ready.tally.failure) report(ready);
   context_.recorder.add_plan(ready.bound, ready.tally, ready.trace_slot);
+  read_reported(ready);
   publish(ready);
 }
 
@@ -176,14 +303,20 @@ void PlanRunner::publish(ReadyPlan& ready) {
   auto result = ready.results.begin();
   for (size_t i = 0; i < segment.yields.size(); ++i) {
     const Yield& yield = segment.yields[i];
+    const Shape& shape = ready.yield_shapes[i];
     if (yield.kind == Yield::Kind::Computed) {
-      environment_.set(yield.value, std::move(result++->tensor), yield.provenance);
+      Tensor tensor = std::move(result++->tensor);
+      if (tensor.shape() != shape) tensor = {yield.type, shape, tensor.buffer()};
+      environment_.set(yield.value, std::move(tensor), yield.provenance);
     } else if (yield.kind == Yield::Kind::Alias) {
-      environment_.set(yield.value,
-                       environment_.share(yield.source).tensor().reshaped(ready.bound->yield_shapes[i]),
-                       yield.provenance);
+      Provenance provenance = yield.provenance;
+      provenance.room = environment_.provenance(yield.source).room;
+      environment_.set(
+          yield.value,
+          Tensor(yield.type, shape, environment_.share_with_room(yield.source).tensor().buffer()),
+          provenance);
     } else {
-      environment_.set(yield.value, ready.bound->yield_values[i], yield.provenance);
+      environment_.set(yield.value, ready.yield_values[i], yield.provenance);
     }
   }
   for (const ValueId value : segment.releases) environment_.release(value);
@@ -199,7 +332,7 @@ void PlanRunner::report(ReadyPlan& ready) {
   if (failure.code == ErrorCode::Cancelled) context_.stop_at(graph, node);
 
   std::string message = failure.message;
-  if (std::holds_alternative<FailStep>(step.work) && !ready.bound->symbols.empty()) {
+  if (std::holds_alternative<FailStep>(step.work) && !ready.sizing.symbols.empty()) {
     message = context_.engine->explain_failure(signature_, ready.entry, environment_, node).value_or(message);
   }
   fail(failure.code, describe_node(graph, node), ": ", message);

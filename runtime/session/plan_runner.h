@@ -9,6 +9,15 @@ struct ReadyPlan {
   std::shared_ptr<const BoundPlan> bound;
   std::unique_ptr<Executor> executor;
   Entry entry;
+  /// What the segment matched in the run that `sizing` is for.
+  std::optional<std::vector<int64_t>> matched;
+  Sizing sizing;
+  /// For each of the segment's yields: its shape, and its value if that follows from sizes.
+  std::vector<Shape> yield_shapes;
+  std::vector<Tensor> yield_values;
+  /// On the host: the scalar table, and the Int64s that the program reports.
+  Tensor scalar_table;
+  std::vector<Tensor> reported;
   Tally tally;
   TraceSlot trace_slot;
   /// For each output of the program: its yield, and which of the run's outputs it is, if any.
@@ -44,7 +53,15 @@ class PlanRunner {
 
  private:
   ReadyPlan& prepare(const Entry& entry, std::shared_ptr<const BoundPlan> bound);
+  /// One whose latest run had the present sizes, or else the entry's latest plan if they fit its capacities.
+  ReadyPlan* find_with_capacities(size_t key);
+  /// Readies the plan for the symbols just matched. False if it does not serve them.
+  bool resize(ReadyPlan& ready);
   void evict_oldest();
+  void reserve_caches(const ReadyPlan& ready);
+  void fill_scalar_table(ReadyPlan& ready);
+  /// Takes in the lengths and the counts of draws that the run left.
+  void read_reported(ReadyPlan& ready);
   void reserve_arena(const ReadyPlan& ready);
   /// Calls `allocate`. If that fails, the run stopped before the plan, but the error names this node.
   template <class Allocate>
@@ -60,7 +77,9 @@ class PlanRunner {
   std::unordered_map<const BoundPlan*, ReadyPlan> ready_;
   /// By the signature's key: the plan that each entry used last.
   std::vector<ReadyPlan*> latest_;
+  std::vector<ReadyPlan*> with_capacities_;
   std::vector<int64_t> symbols_;
+  Sizes final_sizes_;
   uint64_t uses_ = 0;
 };
 

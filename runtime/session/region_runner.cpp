@@ -1,6 +1,7 @@
 #include <utility>
 
 #include <tickgraph/base/stop.h>
+#include <tickgraph/compiler/lower/lowering.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/control.h>
 #include <tickgraph/memory/convert.h>
@@ -46,7 +47,7 @@ RegionRunner::RegionRunner(RunContext& context, Signature& signature)
       signature_(signature),
       liveness_(signature.liveness()),
       graph_(liveness_.graph()),
-      environment_(liveness_, context.queue),
+      environment_(liveness_, context.queue, context.engine->backend().allocator()),
       plans_(context, signature, environment_) {}
 
 template <class Body>
@@ -107,10 +108,10 @@ size_t RegionRunner::advance(RegionId region, size_t index) {
   const std::vector<Value> observed_inputs =
       is_observed && !is_control ? host_values(node.inputs) : std::vector<Value>{};
 
-  const bool may_compile =
-      !context_.engine->options().reference &&
-      (is_observed ? !node.op.traits().dynamic
-                   : is_control || !node.op.traits().dynamic || node.op.is<op::Identity>());
+  const bool may_compile = !context_.engine->options().reference &&
+                           (is_observed ? !node.op.traits().dynamic
+                                        : is_control || !node.op.traits().dynamic ||
+                                              node.op.is<op::Identity>() || is_selection(node.op));
   ReadyPlan* ready =
       may_compile ? &plans_.find({is_observed ? Entry::Kind::Single : Entry::Kind::Span, region, index})
                   : nullptr;
@@ -199,9 +200,28 @@ void RegionRunner::run_branch(NodeId id) {
     if (!liveness_.needs_value(node.outputs[i])) continue;
     Provenance provenance = environment_.provenance(results[i]);
     provenance.fresh = provenance.fresh && liveness_.region_of_value(results[i]) == region;
-    environment_.set(node.outputs[i], environment_.share(results[i]), provenance);
+    environment_.set(node.outputs[i], environment_.share_with_room(results[i]), provenance);
   }
   release_locals(region);
+}
+
+std::pair<Value, Provenance> RegionRunner::carry(ValueId value, ValueId parameter) {
+  const Provenance& known = environment_.provenance(value);
+  Provenance provenance{.dynamic_axes = known.dynamic_axes};
+  const bool keeps_room = known.room.owner == parameter;
+  const int64_t capacity = keeps_room ? known.room.capacity : 0;
+  Value content = keeps_room ? environment_.share_with_room(value) : environment_.share(value);
+  provenance = as_cache(liveness_, parameter, content, provenance, capacity);
+  return {std::move(content), provenance};
+}
+
+bool RegionRunner::has_short_cache(const LoopState& loop) const {
+  return std::ranges::any_of(graph_.regions[loop.body].parameters, [&](ValueId parameter) {
+    const CacheUse* use = liveness_.cache_use(parameter);
+    if (use == nullptr || !use->grows) return false;
+    const Room& room = environment_.provenance(parameter).room;
+    return room.owner == kNone || environment_[parameter].tensor().shape()[room.axis] < 2;
+  });
 }
 
 void RegionRunner::run_loop(const Entry& entry) {
@@ -222,9 +242,9 @@ void RegionRunner::run_loop(const Entry& entry) {
   const std::vector<ValueId>& parameters = graph_.regions[loop.body].parameters;
   for (size_t i = 0; i < loop.carried; ++i) {
     const ValueId initial = node.inputs[op::Loop::kFirstCarried + i];
-    if (liveness_.needs_value(node.outputs[i]))
-      environment_.set(parameters[1 + i], environment_.share(initial),
-                       {.dynamic_axes = environment_.provenance(initial).dynamic_axes});
+    if (!liveness_.needs_value(node.outputs[i])) continue;
+    auto [value, provenance] = carry(initial, parameters[1 + i]);
+    environment_.set(parameters[1 + i], std::move(value), provenance);
   }
 
   // A chunk of no trips runs no node, but tells the shapes of the stacked outputs.
@@ -233,17 +253,24 @@ void RegionRunner::run_loop(const Entry& entry) {
   bool in_chunks = false;
   while (loop.has_trips_left()) {
     if (context_.stop.requested()) context_.stop_at(graph_, id);
-    // Carried shapes that change at all mostly settle on the first trip, or never.
-    // Rows that no longer match the first must fail on their own trip, so a chunk after it starts with one.
-    const int64_t most_trips = loop.trip == 1 && !in_chunks ? 1 : loop.limit - loop.trip;
-    in_chunks = may_compile && (in_chunks || loop.trip <= 1) && run_chunk(loop, most_trips);
+    // Carried shapes settle within the first trips or keep growing, and a size below 2 is never a symbol.
+    constexpr int64_t kTripsToSettle = 3;
+    const bool tries_chunk =
+        may_compile && (in_chunks || loop.trip <= kTripsToSettle) && !has_short_cache(loop);
+    // Rows that no longer match the first must fail on their own trip, so a chunk after single trips starts
+    // with one.
+    const int64_t most_trips =
+        loop.trip > 0 && !in_chunks && !loop.stacks.empty() ? 1 : loop.limit - loop.trip;
+    in_chunks = tries_chunk && run_chunk(loop, most_trips);
     if (!in_chunks) run_trip(loop);
   }
 
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (!liveness_.needs_value(node.outputs[i])) continue;
     if (i < loop.carried) {
-      const Provenance provenance = environment_.provenance(parameters[1 + i]);
+      Provenance provenance = environment_.provenance(parameters[1 + i]);
+      provenance.fresh = provenance.fresh || provenance.room.capacity > 0;
+      provenance.room = {};
       environment_.set(node.outputs[i], environment_.take(parameters[1 + i]), provenance);
     } else {
       environment_.set(node.outputs[i], finish_stack(loop, i), {.fresh = true, .dynamic_axes = 1});
@@ -267,11 +294,13 @@ bool RegionRunner::run_chunk(LoopState& loop, int64_t most_trips) {
   if (ready.segment().end == loop.chunk.index) {
     if (loop.has_trips_left()) return false;
     for (const Yield& empty : ready.segment().empty_stacks) {
-      stack_of(empty.value)
-          .add_rows(Tensor::allocate(empty.type, Shape(ready.bound->plan->sizes(empty.shape))), 0);
+      stack_of(empty.value).add_rows(Tensor::allocate(empty.type, Shape(ready.sizing.sizes(empty.shape))), 0);
     }
     return false;
   }
+  if (!ready.segment().growing.empty())
+    set_count(environment_.chunk_trips(),
+              ready.segment().trips_that_fit(ready.sizing, std::min(most_trips, kMaxChunkTrips)));
   plans_.start(ready);
   plans_.finish(ready);
   const int64_t trips = read_scalar(environment_.chunk_trips(), DataType::Int64, "trip count");
@@ -301,8 +330,7 @@ void RegionRunner::run_trip(LoopState& loop) {
     if (!liveness_.needs_value(loop.node.outputs[i])) continue;
     const ValueId result = body.results[1 + i];
     if (i < loop.carried) {
-      loop.next[i] = {environment_.share(result),
-                      {.dynamic_axes = environment_.provenance(result).dynamic_axes}};
+      loop.next[i] = carry(result, body.parameters[1 + i]);
     } else {
       loop.stacks[i - loop.carried].add_row(environment_.share(result).tensor());
     }

@@ -38,6 +38,9 @@ class RegionRunner {
   void release_locals(RegionId region);
 
   void run_branch(NodeId id);
+  /// A value as that parameter of a loop is to hold it.
+  std::pair<Value, Provenance> carry(ValueId value, ValueId parameter);
+  bool has_short_cache(const LoopState& loop) const;
   void run_loop(const Entry& entry);
   /// False if the body cannot be compiled whole for the carried values.
   bool run_chunk(LoopState& loop, int64_t most_trips);

@@ -131,7 +131,80 @@ class Session::State : public RunContext {
     if (!chosen) chosen.emplace(*this, speculative != nullptr ? *speculative : *runners.signature);
     runner_ = &*chosen;
     admit_inputs(runner().signature().liveness(), inputs_, runner().environment());
+    admit_caches(speculative != nullptr);
     recorder.begin_run(runner().signature().shared_liveness());
+  }
+
+  /// Whether an input's buffer is bound to the output that updates it, lies where the device can work on it,
+  /// and holds no other input.
+  bool is_bound_to_own_update(size_t input, const CacheUse& use) {
+    const std::vector<ValueId>& values = runner().signature().liveness().outputs();
+    const Value& target = outputs[std::ranges::find(values, use.result) - values.begin()];
+    if (!target.is_tensor() || !inputs_[input].is_tensor()) return false;
+    const Buffer& buffer = inputs_[input].tensor().buffer();
+    const bool is_host = engine->backend().allocator().kind() == MemoryKind::Host;
+    const auto shares_it = [&](const Value& other) { return any_overlap({&other, 1}, {&target, 1}); };
+    return buffer.data() == target.tensor().data() && buffer.on_host() == is_host &&
+           (is_host || reinterpret_cast<uintptr_t>(buffer.data()) % engine->backend().alignment() == 0) &&
+           target.tensor().type() == inputs_[input].tensor().type() &&
+           std::ranges::count_if(inputs_, shares_it) == 1;
+  }
+
+  /// Gives a Room to each input that the run may extend in place. A speculative run may have to be repeated,
+  /// so it overwrites none.
+  void admit_caches(bool is_speculative) {
+    Environment& environment = runner().environment();
+    const Liveness& liveness = runner().signature().liveness();
+    const std::vector<GraphInput>& declared = liveness.graph().inputs;
+    const auto mark = [&](ValueId value, int64_t capacity) {
+      environment.set(value, environment[value],
+                      as_cache(liveness, value, environment[value], environment.provenance(value), capacity));
+    };
+    for (const FedInput& fed : options.fed) {
+      const ValueId value = declared[fed.input].value;
+      const CacheUse* use = liveness.cache_use(value);
+      const bool stays = use != nullptr && fed.output && use->result == liveness.outputs()[*fed.output] &&
+                         !(is_speculative && use->overwrites);
+      if (fed.room.capacity > 0) {
+        Provenance provenance = environment.provenance(value);
+        provenance.room = {value, fed.room.axis, fed.room.capacity};
+        provenance.dynamic_axes |= use != nullptr && use->grows ? 1U << fed.room.axis : 0;
+        environment.set(value, environment[value], provenance);
+        provenance.room = {};
+        if (!stays) environment.set(value, environment.share(value), provenance);
+      } else if (stays) {
+        mark(value, 0);
+      }
+    }
+    for (size_t i = 0; i < declared.size() && outputs_overlap_inputs && !is_speculative; ++i) {
+      const ValueId value = declared[i].value;
+      const CacheUse* use = liveness.cache_use(value);
+      if (use == nullptr || !use->overwrites || !is_bound_to_own_update(i, *use)) continue;
+      mark(value, 0);
+      if (const Room room = environment.provenance(value).room; room.owner != kNone)
+        mark(value, environment[value].tensor().shape()[room.axis]);
+    }
+  }
+
+  /// Hands over an output that is a cache and already lies where it should. False for any other.
+  bool deliver_cache(size_t index) {
+    Environment& environment = runner().environment();
+    const Liveness& liveness = runner().signature().liveness();
+    const ValueId value = liveness.outputs()[index];
+    const Room& room = environment.provenance(value).room;
+    if (room.capacity == 0) return false;
+    const Tensor& tensor = environment[value].tensor();
+    if (outputs[index].is_tensor()) {
+      const Buffer& bound = outputs[index].tensor().buffer();
+      if (tensor.data() != bound.data() || room.capacity != tensor.shape()[room.axis]) return false;
+      outputs[index] = Tensor(tensor.type(), tensor.shape(), bound);
+      return true;
+    }
+    const auto fed = std::ranges::find(options.fed, std::optional(index), &FedInput::output);
+    if (fed == options.fed.end() || liveness.graph().inputs[fed->input].value != room.owner) return false;
+    fed->next_room = room;
+    outputs[index] = tensor;
+    return true;
   }
 
   /// A speculative run that fails is repeated whole without speculation. Unless that fails too, it was wrong.
@@ -205,9 +278,17 @@ class Session::State : public RunContext {
   void deliver() {
     Environment& environment = runner().environment();
     const std::vector<ValueId>& values = runner().signature().liveness().outputs();
+    // Sharing a cache that has room makes a dense copy of it.
+    const auto is_own = [&](ValueId value) {
+      return environment.provenance(value).fresh || environment.provenance(value).room.capacity > 0;
+    };
+    for (FedInput& fed : options.fed) fed.next_room = {};
+    is_delivered_.resize(values.size());
+    for (size_t i = 0; i < values.size(); ++i) is_delivered_[i] = deliver_cache(i);
     // A result may still be a view of an input that a bound output is about to overwrite.
     for (size_t i = 0; i < values.size() && outputs_overlap_inputs; ++i) {
-      const bool is_fresh = environment.provenance(values[i]).fresh;
+      if (is_delivered_[i]) continue;
+      const bool is_fresh = is_own(values[i]);
       const Value value = environment.share(values[i]);
       if (!value.is_tensor()) environment.set(values[i], unbound_result(value, false, keeps_on_device(i)));
       if (value.is_tensor())
@@ -215,7 +296,8 @@ class Session::State : public RunContext {
                         {.fresh = true});
     }
     for (size_t i = 0; i < values.size(); ++i) {
-      const bool is_fresh = environment.provenance(values[i]).fresh;
+      if (is_delivered_[i]) continue;
+      const bool is_fresh = is_own(values[i]);
       const Value value = environment.share(values[i]);
       if (outputs[i].is_tensor()) {
         write_bound(i, value);
@@ -230,6 +312,7 @@ class Session::State : public RunContext {
   RegionRunner* runner_ = nullptr;
   std::span<const Value> inputs_;
   std::vector<bool> overridden_;
+  std::vector<bool> is_delivered_;
 };
 
 Session::Session(Model& model, const EngineOptions& options, Stream stream)

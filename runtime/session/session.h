@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include <tickgraph/compiler/specialize/environment.h>
 #include <tickgraph/runtime/session/model.h>
 #include <tickgraph/runtime/session/node_state.h>
 
@@ -14,11 +15,23 @@ namespace tickgraph {
 using NodeObserver =
     std::function<void(NodeId node, std::span<const Value> inputs, std::span<const Value> outputs)>;
 
+/// An input that was an output of the run before. Nobody else holds its tensor, so a cache may be extended in
+/// place.
+struct FedInput {
+  size_t input = 0;
+  /// Which of this run's outputs will be fed to it in turn and go nowhere else, if any.
+  std::optional<size_t> output;
+  /// Of the input's tensor, and of that output's after the run. With a capacity, a tensor is not dense.
+  Room room;
+  Room next_room;
+};
+
 struct RunOptions {
   /// The values wanted, by name. Empty for the graph's outputs.
   std::span<const std::string> outputs;
   /// For each output, whether a result that is not bound should stay on the device. Empty for none.
   std::span<const bool> keep_on_device;
+  std::span<FedInput> fed;
   /// 0 for none.
   int64_t timeout_ns = 0;
   StopSignal::Poll poll = nullptr;
@@ -46,7 +59,8 @@ class Session {
   ~Session();
 
   /// `inputs` has one entry for each of the graph's, on the host or the device; none leaves it to its
-  /// default. They are only read, and no result shares memory with them.
+  /// default. They are only read, and no result shares memory with them, but for caches that are fed or
+  /// bound.
   ///
   /// `outputs` has one entry for each value wanted. An entry that holds a tensor is bound: the result goes
   /// into its buffer, which must be of that type and large enough, and it takes the result's shape. Other

@@ -58,16 +58,15 @@ TEST_CASE("an arm that is invalid for the present shapes fails only when it is t
 TEST_CASE("a size that data decides splits the plan, and the steps around it stay fused") {
   Sketch sketch;
   const ValueId x = sketch.input("x", tensor_type(DataType::Float32, {5}));
-  const ValueId mask = sketch.math("mask", Less, {sketch.number(1), sketch.math("abs", Abs, {x})});
-  const ValueId places = sketch.node("places", op::NonZero{}, {mask});
-  const ValueId y = sketch.math("y", Neg, {sketch.node("real", op::Cast{DataType::Float32}, {places})});
+  const ValueId levels = sketch.math("levels", Floor, {sketch.math("abs", Abs, {x})});
+  const ValueId distinct = sketch.node("distinct", op::Unique{}, {levels});
+  const ValueId y = sketch.math("y", Neg, {sketch.math("twice", Add, {distinct, distinct})});
   Model model(std::move(sketch).finish_with({y}));
   Session session(model, {});
-  CHECK_CLOSE(run(session, {Tensor::vector<float>({0, 2, 0, -2, 0})})[0].tensor(),
-              Tensor::of<float>({1, 2}, {-1, -3}));
-  CHECK(run(session, {Tensor::zeros(DataType::Float32, {5})})[0].tensor().shape() == Shape{1, 0});
-  CHECK_CLOSE(run(session, {Tensor::vector<float>({0, 0, 5, 5, 5})})[0].tensor(),
-              Tensor::of<float>({1, 3}, {-2, -3, -4}));
+  CHECK_CLOSE(run(session, {Tensor::vector<float>({1, 2.5, 1, -2, 1})})[0].tensor(),
+              Tensor::vector<float>({-2, -4}));
+  CHECK_CLOSE(run(session, {Tensor::vector<float>({1, 3, 5, 5, 5})})[0].tensor(),
+              Tensor::vector<float>({-2, -6, -10}));
   CHECK(steps_of(session).size() == 2);
 }
 

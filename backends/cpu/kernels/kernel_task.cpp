@@ -193,11 +193,15 @@ class TiledTask final : public Task {
 
 }  // namespace
 
+std::unique_ptr<Task> make_kernel_task(const Kernel& kernel, const Plan& plan, const Machine& machine) {
+  TileProgram program = compile_tiles(kernel, plan, machine.routines);
+  if (program.tiling.single()) return std::make_unique<SingleTileTask>(std::move(program));
+  return std::make_unique<TiledTask>(std::move(program), kernel, machine);
+}
+
 TaskMaker prepare(const Preparation& with, const Kernel& kernel) {
-  return [&machine = with.machine, &kernel](const Plan& plan) -> std::unique_ptr<Task> {
-    TileProgram program = compile_tiles(kernel, plan, machine.routines);
-    if (program.tiling.single()) return std::make_unique<SingleTileTask>(std::move(program));
-    return std::make_unique<TiledTask>(std::move(program), kernel, machine);
+  return [&machine = with.machine, &kernel](const Plan& plan) {
+    return make_kernel_task(kernel, plan, machine);
   };
 }
 

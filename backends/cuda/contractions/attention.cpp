@@ -69,7 +69,8 @@ std::optional<AttentionSteps> attention_from(const Program& program, StepId firs
   const auto* query_key = std::get_if<MatMulStep>(&program.steps[first].work);
   const StepId second = query_key != nullptr ? only_reader(query_key->out.buffer) : kNone;
   const auto* kernel = second != kNone ? std::get_if<Kernel>(&program.steps[second].work) : nullptr;
-  if (kernel == nullptr || kernel->stores.empty()) return std::nullopt;
+  if (kernel == nullptr || kernel->stores.empty() || !lengths_of(program.steps[second].work).empty())
+    return std::nullopt;
   const BufferId weights = kernel->stores[0].buffer;
   const StepId third = only_reader(weights);
   const auto* weight_value = third != kNone ? std::get_if<MatMulStep>(&program.steps[third].work) : nullptr;

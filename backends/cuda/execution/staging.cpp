@@ -29,7 +29,7 @@ bool Staging::arrange(const Frame& frame) {
           (is_input(i) ? program.inputs[i] : program.outputs[i - program.inputs.size()]).buffer);
     if (slot.bytes == 0) continue;
     const Transfer via = choose_transfer(frame, i);
-    changed = std::exchange(slot.via, via) != via || changed;
+    changed = std::exchange(slot.via, via) != via || (via == Transfer::InPlace && slot.has_moved) || changed;
   }
   if (changed) lay_out();
   std::byte* device = queue_.staging.reserve(total_bytes_);
@@ -44,6 +44,11 @@ Staging::Transfer Staging::choose_transfer(const Frame& frame, size_t index) {
   Slot& slot = slots_[index];
   const Buffer& given = *frame.slots[index + 1];
   const bool repeats = std::exchange(slot.last_address, given.data()) == given.data();
+  const Program& program = *plan_.program;
+  if (is_input(index) && program.buffers[program.inputs[index].buffer].role == BufferRole::State) {
+    slot.has_moved = !repeats;
+    return Transfer::InPlace;
+  }
   const auto is_shared = [&] {
     for (size_t other = is_input(index) ? plan_.program->inputs.size() : 0; other < slots_.size(); ++other) {
       if (other == index || slots_[other].bytes == 0) continue;
@@ -99,7 +104,8 @@ void Staging::lay_out() {
 void Staging::send_inputs(Frame& frame) const {
   const int64_t start = frame.timed ? steady_ns() : 0;
   for (size_t i = 0; is_input(i); ++i) {
-    const auto [bytes, via, offset, address, has_moved] = slots_[i];
+    const auto [room, via, offset, address, has_moved] = slots_[i];
+    const size_t bytes = room == 0 ? 0 : std::min(room, frame.slots[i + 1]->size);
     if (bytes == 0 || via == Transfer::InPlace) continue;
     const std::byte* source = frame.slots[i + 1]->data();
     if (via == Transfer::Packed) {
@@ -144,8 +150,9 @@ void Staging::launch_closing(LaunchSite site, bool timed) const {
 
 void Staging::queue_device_outputs(const Frame& frame) const {
   for (size_t i = plan_.program->inputs.size(); i < slots_.size(); ++i) {
-    const auto [bytes, via, offset, address, has_moved] = slots_[i];
-    if (via != Transfer::OnDevice) continue;
+    const auto [room, via, offset, address, has_moved] = slots_[i];
+    const size_t bytes = room == 0 ? 0 : std::min(room, frame.slots[i + 1]->size);
+    if (bytes == 0 || via != Transfer::OnDevice) continue;
     check(cudaMemcpyAsync(frame.slots[i + 1]->data(), device_ + offset, bytes, cudaMemcpyDefault,
                           queue_.cuda_stream()),
           "copying an output");
@@ -156,7 +163,8 @@ std::span<const uint64_t> Staging::receive_outputs(Frame& frame) const {
   queue_.wait(frame.stop, signals_done());
   const int64_t start = frame.timed ? steady_ns() : 0;
   for (size_t i = plan_.program->inputs.size(); i < slots_.size(); ++i) {
-    const auto [bytes, via, offset, address, has_moved] = slots_[i];
+    const auto [room, via, offset, address, has_moved] = slots_[i];
+    const size_t bytes = room == 0 ? 0 : std::min(room, frame.slots[i + 1]->size);
     if (bytes == 0 || via == Transfer::OnDevice || via == Transfer::InPlace) continue;
     if (via == Transfer::Packed) {
       std::memcpy(frame.slots[i + 1]->data(), pinned_ + offset, bytes);

@@ -13,7 +13,12 @@ using enum op::Distribution;
 Term draw(const Call& call, op::Distribution distribution, Term sizes) {
   const int64_t seed = call.is_custom() && call.has_integer(0) ? call.source().integers.front() : 0;
   const DataType type = call.output_type(DataType::Float32);
-  return emit(op::Random{distribution, is_float(type) ? type : DataType::Float32, seed != 0, seed}, {sizes});
+  const op::Random random{.distribution = distribution,
+                          .type = is_float(type) ? type : DataType::Float32,
+                          .seeded = seed != 0,
+                          .seed = seed,
+                          .counter_based = true};
+  return emit(random, {sizes});
 }
 
 Term draw(const Call& call, op::Distribution distribution) { return draw(call, distribution, call.sizes(0)); }

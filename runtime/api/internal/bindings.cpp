@@ -75,7 +75,10 @@ void Bindings::feed_back(const char* output, std::string_view input, tg_value* i
 }
 
 void Bindings::reset() {
-  for (const Feedback& feedback : feedback_) inputs_[feedback.input] = feedback.initial;
+  for (Feedback& feedback : feedback_) {
+    inputs_[feedback.input] = feedback.initial;
+    feedback.room = {};
+  }
 }
 
 void Bindings::begin(std::span<const tg_input> given, const tg_run_options& asked, RunOptions& options) {
@@ -89,6 +92,16 @@ void Bindings::begin(std::span<const tg_input> given, const tg_run_options& aske
   if (!is_selected(asked)) select(asked);
   if (by_name_ || names_.size() != wanted_) options.outputs = names_;
   if (keep_on_device_ || !feedback_.empty()) options.keep_on_device = {stays_on_device_.get(), names_.size()};
+  fed_.clear();
+  for (const Feedback& feedback : feedback_) {
+    const bool is_displaced =
+        std::ranges::count(displaced_, feedback.input, &std::pair<size_t, Value>::first) != 0;
+    const bool is_private = !(by_name_ && feedback.position < wanted_) &&
+                            std::ranges::count(feedback_, feedback.position, &Feedback::position) == 1;
+    fed_.push_back({feedback.input, is_private ? std::optional(feedback.position) : std::nullopt,
+                    is_displaced ? Room{} : feedback.room});
+  }
+  options.fed = fed_;
 }
 
 void Bindings::succeed(tg_value** results) {
@@ -103,7 +116,10 @@ void Bindings::succeed(tg_value** results) {
     throw;
   }
   end_run();
-  for (const Feedback& feedback : feedback_) inputs_[feedback.input] = outputs_[feedback.position];
+  for (size_t i = 0; i < feedback_.size(); ++i) {
+    inputs_[feedback_[i].input] = outputs_[feedback_[i].position];
+    feedback_[i].room = fed_[i].next_room;
+  }
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (roles_[i] != Role::Bound) outputs_[i] = {};
   }

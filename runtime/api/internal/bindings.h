@@ -39,6 +39,8 @@ class Bindings {
     Value initial;
     /// In `outputs_`.
     size_t position = 0;
+    /// Of the value that the input now has.
+    Room room;
   };
   enum class Role : uint8_t { Free, Bound, Fed };
 
@@ -58,6 +60,8 @@ class Bindings {
   std::unordered_map<std::string_view, size_t> input_indices_;
   std::map<std::string, Tensor> bound_outputs_;
   std::vector<Feedback> feedback_;
+  /// One for each, in the present run.
+  std::vector<FedInput> fed_;
 
   std::vector<Value> inputs_;
   /// What the present run's own inputs stand in for.

@@ -50,7 +50,7 @@ Plan first_plan(Sample sample, Precision precision = Precision::Fp32) {
                             std::vector<bool>(sample.inputs.size()));
   PlanningBackend backend(precision);
   const std::unique_ptr<Queue> queue = backend.create_queue(nullptr);
-  Environment environment(signature.liveness(), *queue);
+  Environment environment(signature.liveness(), *queue, backend.allocator());
   admit_inputs(signature.liveness(), sample.inputs, environment);
   ConstantCache constants;
   History history;
@@ -58,8 +58,7 @@ Plan first_plan(Sample sample, Precision precision = Precision::Fp32) {
       compile_segment({signature.liveness(), backend, constants}, {}, environment, history);
   std::vector<int64_t> symbols;
   REQUIRE(segment.match(environment, symbols));
-  return bind_program(segment.program, segment.program->symbols->evaluate(symbols).value(),
-                      cuda::kDeviceAlignment);
+  return bind_program(segment.program, segment.size(symbols).value().plan_symbols, cuda::kDeviceAlignment);
 }
 
 class Compiler {

@@ -123,6 +123,17 @@ class Generator {
     }
   }
 
+  /// The positions of an axis that hold anything large. Later ops then meet a size that depends on the data.
+  Item add_selection(const Item& x) {
+    const int64_t axis = axis_of(x);
+    std::vector<int64_t> others(x.rank());
+    std::iota(others.begin(), others.end(), 0);
+    std::erase(others, axis);
+    const Item largest = add(op::Reduce{op::ReduceKind::Max, false, true}, {x, integers(others)});
+    const Item kept = add(op::Squeeze{}, {add(op::NonZero{}, {is_large(largest)}), integers({0})});
+    return add(op::Gather{axis}, {x, kept});
+  }
+
   Item add_plain(const Item& x) {
     switch (between(0, 9)) {
       case 0:
@@ -132,7 +143,7 @@ class Generator {
       case 4:
       case 5:
       case 6: return add_movement(x);
-      case 7: return add_reduction(x);
+      case 7: return chance(4) ? add_selection(x) : add_reduction(x);
       default: return add_layer(x);
     }
   }
@@ -351,7 +362,37 @@ class Generator {
     pool_.push_back(add(op::Slice{}, {x, start, end, integers({axis_of(x)})}));
   }
 
+  /// A loop that lengthens a recent value on each trip, at its end or at its start, and reads all of it.
+  Item add_growing_loop() {
+    const Item first = pick();
+    if (first.rank() == 0) return first;
+    const int64_t axis = axis_of(first);
+    const Item total = add(op::Reduce{}, {first, integers({axis})});
+    // Nothing may fail on a sample inside the loop, so the same is tried here first.
+    const Item one_row =
+        math(ScalarOp::Tanh, {add(op::Reduce{op::ReduceKind::Mean, true}, {first, integers({axis})})});
+    add(op::Concat{axis}, {first, one_row});
+    const ValueId limit = sketch_.integer(chance(4) ? between(30, 70) : between(0, 6));
+    const Sketch::Values outputs =
+        sketch_.loop(next_name(), {limit, kNone, first.id, total.id}, [&](const Sketch::Values& parameters) {
+          const Item so_far{parameters[1], first.samples};
+          const Item mean = add(op::Reduce{op::ReduceKind::Mean, true}, {so_far, integers({axis})});
+          const Item row = math(ScalarOp::Tanh, {mean});
+          const Item longer = add(op::Concat{axis}, chance(4) ? Items{row, so_far} : Items{so_far, row});
+          return nested({chance(2) ? longer : so_far}, [&] {
+            const Item largest = add(op::Reduce{op::ReduceKind::Max}, {longer, integers({axis})});
+            const Item before{parameters[2], total.samples};
+            return Sketch::Values{kNone, longer.id, math(ScalarOp::Min, {before, largest}).id};
+          });
+        });
+    pool_.push_back({outputs[1], total.samples});
+    return {sketch_.node(next_name(), op::Slice{},
+                         {outputs[0], integers({-1}).id, integers({INT64_MAX}).id, integers({axis}).id}),
+            one_row.samples};
+  }
+
   Item add_loop() {
+    if (chance(3)) return add_growing_loop();
     Items carried{pick(), pick()};
     if (chance(2)) carried[1] = math(ScalarOp::Neg, {carried[0]});
     const Item limit =

@@ -3,7 +3,7 @@
 #include <tickgraph/graph/compositions/attention.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/onnx/lowerings/quantized_parts.h>
-#include <tickgraph/graph/ops/movement/indexing.h>
+#include <tickgraph/graph/ops/movement/cache_update.h>
 #include <tickgraph/graph/ops/movement/layout.h>
 
 namespace tickgraph::onnx_import {
@@ -59,32 +59,52 @@ Term attend(const Call& call, const AttentionInputs& parts) {
   return merge_heads(parts.bias || (parts.mask && std::isinf(filter)) ? zero_masked_rows(y, mask) : y);
 }
 
+/// A present, and the part of it that the queries attend to.
+struct Cache {
+  Term present;
+  Term filled;
+  Term past_length;
+};
+
+/// With `filled_length`, the past is a buffer of the longest length, of which so many positions are in use.
+Cache extended(Term past, Term fresh, Term filled_length) {
+  if (!past || !filled_length) {
+    const Term present = appended(past, fresh);
+    return {present, present, past ? dim(past, -2) : Term()};
+  }
+  const Term start = reshape(cast(filled_length, DataType::Int64), {1});
+  const Term present = emit(op::CacheUpdate{}, {past, fresh, start});
+  return {present, slice(present, -2, {0}, start + dim(fresh, -2)), start};
+}
+
 /// `past` and the second output hold keys and values together, as [2, batch, heads, length, size].
-Terms attend_projected(const Call& call, Term projected, Term mask, Term past, Term bias) {
+Terms attend_projected(const Call& call, Term projected, Term mask, Term past, Term bias,
+                       Term filled_length) {
   call.accept("do_rotary", 0);
-  call.accept("past_present_share_buffer", 0);
   Terms heads = emit(op::Split{-1}, {projected, call.list("qkv_hidden_sizes", SIZE_MAX)}, 3);
   for (Term& part : heads) part = split_heads(part, call.count("num_heads"));
   if (!past && !call.wants(1)) return {attend(call, {heads[0], heads[1], heads[2], mask, bias})};
-  const Term present = appended(past, stack({heads[1], heads[2]}, 0));
-  const Term past_length = past ? dim(past, 3) : Term();
-  return {attend(call, {heads[0], pick(present, 0, 0), pick(present, 0, 1), mask, bias, past_length}),
-          present};
+  const auto [present, filled, past_length] = extended(past, stack({heads[1], heads[2]}, 0), filled_length);
+  return {attend(call, {heads[0], pick(filled, 0, 0), pick(filled, 0, 1), mask, bias, past_length}), present};
 }
 
 Terms packed_attention(const Call& call) {
-  // These serve only a rotation and a shared buffer.
+  // This serves only a rotation.
   call.ignore({"rotary_embedding_dim"});
-  call.ignore_inputs({6});
+  const bool shares_buffer = call.flag("past_present_share_buffer") && call.optional(4);
+  if (!shares_buffer) call.ignore_inputs({6});
   const Term projected = plus(matmul(call.input(0), call.input(1)), call.optional(2));
-  return attend_projected(call, projected, call.optional(3), call.optional(4), call.optional(5));
+  return attend_projected(call, projected, call.optional(3), call.optional(4), call.optional(5),
+                          shares_buffer ? call.input(6) : Term());
 }
 
 Terms quantized_attention(const Call& call) {
+  // It has no input that says how much of such a buffer is in use.
+  call.accept("past_present_share_buffer", 0);
   const Term product = scaled_matmul({call.input(0), call.input(1), call.optional(6), call.optional(7)},
                                      real(call.input(3)) * real(call.input(4)));
   return attend_projected(call, cast_like(product, call.input(2)) + call.input(2), call.optional(5),
-                          call.optional(8), {});
+                          call.optional(8), {}, {});
 }
 
 /// Keys and values whose heads are split already come from a cache, and have their bias.
@@ -102,11 +122,11 @@ Terms multi_head_attention(const Call& call) {
   const Terms fresh = either(
       equal(rank(call.input(1)), 3), [&] { return Terms{heads(1), heads(2)}; },
       [&] { return Terms{call.input(1), call.input(2)}; });
-  const Term keys = appended(call.optional(6), fresh[0]);
-  const Term values = appended(call.optional(7), fresh[1]);
-  const Term past_length = call.optional(6) ? dim(call.input(6), 2) : Term();
-  return {attend(call, {heads(0), keys, values, call.optional(4), call.optional(5), past_length}), keys,
-          values};
+  const Cache keys = extended(call.optional(6), fresh[0], call.optional(8));
+  const Cache values = extended(call.optional(7), fresh[1], call.optional(8));
+  return {attend(call, {heads(0), keys.filled, values.filled, call.optional(4), call.optional(5),
+                        keys.past_length}),
+          keys.present, values.present};
 }
 
 /// The queries, keys and values of GroupQueryAttention, which may come packed in its first input.
@@ -119,13 +139,6 @@ Terms grouped_heads(const Call& call) {
   }
   return {split_heads(call.input(0), queries), split_heads(call.input(1), keys),
           split_heads(call.input(2), keys)};
-}
-
-/// The cache, grown to `length` if it is shorter, with the fresh entries written at their places.
-Term updated_cache(Term past, Term fresh, Term places, Term length) {
-  if (!past) past = slice(fresh, 2, {0}, {0});
-  const Term growth = Ints{0, 0, 0, 0, 0, 0, maximum(length - dim(past, 2), 0), 0}.beside(past);
-  return emit(op::ScatterElements{2}, {emit(op::Pad{}, {past, growth}), expand(places, shape(fresh)), fresh});
 }
 
 /// As [batch, 1, length]. A first prompt counts on from the first of them, in every sequence.
@@ -146,7 +159,8 @@ Terms group_query_attention(const Call& call) {
   const Term lengths = reshape(cast(call.input(5), DataType::Int64), {dim(heads[0], 0), 1, 1, 1}) + 1;
   const Term fresh = dim(heads[0], 2);
   const Term is_first_prompt = equal(longest, fresh);
-  const Term places = select(is_first_prompt, 0, lengths - fresh) + positions(heads[0], 2);
+  const Term starts = select(is_first_prompt, 0, lengths - fresh);
+  const Term places = starts + positions(heads[0], 2);
   if (call.flag("do_rotary")) {
     const Term turns =
         call.optional(9) ? given_positions(call.input(9), fresh, is_first_prompt) : squeeze(places, {3});
@@ -157,8 +171,11 @@ Terms group_query_attention(const Call& call) {
     call.ignore({"rotary_interleaved"});
     call.ignore_inputs({7, 8, 9});
   }
-  const Term keys = updated_cache(call.optional(3), heads[1], places, longest);
-  const Term values = updated_cache(call.optional(4), heads[2], places, longest);
+  const auto updated = [&](Term past, Term rows) {
+    return emit(op::CacheUpdate{}, {past ? past : slice(rows, 2, {0}, {0}), rows, starts, longest});
+  };
+  const Term keys = updated(call.optional(3), heads[1]);
+  const Term values = updated(call.optional(4), heads[2]);
   const auto used = [&](Term cache) { return slice(cache, 2, {0}, longest); };
 
   Term scores =

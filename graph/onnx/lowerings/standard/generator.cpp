@@ -41,7 +41,9 @@ Term draw(const Call& call, op::Distribution distribution, DataType type, Term s
   const bool whole =
       seed > -0x1p62 && seed < 0x1p62 && static_cast<double>(static_cast<int64_t>(seed)) == seed;
   const int64_t bits = whole ? static_cast<int64_t>(seed) : std::bit_cast<int64_t>(seed);
-  return emit(op::Random{distribution, type, call.has("seed"), bits}, {sizes});
+  // The standard's own tests of Dropout expect NumPy's series for a seed.
+  const bool counter_based = call.source().op != "Dropout";
+  return emit(op::Random{distribution, type, call.has("seed"), bits, counter_based}, {sizes});
 }
 
 template <op::Distribution distribution>

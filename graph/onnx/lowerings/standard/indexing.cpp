@@ -2,6 +2,7 @@
 #include <tickgraph/graph/onnx/lowerings/stored_weights.h>
 #include <tickgraph/graph/ops/layers/detection.h>
 #include <tickgraph/graph/ops/math/ordering.h>
+#include <tickgraph/graph/ops/movement/cache_update.h>
 #include <tickgraph/graph/ops/movement/indexing.h>
 
 namespace tickgraph::onnx_import {
@@ -40,14 +41,8 @@ Term scatter_elements(const Call& call) {
 }
 
 Term tensor_scatter(const Call& call) {
-  const Term cache = call.input(0);
-  const Term update = call.input(1);
-  const int64_t axis = call.integer("axis", -2);
-  Term places = positions(update, axis);
-  if (call.optional(2)) places = places + aligned(call.input(2), update, 0);
-  if (call.choice("mode", {"linear", "circular"}) == 1)
-    places = elementwise(ScalarOp::Mod, places, dim(cache, axis));
-  return emit(op::ScatterElements{axis}, {cache, expand(places, shape(update)), update});
+  const op::CacheUpdate update{call.integer("axis", -2), call.choice("mode", {"linear", "circular"}) == 1};
+  return emit(update, {call.input(0), call.input(1), call.optional(2)});
 }
 
 Term flattened(Term x) { return reshape(x, extent(x)); }
