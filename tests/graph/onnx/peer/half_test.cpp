@@ -148,8 +148,8 @@ TEST_CASE("Weights and caches of 16-bit floats get no Float32 copy", "[half]") {
   for (const GraphInput& input : graph.inputs) {
     if (input.name.starts_with("large")) large.insert(input.value);
   }
-  const std::set<std::string_view> movers{"Concat",          "Identity", "Pad",      "Reshape",
-                                          "ScatterElements", "Slice",    "Transpose"};
+  const std::set<std::string_view> movers{"CacheUpdate", "Concat", "Identity",
+                                          "Reshape",     "Slice",  "Transpose"};
   for (const NodeId id : graph.regions[kMainRegion].nodes) {
     const Node& node = graph.nodes[id];
     if (node.inputs.empty() || !large.contains(node.inputs[0])) continue;
