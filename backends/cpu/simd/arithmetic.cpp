@@ -36,10 +36,16 @@ HWY_INLINE Vector softplus(Vector x) {
 
 /// The polynomial is a fit of erfc(z) exp(z^2) / t, to a relative error of 2e-7.
 HWY_INLINE Vector complementary_error_function(Vector x) {
-  const Vector t = hn::Div(splat(2), hn::Add(hn::Abs(x), splat(2)));
+  const Vector z = minimum(hn::Abs(x), splat(11));
+  const Vector t = hn::Div(splat(2), hn::Add(z, splat(2)));
   const Vector fit = polynomial(t, 0.28208223F, 0.28245607F, 0.242462561F, 0.205429703F, -0.033568725F,
                                 0.288769454F, -0.497058183F, 0.289559245F, -0.0601323992F);
-  const Vector tail = hn::Mul(hn::Mul(t, fit), exponential(hn::Neg(hn::Mul(x, x))));
+  // The exponential magnifies the square's rounding, which the exact square of z's upper 12 bits gives back.
+  const Vector square = hn::Mul(z, z);
+  const Vector upper = hn::And(z, hn::BitCast(kFloats, hn::Set(kIntegers, -4096)));
+  const Vector lost = hn::MulAdd(hn::Sub(z, upper), hn::Add(z, upper), hn::MulSub(upper, upper, square));
+  const Vector factor = hn::Mul(t, fit);
+  const Vector tail = hn::Mul(hn::NegMulAdd(factor, lost, factor), exponential(hn::Neg(square)));
   return hn::IfNegativeThenElse(x, hn::Sub(splat(2), tail), tail);
 }
 
