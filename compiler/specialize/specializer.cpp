@@ -252,6 +252,10 @@ std::vector<Traced> Specializer::lower(TracedNode& node) {
   const Emitter::Mark start = emit_.mark();
   const LoweringRule rule = find_lowering(node.op.name());
   if (rule != nullptr && std::ranges::all_of(node.outputs, is_empty, &TensorType::shape)) {
+    // An empty list of sizes is known, so that a shape that is joined from it stays symbolic.
+    const TensorType& first = node.outputs.front();
+    if (node.outputs.size() == 1 && is_integer(first.type) && same(first.shape, Dims{0}))
+      return {Traced::of_sizes(emit_, first.type, first.shape, {})};
     outputs = allocate_outputs();
   } else if (rule != nullptr) {
     outputs = apply_rule(node, rule);
