@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BINARIES = ("bin/tickgraph", "lib/libtickgraph*.so*", "lib/test_*", "lib/time_models", "lib/gpu_memory")
 EXAMPLES = ("bin/cuda_streaming", "bin/streaming", "bin/cancel", "bin/silero_stream", "bin/profile_overhead")
 BENCHMARKS = ("bin/tickgraph_bench", "bin/allocator_bench")
-SCRIPTS = ("bench/workloads.py", "bench/gpu/*.py")
+SCRIPTS = ("bench/workloads.py", "bench/gpu/*.py", "tests/graph/onnx/peer/samples/*.txt")
 ONNX_CASES = "share/newest-onnx/cases"
 # Its loader knows the machine's own drivers.
 HOST_LIBRARY = "libOpenCL.so"
@@ -29,6 +29,7 @@ for suite in cuda compiler runtime samediff onnx; do
   "$@" "lib/test_$suite" || status=1
 done
 [ ! -d onnx-cases ] || "$@" lib/test_onnx_conformance '[optimized]' || status=1
+[ ! -d onnx-cases ] || [ ! -x lib/test_onnx_peer ] || "$@" lib/test_onnx_peer '[half]' || status=1
 exit $status
 """
 

@@ -47,6 +47,7 @@ class Importer {
       builder_.output(vertex(output.vertex).names[output.index], value(output));
     Graph graph = std::move(builder_).finish();
     std::vector<int32_t> composites;
+    composites.reserve(graph.nodes.size());
     for (const Node& node : graph.nodes) composites.push_back(node.origin);
     widen_composites(graph, composites);
     return graph;
