@@ -12,7 +12,8 @@ std::atomic<SimdTarget>& chosen_target() {
 
 Routines collect(SimdTarget target, std::string_view name) {
   Routines routines{.name = name,
-                    .has_vnni = target == SimdTarget::Avx2Vnni || target >= SimdTarget::Avx512Vnni};
+                    .has_vnni = target == SimdTarget::Avx2Vnni || target >= SimdTarget::Avx512Vnni,
+                    .has_amx = target == SimdTarget::Amx};
   for (const auto add : {simd::add_arithmetic, simd::add_moves, simd::add_gemm, simd::add_pairs,
                          simd::add_windows, simd::add_depthwise, simd::add_quantized, simd::add_blocks,
                          simd::add_halves, simd::add_winograd, simd::add_cells, simd::add_attention})
@@ -44,6 +45,9 @@ std::vector<SimdTarget> simd_targets() {
     targets.push_back(SimdTarget::Avx512Vnni);
   if (targets.back() == SimdTarget::Avx512Vnni && __builtin_cpu_supports("avx512bf16"))
     targets.push_back(SimdTarget::Avx512Bf16);
+  if (targets.back() == SimdTarget::Avx512Bf16 && __builtin_cpu_supports("amx-tile") &&
+      __builtin_cpu_supports("amx-int8"))
+    targets.push_back(SimdTarget::Amx);
 #endif
   return targets;
 }
@@ -52,6 +56,7 @@ void choose_simd_target(SimdTarget target) { chosen_target() = target; }
 
 const Routines& routines() {
   switch (chosen_target().load()) {
+    case SimdTarget::Amx: return collected<SimdTarget::Amx>("AVX-512 with bf16 and AMX");
     case SimdTarget::Avx512Bf16: return collected<SimdTarget::Avx512Bf16>("AVX-512 with VNNI and bf16");
     case SimdTarget::Avx512Vnni: return collected<SimdTarget::Avx512Vnni>("AVX-512 with VNNI");
     case SimdTarget::Avx512: return collected<SimdTarget::Avx512>("AVX-512");

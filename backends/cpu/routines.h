@@ -13,13 +13,15 @@ struct BlockRoutines;
 struct HalfRoutines;
 struct IntegerRoutines;
 
-enum class SimdTarget { Baseline, Avx2, Avx2Vnni, Avx512, Avx512Vnni, Avx512Bf16 };
+enum class SimdTarget { Baseline, Avx2, Avx2Vnni, Avx512, Avx512Vnni, Avx512Bf16, Amx };
 
 /// All the vector code, compiled for one instruction set. The files of simd/ fill it in.
 struct Routines {
   std::string_view name;
   /// Whether one instruction adds four products of bytes to each 32-bit lane.
   bool has_vnni = false;
+  /// Whether the processor multiplies whole tiles of bytes.
+  bool has_amx = false;
   /// Floats in a vector.
   int64_t lanes = 0;
 
@@ -30,14 +32,18 @@ struct Routines {
   Operation (*cast)(DataType from, DataType to) = nullptr;
   Operation (*reduce)(ScalarOp function, Spread direction) = nullptr;
 
+  /// As `apply`, but widens its inputs from a 16-bit float type and rounds its result to it. Null for most.
+  Operation (*apply_to_halves)(ScalarOp function, unsigned broadcast, DataType type) = nullptr;
   /// Limits its first input to the other two, which are the same for all points.
   Operation clamp = nullptr;
 
   /// By Move. `copy` needs adjacent columns on both sides, and `fill` one 4-byte element for each row.
   std::array<Operation, 2> copy{};
   std::array<Operation, 2> fill{};
-  /// For 4-byte elements that have adjacent rows on one side and adjacent columns on the other.
+  /// For elements of 4 bytes, and of 2, that have adjacent rows on one side and adjacent columns on the
+  /// other.
   Operation transpose = nullptr;
+  Operation transpose_halves = nullptr;
   /// Reads 4-byte elements from two, three or four runs in turn. The column table tells where the runs start.
   std::array<Operation, 3> interleave{};
 

@@ -185,7 +185,9 @@ bool fold_requantizing(Emitter& emit, const EpilogueOwner& owner, const Epilogue
     return true;
   }
   if (after.rounds) {
-    if (!adds || !candidate.number || after.zero != 0) return false;
+    if (!adds || !candidate.number || after.zero != 0 || std::abs(*candidate.number) > UINT8_MAX ||
+        *candidate.number != std::floor(*candidate.number))
+      return false;
     after.zero = static_cast<float>(*candidate.number);
     return true;
   }

@@ -34,7 +34,10 @@ class IntegerConvTask final : public Task {
     if (x_zero_.flip() != 0 || group_bytes_ != group_inputs_)
       image_bytes_ = round_up<size_t>(checked_mul(input_rows_, group_bytes_), kBufferAlignment);
     if (threads_ > 1) parts_ = std::min(groups_ * group_panels_, divide_up(4 * threads_, sweep_.boxes()));
-    thread_bytes_ = sweep_.copy_bytes() + PanelMultiplier::scratch_bytes(machine.routines, kRowsPerJob);
+    thread_bytes_ =
+        sweep_.copy_bytes() +
+        PanelMultiplier::scratch_bytes(machine.routines, std::min(kRowsPerJob, count_pixels(plan, step.out)),
+                                       panels != nullptr ? panels->quads() : 0);
   }
 
   void run(Context& context) const override {
@@ -114,11 +117,10 @@ class IntegerConvTask final : public Task {
       const int64_t group = panel / group_panels_;
       IntegerRows group_rows = rows;
       group_rows.in.first += group * group_bytes_ / kQuad;
-      PanelMultiplier multiplier(machine_.routines, group_rows, results, scratch);
+      PanelMultiplier multiplier(machine_.routines, group_rows, panels_->quads(), results, scratch);
       for (; panel < std::min(panels.end, (group + 1) * group_panels_); ++panel) {
         const Range columns = columns_of(panel);
-        multiplier.multiply(context, weights + panels_->offset(group, columns.first), panels_->quads(),
-                            weight_zero_,
+        multiplier.multiply(context, weights + panels_->offset(group, columns.first), weight_zero_,
                             {group * group_outputs_ + columns.first, group * group_outputs_ + columns.end});
       }
     }

@@ -26,6 +26,7 @@ struct IntegerResults {
   float low = 0;
   float high = 0;
   bool rounds = false;
+  /// A whole number.
   float zero = 0;
 
   /// Those of `count` columns from `first`.
@@ -58,6 +59,13 @@ constexpr int64_t integer_panel_bytes(int64_t quads, int64_t padded_columns) {
   return (quads + 1) * kQuad * padded_columns + kFlagBytes;
 }
 
+/// AMX multiplies tiles of 16 rows of 16 quads, two tiles high at a time. So it needs a copy of the rows that
+/// is padded to that, and reads up to 15 rows of quads past the end of a panel.
+inline constexpr int64_t kAmxSide = 16;
+
+/// In quads. The gap keeps rows off each other's cache sets.
+constexpr int64_t amx_row_stride(int64_t quads) { return ((quads + kAmxSide - 1) / kAmxSide | 1) * kAmxSide; }
+
 /// Rows times one panel, each less its zero point. The depth runs cover the whole panel.
 struct IntegerGemm {
   IntegerRows rows;
@@ -66,6 +74,8 @@ struct IntegerGemm {
   /// One for each padded column, or null if all are zero. Otherwise `row_sums` is what `sum_rows` gives.
   const int32_t* column_zeros = nullptr;
   const int32_t* row_sums = nullptr;
+  /// What `stage_rows` wrote, or null.
+  const float* staged = nullptr;
   IntegerResults results;
 };
 
@@ -101,6 +111,9 @@ struct IntegerRoutines {
   void (*pack_quads)(const ByteMatrix& from, int8_t* to) = nullptr;
   /// Writes what follows a panel's rows of quads.
   void (*finish_panel)(int8_t* panel, int64_t quads, int64_t padded_columns) = nullptr;
+  /// Null without AMX. Copies rows for it, unless the system refuses its use: then it gives false.
+  bool (*stage_rows)(const IntegerRows& rows, int64_t count, int64_t line_length, int64_t quads,
+                     float* to) = nullptr;
 };
 
 }  // namespace tickgraph::cpu

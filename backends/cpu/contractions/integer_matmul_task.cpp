@@ -34,7 +34,7 @@ class IntegerMatMulTask final : public Task {
     const auto reserve = [&](size_t bytes) {
       return std::exchange(thread_bytes_, thread_bytes_ + round_up(bytes, kBufferAlignment));
     };
-    reserve(PanelMultiplier::scratch_bytes(machine.routines, rows));
+    reserve(PanelMultiplier::scratch_bytes(machine.routines, rows, panels_.quads()));
     rows_at_ = reserve(in_place_ ? 0 : rows * panels_.quads() * kQuad);
     zeros_at_ = reserve(a_zero_.is_uniform() ? 0 : rows * sizeof(int32_t));
     panel_at_ = reserve(weights != nullptr ? 0 : panels_.panel_bytes());
@@ -83,7 +83,7 @@ class IntegerMatMulTask final : public Task {
         context, {at.out + rows.first * batch_.out.row_stride, batch_.out.row_stride},
         {at.addend + rows.first * batch_.addend.row_stride, batch_.addend.row_stride});
     results.rows = rows.size();
-    PanelMultiplier multiplier(machine_.routines, in, results, scratch);
+    PanelMultiplier multiplier(machine_.routines, in, panels_.quads(), results, scratch);
     auto* own_panel = reinterpret_cast<int8_t*>(scratch + panel_at_);
     for (int64_t column = columns.first; column < columns.end; column += partition_.panel_width) {
       if (weights_ == nullptr)
@@ -91,7 +91,7 @@ class IntegerMatMulTask final : public Task {
       multiplier.multiply(
           context,
           weights_ != nullptr ? weights_->get<int8_t>(context, {}) + panels_.offset(0, column) : own_panel,
-          panels_.quads(), b_zero_, {column, std::min(column + partition_.panel_width, columns.end)});
+          b_zero_, {column, std::min(column + partition_.panel_width, columns.end)});
     }
   }
 

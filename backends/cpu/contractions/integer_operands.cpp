@@ -5,6 +5,16 @@
 #include <tickgraph/base/stop.h>
 
 namespace tickgraph::cpu {
+namespace {
+
+/// The copy of the rows that AMX reads, or 0 where it would mostly multiply padding.
+size_t staged_bytes(const Routines& routines, int64_t rows, int64_t quads) {
+  constexpr int64_t kFewestRows = 7;
+  if (routines.integers->stage_rows == nullptr || rows < kFewestRows || quads < kAmxSide / 2) return 0;
+  return round_up(rows, 2 * kAmxSide) * amx_row_stride(quads) * kQuad;
+}
+
+}  // namespace
 
 uint8_t flip_for(const Program& program, const View& view, DataType wanted) {
   constexpr uint8_t kTopBit = 0x80;
@@ -87,29 +97,41 @@ Weights IntegerPanels::pack(const Preparation& with, const View& view) const {
     }
   };
   const std::string recipe = text("bytes ", layout_.groups, ' ', layout_.depth, ' ', layout_.depth_stride);
-  return {with, view, recipe, {}, static_cast<size_t>(checked_mul(layout_.groups, group_bytes_)), pack_all};
+  return {with,
+          view,
+          recipe,
+          {},
+          static_cast<size_t>(checked_mul(layout_.groups, group_bytes_) + slack_bytes()),
+          pack_all};
 }
 
-PanelMultiplier::PanelMultiplier(const Routines& routines, const IntegerRows& rows,
+PanelMultiplier::PanelMultiplier(const Routines& routines, const IntegerRows& rows, int64_t quads,
                                  const IntegerResults& results, std::byte* scratch)
     : routines_(routines),
       rows_(rows),
+      quads_(quads),
       results_(results),
-      column_zeros_(reinterpret_cast<int32_t*>(scratch)),
-      row_sums_(column_zeros_ + routines.panel_width) {}
-
-size_t PanelMultiplier::scratch_bytes(const Routines& routines, int64_t rows) {
-  return round_up((routines.panel_width + rows) * sizeof(int32_t), kBufferAlignment);
+      column_zeros_(reinterpret_cast<int32_t*>(scratch + staged_bytes(routines, results.rows, quads))),
+      row_sums_(column_zeros_ + routines.panel_width) {
+  auto* copy = reinterpret_cast<float*>(scratch);
+  if (staged_bytes(routines, results.rows, quads) > 0 &&
+      routines.integers->stage_rows(rows, results.rows, results.line_length, quads, copy))
+    staged_ = copy;
 }
 
-void PanelMultiplier::multiply(const Context& context, const int8_t* panel, int64_t quads,
-                               const ZeroPoints& zeros, Range columns) {
-  poll_stop(results_.rows * quads * 2);
+size_t PanelMultiplier::scratch_bytes(const Routines& routines, int64_t rows, int64_t quads) {
+  return staged_bytes(routines, rows, quads) +
+         round_up((routines.panel_width + rows) * sizeof(int32_t), kBufferAlignment);
+}
+
+void PanelMultiplier::multiply(const Context& context, const int8_t* panel, const ZeroPoints& zeros,
+                               Range columns) {
+  poll_stop(results_.rows * quads_ * 2);
   const int32_t* column_zeros = zeros.unless_zero(context, columns, column_zeros_);
   if (column_zeros != nullptr && !std::exchange(has_row_sums_, true))
     routines_.integers->sum_rows(rows_, results_.rows, results_.line_length, row_sums_);
-  routines_.integers->multiply(
-      {rows_, panel, quads, column_zeros, row_sums_, results_.of_columns(columns.first, columns.size())});
+  routines_.integers->multiply({rows_, panel, quads_, column_zeros, row_sums_, staged_,
+                                results_.of_columns(columns.first, columns.size())});
 }
 
 }  // namespace tickgraph::cpu

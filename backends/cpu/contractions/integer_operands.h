@@ -68,14 +68,17 @@ class IntegerPanels {
   int64_t offset(int64_t group, int64_t column) const {
     return group * group_bytes_ + column / routines_.panel_width * panel_bytes_;
   }
-  /// Of the widest panel.
-  int64_t panel_bytes() const { return panel_bytes_; }
+  /// The room that any one panel needs.
+  int64_t panel_bytes() const { return panel_bytes_ + slack_bytes(); }
   /// `from` is the weights' first element.
   void pack_panel(const uint8_t* from, int64_t group, int64_t column, int8_t* panel) const;
   /// All the panels.
   Weights pack(const Preparation& with, const View& view) const;
 
  private:
+  /// What may be read past the last panel.
+  int64_t slack_bytes() const { return routines_.has_amx ? kAmxSide * kQuad * routines_.panel_width : 0; }
+
   const Routines& routines_;
   WeightLayout layout_;
   uint8_t flip_;
@@ -88,18 +91,19 @@ class IntegerPanels {
 class PanelMultiplier {
  public:
   /// `scratch` has room for `scratch_bytes`.
-  PanelMultiplier(const Routines& routines, const IntegerRows& rows, const IntegerResults& results,
-                  std::byte* scratch);
-  static size_t scratch_bytes(const Routines& routines, int64_t rows);
+  PanelMultiplier(const Routines& routines, const IntegerRows& rows, int64_t quads,
+                  const IntegerResults& results, std::byte* scratch);
+  static size_t scratch_bytes(const Routines& routines, int64_t rows, int64_t quads);
 
   /// `columns` are the panel's, among those of the results and of the zero points.
-  void multiply(const Context& context, const int8_t* panel, int64_t quads, const ZeroPoints& zeros,
-                Range columns);
+  void multiply(const Context& context, const int8_t* panel, const ZeroPoints& zeros, Range columns);
 
  private:
   const Routines& routines_;
   const IntegerRows& rows_;
+  int64_t quads_;
   const IntegerResults& results_;
+  float* staged_ = nullptr;
   int32_t* column_zeros_;
   int32_t* row_sums_;
   bool has_row_sums_ = false;

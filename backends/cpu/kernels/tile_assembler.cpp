@@ -31,7 +31,8 @@ TileAssembler::TileAssembler(TileProgram& program, const Kernel& kernel, const P
       strides_(kernel.extents.size()) {
   program.instructions.reserve(kernel.exprs.size());
   registers_.reserve(kernel.exprs.size());
-  program.constants.reserve(kernel.exprs.size());
+  // Instructions point at constants, so they must not move. An expression adds two at most.
+  program.constants.reserve(2 * kernel.exprs.size());
 }
 
 Place TileAssembler::memory(Address start, const Affine& at, int64_t element_size) {
@@ -147,13 +148,14 @@ Operation TileAssembler::choose_move(Move direction, const Instruction& instruct
   if (instruction.column_table != nullptr || counts_[instruction.columns] < 4)
     return scalar::move(direction, element_size);
   if (to.column_stride == element_size && from.column_stride == element_size) return routines_.copy[side];
-  if (element_size == sizeof(float)) {
-    if (to.column_stride == element_size && from.column_stride == 0) return routines_.fill[side];
+  const bool is_word = element_size == sizeof(float);
+  if (is_word && to.column_stride == element_size && from.column_stride == 0) return routines_.fill[side];
+  if (is_word || element_size == sizeof(uint16_t)) {
     const StridedTile& across = to.column_stride == element_size ? from : to;
     const StridedTile& along = to.column_stride == element_size ? to : from;
     if (instruction.row_table == nullptr && instruction.rows == kByRow && across.row_stride == element_size &&
         along.column_stride == element_size)
-      return routines_.transpose;
+      return is_word ? routines_.transpose : routines_.transpose_halves;
   }
   return scalar::move(direction, element_size);
 }

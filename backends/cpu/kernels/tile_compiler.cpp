@@ -1,6 +1,7 @@
 #include <tickgraph/backends/cpu/kernels/pass_schedule.h>
 #include <tickgraph/backends/cpu/kernels/tile_assembler.h>
 #include <tickgraph/backends/cpu/task.h>
+#include <tickgraph/memory/small_float.h>
 #include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph::cpu {
@@ -225,9 +226,52 @@ class TileCompiler {
 
   Place cast(ExprId id) {
     const Expr& expr = kernel_.exprs[id];
-    const Place in = value(expr.args[0]);
-    const DataType from = kernel_.exprs[expr.args[0]].type;
-    return from == expr.type ? in : convert(result_place(id, in.spread), expr.type, in, from);
+    if (const Place result = apply_to_halves(id); result.defined()) return result;
+    ExprId source = expr.args[0];
+    // Bytes become floats in one instruction, not by way of Int32.
+    if (const Expr& step = kernel_.exprs[source];
+        expr.type == DataType::Float32 && step.kind == ExprKind::Cast && step.type == DataType::Int32 &&
+        is_integer(type_of(step.args[0])) && size_of(type_of(step.args[0])) == 1)
+      source = step.args[0];
+    const Place in = value(source);
+    return type_of(source) == expr.type
+               ? in
+               : convert(result_place(id, in.spread), expr.type, in, type_of(source));
+  }
+
+  DataType type_of(ExprId id) const { return kernel_.exprs[id].type; }
+
+  /// One instruction for a Cast that rounds a function of 16-bit floats to their own type, if there is one.
+  Place apply_to_halves(ExprId id) {
+    const DataType type = type_of(id);
+    const ExprId call_id = kernel_.exprs[id].args[0];
+    const Expr& call = kernel_.exprs[call_id];
+    if ((type != DataType::Float16 && type != DataType::BFloat16) || call.kind != ExprKind::Apply ||
+        call.type != DataType::Float32 || states_[call_id].uses > 1 ||
+        routines_.apply_to_halves(call.function, 0, type) == nullptr)
+      return {};
+    const SmallFloat encoding(type);
+    const auto is_half = [&](ExprId arg) {
+      const Expr& operand = kernel_.exprs[arg];
+      if (operand.kind == ExprKind::Constant)
+        return encoding.decode(encoding.encode(operand.real, false)) == operand.real;
+      return operand.kind == ExprKind::Cast && type_of(operand.args[0]) == type;
+    };
+    const auto half = [&](ExprId arg) {
+      const Expr& operand = kernel_.exprs[arg];
+      if (operand.kind == ExprKind::Cast) return value(operand.args[0]);
+      const auto bits = static_cast<uint16_t>(encoding.encode(operand.real, false));
+      return assembler_.constant(&bits, sizeof(bits));
+    };
+    const bool binary = call.args[1] != kNone;
+    if (!is_half(call.args[0]) || (binary && !is_half(call.args[1]))) return {};
+    const Place a = half(call.args[0]);
+    const Place b = binary ? half(call.args[1]) : a;
+    const Place out = result_place(id, a.spread | b.spread);
+    Instruction& instruction = assembler_.add(out, {a, b});
+    instruction.operation =
+        routines_.apply_to_halves(call.function, broadcast_inputs(instruction, binary ? 2 : 1), type);
+    return out;
   }
 
   Place convert(const Place& out, DataType to, const Place& in, DataType from) {

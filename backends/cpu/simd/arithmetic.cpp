@@ -138,6 +138,30 @@ struct Narrowing {
   static HWY_INLINE HalfVector of(Vector x) { return narrow<kType>(x); }
 };
 
+template <class Op, DataType kType>
+struct OnHalves {
+  using In = uint16_t;
+  using Out = uint16_t;
+  static HWY_INLINE HalfVector of(HalfVector x) { return narrow<kType>(Op::of(widen<kType>(x))); }
+  static HWY_INLINE HalfVector of(HalfVector a, HalfVector b) {
+    return narrow<kType>(Op::of(widen<kType>(a), widen<kType>(b)));
+  }
+};
+
+/// Division by a number that is the same along a row, as normalising and quantising do. One correction of the
+/// product with the reciprocal gives the correctly rounded quotient, unless the remainder underflows.
+struct Quotient {
+  using In = float;
+  using Out = float;
+  static HWY_INLINE Vector of(Vector x, Vector divisor, Vector reciprocal) {
+    const Vector first = hn::Mul(x, reciprocal);
+    const Vector better = hn::MulAdd(hn::NegMulAdd(first, divisor, x), reciprocal, first);
+    if (!hn::AllFalse(kFloats, hn::IsNaN(better))) [[unlikely]]
+      return hn::Div(x, divisor);
+    return hn::CopySign(better, first);
+  }
+};
+
 /// One row of one input.
 template <class T, bool kBroadcast>
 struct Source {
@@ -193,10 +217,33 @@ void map_tile(const Instruction& instruction, const Tile& tile) {
 template <class Op>
 constexpr Operation kUnary = map_tile<Op, 0, 0>;
 
+template <class Op>
+Operation binary_of(unsigned broadcast) {
+  return std::array{map_tile<Op, 0, 0, 1>, map_tile<Op, 1, 0, 1>, map_tile<Op, 2, 0, 1>}[broadcast];
+}
+
 template <ScalarOp kFunction>
 Operation binary(unsigned broadcast) {
-  using Op = Function<kFunction>;
-  return std::array{map_tile<Op, 0, 0, 1>, map_tile<Op, 1, 0, 1>, map_tile<Op, 2, 0, 1>}[broadcast];
+  return binary_of<Function<kFunction>>(broadcast);
+}
+
+/// Only the widest vectors divide so slowly that this gains.
+constexpr bool kDividesByReciprocal = HWY_TARGET <= HWY_AVX3;
+
+void divide_rows(const Instruction& instruction, const Tile& tile) {
+  const int64_t columns = tile.counts[instruction.columns];
+  for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
+    auto* out = tile.row<float>(instruction.out, row);
+    const Source<float, false> x(tile.row<const float>(instruction.in[0], row));
+    const Source<float, true> divisor(tile.row<const float>(instruction.in[1], row));
+    const float magnitude = std::abs(*divisor.elements);
+    const float reciprocal = 1 / *divisor.elements;
+    if (magnitude > 0x1p-32F && magnitude < 0x1p32F) {
+      map_row<Quotient>(out, columns, x, divisor, Source<float, true>(&reciprocal));
+    } else {
+      map_row<Function<ScalarOp::Div>>(out, columns, x, divisor);
+    }
+  }
 }
 
 template <ScalarOp kFunction>
@@ -228,7 +275,7 @@ Operation apply(ScalarOp function, unsigned broadcast) {
     case Add: return binary<Add>(broadcast);
     case Sub: return binary<Sub>(broadcast);
     case Mul: return binary<Mul>(broadcast);
-    case Div: return binary<Div>(broadcast);
+    case Div: return kDividesByReciprocal && broadcast == 2 ? divide_rows : binary<Div>(broadcast);
     case Min: return binary<Min>(broadcast);
     case Max: return binary<Max>(broadcast);
     case Equal: return binary<Equal>(broadcast);
@@ -237,6 +284,31 @@ Operation apply(ScalarOp function, unsigned broadcast) {
     case Select: return ternary<Select>(broadcast);
     default: return nullptr;
   }
+}
+
+template <DataType kType>
+Operation apply_to(ScalarOp function, unsigned broadcast) {
+  using enum ScalarOp;
+  switch (function) {
+    case Tanh: return kUnary<OnHalves<Function<Tanh>, kType>>;
+    case Erf: return kUnary<OnHalves<Function<Erf>, kType>>;
+    case Sigmoid: return kUnary<OnHalves<Function<Sigmoid>, kType>>;
+    case Add: return binary_of<OnHalves<Function<Add>, kType>>(broadcast);
+    case Sub: return binary_of<OnHalves<Function<Sub>, kType>>(broadcast);
+    case Mul: return binary_of<OnHalves<Function<Mul>, kType>>(broadcast);
+    case Min: return binary_of<OnHalves<Function<Min>, kType>>(broadcast);
+    case Max: return binary_of<OnHalves<Function<Max>, kType>>(broadcast);
+    default: return nullptr;
+  }
+}
+
+Operation apply_to_halves([[maybe_unused]] ScalarOp function, [[maybe_unused]] unsigned broadcast,
+                          [[maybe_unused]] DataType type) {
+  if constexpr (kConvertsFloat16) {
+    // Rounding to bfloat16 takes several instructions, which leaves little to gain.
+    if (type == DataType::Float16) return apply_to<DataType::Float16>(function, broadcast);
+  }
+  return nullptr;
 }
 
 template <class Wide>
@@ -275,14 +347,27 @@ HWY_INLINE Vector combine_vectors(const float* from, int64_t stride, int64_t cou
   Vector b = a;
   Vector c = a;
   Vector d = a;
+  // The processor's own minimum and maximum are quicker, with a note beside them of the lanes that met NaN.
+  const auto combine = [](Vector x, Vector y) TICKGRAPH_INLINE_LAMBDA {
+    return kFunction == ScalarOp::Add   ? hn::Add(x, y)
+           : kFunction == ScalarOp::Min ? hn::Min(x, y)
+                                        : hn::Max(x, y);
+  };
+  auto met_nan = hn::MaskFalse(kFloats);
   for (; count >= 4; count -= 4, from = displaced(from, 4 * stride)) {
-    a = Op::of(a, load(from, lanes));
-    b = Op::of(b, load(displaced(from, stride), lanes));
-    c = Op::of(c, load(displaced(from, 2 * stride), lanes));
-    d = Op::of(d, load(displaced(from, 3 * stride), lanes));
+    const Vector next[] = {load(from, lanes), load(displaced(from, stride), lanes),
+                           load(displaced(from, 2 * stride), lanes),
+                           load(displaced(from, 3 * stride), lanes)};
+    a = combine(a, next[0]);
+    b = combine(b, next[1]);
+    c = combine(c, next[2]);
+    d = combine(d, next[3]);
+    if constexpr (kFunction != ScalarOp::Add)
+      met_nan = hn::Or(met_nan, hn::Or(hn::IsEitherNaN(next[0], next[1]), hn::IsEitherNaN(next[2], next[3])));
   }
   for (; count > 0; --count, from = displaced(from, stride)) a = Op::of(a, load(from, lanes));
-  return Op::of(Op::of(a, b), Op::of(c, d));
+  const Vector total = Op::of(Op::of(a, b), Op::of(c, d));
+  return kFunction == ScalarOp::Add ? total : hn::Or(total, hn::VecFromMask(kFloats, met_nan));
 }
 
 template <ScalarOp kFunction>
@@ -336,6 +421,7 @@ Operation reduce(ScalarOp function, Spread direction) {
 void add_arithmetic(Routines& routines) {
   routines.lanes = kLanes;
   routines.apply = apply;
+  routines.apply_to_halves = apply_to_halves;
   routines.multiply_add = ternary<ScalarOp::Add>;
   routines.clamp = map_tile<Function<ScalarOp::Max>, 6, 0, 1, 2>;
   routines.cast = cast;

@@ -47,18 +47,50 @@ HWY_INLINE void fill_words(const uint8_t* from, uint8_t* to, int64_t bytes) {
   store(splat(word), out + std::max<int64_t>(0, count - kLanes), count);
 }
 
+/// As `transpose` does for floats, in squares of 8.
+void transpose_shorts(const uint16_t* from, int64_t from_stride, uint16_t* to, int64_t to_stride,
+                      int64_t rows, int64_t columns) {
+  constexpr int kSide = 8;
+  const hn::Full128<uint16_t> tag;
+  if (rows < kSide || columns < kSide) {
+    for (int64_t row = 0; row < rows; ++row)
+      for (int64_t column = 0; column < columns; ++column)
+        to[row * to_stride + column] = from[column * from_stride + row];
+    return;
+  }
+  for (int64_t next_column = 0; next_column < columns; next_column += kSide) {
+    const int64_t column = std::min(next_column, columns - kSide);
+    for (int64_t next_row = 0; next_row < rows; next_row += kSide) {
+      const int64_t row = std::min(next_row, rows - kSide);
+      hn::Vec<decltype(tag)> lines[4][kSide];
+      HWY_UNROLL(8)
+      for (int i = 0; i < kSide; ++i) lines[0][i] = hn::LoadU(tag, from + (column + i) * from_stride + row);
+      // Three perfect shuffles of 64 elements swap the three bits of their row with those of their column.
+      HWY_UNROLL(12)
+      for (int i = 0; i < 3 * kSide / 2; ++i) {
+        const auto* line = &lines[i / 4][i % 4];
+        lines[i / 4 + 1][i % 4 * 2] = hn::InterleaveLower(tag, line[0], line[4]);
+        lines[i / 4 + 1][i % 4 * 2 + 1] = hn::InterleaveUpper(tag, line[0], line[4]);
+      }
+      HWY_UNROLL(8)
+      for (int i = 0; i < kSide; ++i) hn::StoreU(lines[3][i], tag, to + (row + i) * to_stride + column);
+    }
+  }
+}
+
+template <class T, void (*kTranspose)(const T*, int64_t, T*, int64_t, int64_t, int64_t)>
 void transpose_tile(const Instruction& instruction, const Tile& tile) {
-  constexpr int64_t kSize = sizeof(float);
+  constexpr int64_t kSize = sizeof(T);
   const StridedTile& in = instruction.in[0];
   const StridedTile& out = instruction.out;
-  const auto* from = tile.row<const float>(in, 0);
-  auto* to = tile.row<float>(out, 0);
+  const auto* from = tile.row<const T>(in, 0);
+  auto* to = tile.row<T>(out, 0);
   const int64_t rows = tile.counts[kByRow];
   const int64_t columns = tile.counts[kByColumn];
   if (out.column_stride == kSize) {
-    transpose(from, in.column_stride / kSize, to, out.row_stride / kSize, rows, columns);
+    kTranspose(from, in.column_stride / kSize, to, out.row_stride / kSize, rows, columns);
   } else {
-    transpose(from, in.row_stride / kSize, to, out.column_stride / kSize, columns, rows);
+    kTranspose(from, in.row_stride / kSize, to, out.column_stride / kSize, columns, rows);
   }
 }
 
@@ -87,7 +119,8 @@ void add_moves(Routines& routines) {
   routines.copy = {move_rows<Move::Read, copy_bytes>, move_rows<Move::Write, copy_bytes>};
   routines.fill = {move_rows<Move::Read, fill_words>, move_rows<Move::Write, fill_words>};
   routines.interleave = {interleave<2>, interleave<3>, interleave<4>};
-  routines.transpose = transpose_tile;
+  routines.transpose = transpose_tile<float, transpose>;
+  routines.transpose_halves = transpose_tile<uint16_t, transpose_shorts>;
 }
 
 }  // namespace tickgraph::cpu::simd::HWY_NAMESPACE

@@ -1,7 +1,9 @@
 // Matmuls and convolutions of 8-bit integers.
+#include <atomic>
 #include <cstring>
 
 #include <tickgraph/backends/cpu/contractions/integer_gemm.h>
+#include <tickgraph/base/os/processor.h>
 
 #define TICKGRAPH_SIMD_EXTRA_TARGETS HWY_AVX3_DL
 // clang-format off
@@ -19,7 +21,7 @@ namespace {
 
 /// Without an instruction that does it all, multiplying bytes takes registers of its own.
 constexpr int most_byte_rows(Dot dot) { return dot == Dot::Native ? 6 : 4; }
-constexpr int kTileRows = 8;
+constexpr int kWindowPixels = 8;
 
 /// Finishes tiles of sums in the order of their rows. What depends only on the column is worked out once.
 class Requantizer {
@@ -55,7 +57,7 @@ class Requantizer {
 
   /// What each column's sum starts from.
   HWY_ALIGN int32_t first_sums[kPanelWidth];
-  HWY_ALIGN int32_t tile[kTileRows][kPanelWidth];
+  HWY_ALIGN int32_t tile[2 * kAmxSide][kPanelWidth];
 
  private:
   template <class Out>
@@ -67,10 +69,17 @@ class Requantizer {
 
   template <class Out>
   HWY_INLINE void finish_rows(int64_t rows, auto columns) {
-    const Vector low = splat(results_.low);
-    const Vector high = splat(results_.high);
     const Vector zero = splat(results_.zero);
-    const bool rounds = sizeof(Out) == 1 || results_.rounds;
+    Vector low = splat(results_.low);
+    Vector high = splat(results_.high);
+    if constexpr (sizeof(Out) == 1) {
+      // Saturating is one more clamp. Its bounds are whole numbers, so it may come before the rounding.
+      const Vector least = hn::Sub(splat(hwy::LimitsMin<Out>()), zero);
+      const Vector most = hn::Sub(splat(hwy::LimitsMax<Out>()), zero);
+      low = clamp(low, least, most);
+      high = clamp(high, least, most);
+    }
+    const bool rounds = results_.rounds;
     for (int64_t row = 0; row < rows; ++row) {
       auto* out = reinterpret_cast<Out*>(out_.next());
       const float* addend = results_.addend.first != nullptr ? addend_.next() : nullptr;
@@ -85,21 +94,24 @@ class Requantizer {
           Vector y = hn::MulAdd(hn::ConvertTo(kFloats, sum), load(factors_ + column), load(biases_ + column));
           if (addend != nullptr) y = hn::Add(y, load(addend + column, lanes));
           y = clamp(y, low, high);
-          store_as(rounds ? hn::Add(hn::Round(y), zero) : y, out + column, lanes);
+          if constexpr (sizeof(Out) == 1) {
+            store_steps(y, zero, reinterpret_cast<uint8_t*>(out + column), lanes);
+          } else {
+            store(rounds ? hn::Add(hn::Round(y), zero) : y, out + column, lanes);
+          }
         }
       }
     }
   }
 
-  static HWY_INLINE void store_as(Vector y, float* to, int64_t lanes) { store(y, to, lanes); }
-
-  template <class Byte>
-  static HWY_INLINE void store_as(Vector y, Byte* to, int64_t lanes) {
-    const hn::Rebind<Byte, Floats> tag;
-    const Vector limited = hn::Min(hn::IfThenZeroElse(hn::IsNaN(y), y), splat(hwy::LimitsMax<Byte>()));
-    const auto bytes =
-        hn::DemoteTo(tag, hn::ConvertInRangeTo(kIntegers, hn::Max(limited, splat(hwy::LimitsMin<Byte>()))));
-    lanes >= kLanes ? hn::StoreU(bytes, tag, to) : hn::StoreN(bytes, tag, to, lanes);
+  /// `y` is NaN, which gives 0, or in the range of the result's type less `zero`.
+  static HWY_INLINE void store_steps(Vector y, Vector zero, uint8_t* to, int64_t lanes) {
+    // Adding this rounds to the nearest even integer, and leaves that in the low bits.
+    const Words rounded = hn::BitCast(kIntegers, hn::Add(y, splat(0x1.8p23F)));
+    const Words steps = hn::IfThenElseZero(hn::RebindMask(kIntegers, hn::Eq(y, y)),
+                                           hn::Add(rounded, hn::ConvertInRangeTo(kIntegers, zero)));
+    const auto bytes = hn::TruncateTo(kLaneBytes, hn::BitCast(hn::RebindToUnsigned<Floats>(), steps));
+    lanes >= kLanes ? hn::StoreU(bytes, kLaneBytes, to) : hn::StoreN(bytes, kLaneBytes, to, lanes);
   }
 
   const IntegerResults& results_;
@@ -158,6 +170,17 @@ void subtract_products(Requantizer& requantizer, int64_t rows, int64_t columns, 
   }
 }
 
+/// Takes from a tile's sums what the zero points of rows and columns ask for, and finishes them.
+void finish_byte_tile(const IntegerGemm& gemm, const int32_t* column_sums, Requantizer& requantizer,
+                      int64_t first_row, int64_t rows) {
+  const int64_t columns = gemm.results.columns;
+  if (gemm.rows.zeros != nullptr)
+    subtract_products(requantizer, rows, columns, gemm.rows.zeros + first_row, column_sums);
+  if (gemm.column_zeros != nullptr)
+    subtract_products(requantizer, rows, columns, gemm.row_sums + first_row, gemm.column_zeros);
+  requantizer.finish(rows);
+}
+
 template <Dot kDot>
 void multiply_bytes_by(const IntegerGemm& gemm) {
   constexpr int kRows = most_byte_rows(kDot);
@@ -183,14 +206,108 @@ void multiply_bytes_by(const IntegerGemm& gemm) {
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
     const int64_t rows = least_rows + (tile < taller ? 1 : 0);
     kTiles[(vectors - 1) * kRows + rows - 1](gemm, in, ahead, requantizer);
-    if (gemm.rows.zeros != nullptr)
-      subtract_products(requantizer, rows, results.columns, gemm.rows.zeros + row, column_sums);
-    if (gemm.column_zeros != nullptr)
-      subtract_products(requantizer, rows, results.columns, gemm.row_sums + row, gemm.column_zeros);
-    requantizer.finish(rows);
+    finish_byte_tile(gemm, column_sums, requantizer, row, rows);
     row += rows;
   }
 }
+
+#if HWY_TARGET == HWY_AVX3_DL
+template <int kTile>
+HWY_INLINE void load_amx(const void* from, int64_t stride) {
+  asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "n"(kTile) : "memory");
+}
+
+template <int kTile>
+HWY_INLINE void store_amx(void* to, int64_t stride) {
+  asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(to), "r"(stride), "n"(kTile) : "memory");
+}
+
+template <int kSums, int kRows, int kWeights>
+HWY_INLINE void multiply_amx() {
+  asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "n"(kSums), "n"(kRows), "n"(kWeights));
+}
+
+/// One or two tiles down by one or two across. Tiles 0 to 3 hold sums, 4 and 5 rows, and 6 and 7 weights.
+template <bool kTwoDown, bool kTwoAcross>
+void multiply_amx_block(const IntegerGemm& gemm, const float* in, int64_t column, int64_t row_bytes,
+                        Lookahead& ahead, Requantizer& requantizer) {
+  const int64_t stride = amx_row_stride(gemm.quads);
+  const int32_t* first = requantizer.first_sums + column;
+  load_amx<0>(first, 0);
+  if constexpr (kTwoAcross) load_amx<1>(first + kAmxSide, 0);
+  if constexpr (kTwoDown) load_amx<2>(first, 0);
+  if constexpr (kTwoDown && kTwoAcross) load_amx<3>(first + kAmxSide, 0);
+  const int8_t* weights = gemm.panel + column * kQuad;
+  for (int64_t quad = 0; quad < gemm.quads; quad += kAmxSide, weights += kAmxSide * row_bytes) {
+    load_amx<4>(in + quad, stride * kQuad);
+    load_amx<6>(weights, row_bytes);
+    multiply_amx<0, 4, 6>();
+    if constexpr (kTwoAcross) {
+      load_amx<7>(weights + kVectorBytes, row_bytes);
+      multiply_amx<1, 4, 7>();
+    }
+    if constexpr (kTwoDown) {
+      load_amx<5>(in + kAmxSide * stride + quad, stride * kQuad);
+      multiply_amx<2, 5, 6>();
+    }
+    if constexpr (kTwoDown && kTwoAcross) multiply_amx<3, 5, 7>();
+    for (const char* end = ahead.next + ahead.step; ahead.next < end; ahead.next += kCacheLine)
+      __builtin_prefetch(ahead.next, 0, 2);
+  }
+  constexpr int64_t kSumStride = sizeof(requantizer.tile[0]);
+  store_amx<0>(&requantizer.tile[0][column], kSumStride);
+  if constexpr (kTwoAcross) store_amx<1>(&requantizer.tile[0][column + kAmxSide], kSumStride);
+  if constexpr (kTwoDown) store_amx<2>(&requantizer.tile[kAmxSide][column], kSumStride);
+  if constexpr (kTwoDown && kTwoAcross)
+    store_amx<3>(&requantizer.tile[kAmxSide][column + kAmxSide], kSumStride);
+}
+
+void multiply_bytes_by_amx(const IntegerGemm& gemm) {
+  if (gemm.staged == nullptr) return multiply_bytes_by<Dot::Native>(gemm);
+  struct alignas(kCacheLine) Configuration {
+    uint8_t palette = 1;
+    uint8_t reserved[15] = {};
+    uint16_t row_bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
+    uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
+  };
+  static constexpr Configuration kFullTiles;
+  constexpr std::array kBlocks{multiply_amx_block<false, false>, multiply_amx_block<false, true>,
+                               multiply_amx_block<true, false>, multiply_amx_block<true, true>};
+  constexpr int64_t kBlockSide = 2 * kAmxSide;
+  const IntegerResults& results = gemm.results;
+  const int64_t row_bytes = divide_up(results.columns, kLanes) * kVectorBytes;
+  const auto* column_sums = reinterpret_cast<const int32_t*>(gemm.panel + gemm.quads * row_bytes);
+  Requantizer requantizer(results, gemm.rows, column_sums);
+  const int64_t blocks = divide_up(results.rows, kBlockSide) * divide_up(results.columns, kBlockSide);
+  Lookahead ahead{reinterpret_cast<const char*>(column_sums), divide_up(kAmxSide * row_bytes, blocks)};
+  asm volatile("ldtilecfg %0" : : "m"(kFullTiles));
+  for (int64_t row = 0; row < results.rows; row += kBlockSide) {
+    const int64_t rows = std::min(kBlockSide, results.rows - row);
+    for (int64_t column = 0; column < results.columns; column += kBlockSide) {
+      kBlocks[(rows > kAmxSide ? 2 : 0) + (results.columns - column > kAmxSide ? 1 : 0)](
+          gemm, gemm.staged + row * amx_row_stride(gemm.quads), column, row_bytes, ahead, requantizer);
+    }
+    finish_byte_tile(gemm, column_sums, requantizer, row, rows);
+  }
+  asm volatile("tilerelease");
+}
+
+bool stage_rows(const IntegerRows& rows, int64_t count, int64_t line_length, int64_t quads, float* to) {
+  static std::atomic<int> is_granted = -1;
+  if (is_granted.load() < 0) is_granted = os::request_tile_registers() ? 1 : 0;
+  if (is_granted.load() == 0) return false;
+  RowCursor<const float> cursor(rows.in, line_length);
+  for (; count > 0; --count, to += amx_row_stride(quads)) {
+    const float* in = cursor.next();
+    store(splat(0), to + (quads - 1) / kLanes * kLanes);
+    for (const DepthRun& run : rows.depth_runs) {
+      for (int64_t at = 0; at < run.depth; at += kLanes)
+        store(load(in + run.offset + at, run.depth - at), to + run.weight_row + at, run.depth - at);
+    }
+  }
+  return true;
+}
+#endif
 
 /// Quantisers give small weights when they are asked to reduce their range.
 [[maybe_unused]] void multiply_bytes_without_vnni(const IntegerGemm& gemm) {
@@ -247,7 +364,8 @@ void slide_bytes(const IntegerWindow& window) {
   Requantizer requantizer(results, window.rows, centered_sums);
   RowCursor<const float> in(window.rows.in, results.line_length);
   int64_t left = results.rows;
-  for (; left >= kTileRows; left -= kTileRows) slide_byte_tile<kTileRows>(window, in, requantizer);
+  for (; left >= kWindowPixels; left -= kWindowPixels)
+    slide_byte_tile<kWindowPixels>(window, in, requantizer);
   for (; left > 0; --left) slide_byte_tile<1>(window, in, requantizer);
 }
 
@@ -354,6 +472,12 @@ constexpr IntegerRoutines kIntegerRoutines{[] {
 
 void add_quantized(Routines& routines) {
   routines.integers = routines.has_vnni ? &kIntegerRoutines<kMayHaveVnni> : &kIntegerRoutines<kAlwaysHasVnni>;
+#if HWY_TARGET == HWY_AVX3_DL
+  static constexpr IntegerRoutines kWithAmx{
+      multiply_bytes_by_amx, slide_bytes, sum_byte_rows, copy_byte_rows, pack_quads,
+      finish_panel,          stage_rows};
+  if (routines.has_amx) routines.integers = &kWithAmx;
+#endif
 }
 
 }  // namespace tickgraph::cpu::simd::HWY_NAMESPACE

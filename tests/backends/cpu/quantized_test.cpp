@@ -177,6 +177,32 @@ TEST_CASE("kernels widen every 16-bit float exactly, and round to the nearest ev
   }
 }
 
+TEST_CASE("functions of 16-bit floats round each result, and their transposes move every element") {
+  for (const DataType type : {Float16, BFloat16}) {
+    Trial trial;
+    const ValueId x = trial.operand(converted(with_special_values({19, 45}), type));
+    const ValueId row = trial.operand(random_tensor(type, {45}, 1));
+    const ValueId column = trial.operand(random_tensor(type, {19, 1}, 2));
+    const ValueId third = trial.constant(converted(Tensor::scalar(1.0F / 3), type));
+    const ValueId sum =
+        trial.math("add", ScalarOp::Add, {trial.math("scale", ScalarOp::Mul, {x, row}), third});
+    const ValueId y =
+        trial.math("max", ScalarOp::Max, {trial.math("subtract", ScalarOp::Sub, {column, sum}), third});
+    trial.check({y, trial.node("flip", op::Transpose{{1, 0}}, {x})}, "", 0, 0);
+  }
+}
+
+TEST_CASE("division by one number for each row is rounded correctly") {
+  const Tensor x = with_special_values({9, 4000});
+  // Exact ties, which a quantiser then rounds to even.
+  for (int64_t i = 0; i < 500; ++i) x.data<float>()[i] = (static_cast<float>(i) + 0.5F) * 6;
+  Trial trial;
+  const Tensor divisors =
+      Tensor::of<float>({9, 1}, {6, 0.1F, -3, 0.99999994F, 1e-39F, 0, INFINITY, 3e38F, 0.0123F});
+  trial.check({trial.math("divide", ScalarOp::Div, {trial.operand(x), trial.operand(divisors)})}, "", 0,
+              1e-42);
+}
+
 /// Powers of two, so that no order of the arithmetic rounds differently.
 ValueId exact_scales(Trial& trial, const Shape& shape, bool is_constant) {
   const Tensor scales = Tensor::allocate(Float32, shape);

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace tickgraph::os {
+
+/// Asks for the use of AMX's tile registers, for the whole process, and gives whether it is granted. Signal
+/// frames grow by 8 KiB, so ask only once there is work for them.
+bool request_tile_registers();
+
+}  // namespace tickgraph::os
