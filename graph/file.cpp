@@ -15,6 +15,11 @@ Buffer map_file(const std::filesystem::path& path) { return buffer_of(os::map_fi
 
 Buffer copy_of_file(const std::filesystem::path& path) { return buffer_of(os::read_file(path)); }
 
+Buffer moved_to_scratch_file(const Buffer& bytes) {
+  const os::MappedFile file = os::map_scratch_copy({bytes.data(), bytes.size});
+  return file.size == 0 ? bytes : buffer_of(file);
+}
+
 bool is_git_lfs_pointer(const Buffer& file) {
   constexpr size_t kLargestPointer = 1024;
   return file.size <= kLargestPointer &&

@@ -11,6 +11,10 @@ Buffer map_file(const std::filesystem::path& path);
 /// The same bytes in memory of their own, which no later change to the file reaches.
 Buffer copy_of_file(const std::filesystem::path& path);
 
+/// The same bytes in a scratch file, whose pages can be let go as the heap's cannot. `bytes` itself if there
+/// is no room for one.
+Buffer moved_to_scratch_file(const Buffer& bytes);
+
 /// Whether these are the few lines that Git LFS leaves in place of a file that it has not fetched.
 bool is_git_lfs_pointer(const Buffer& file);
 

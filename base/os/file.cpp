@@ -1,10 +1,14 @@
 #include <cerrno>
+#include <cstdlib>
 #include <random>
 #include <system_error>
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <tickgraph/base/error.h>
@@ -87,13 +91,37 @@ void release_file_pages(const std::shared_ptr<void>& mapping, std::span<std::byt
   ::madvise(bytes.data() - lead, lead + bytes.size(), MADV_DONTNEED);
 }
 
-MappedFile map_file(const std::filesystem::path& path) {
-  const File file = open_to_read(path);
+namespace {
+
+MappedFile map_whole(const File& file) {
   const size_t size = file.size();
   if (size == 0) return {};
   void* base = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
   file.check(base != MAP_FAILED);
   return {std::shared_ptr<void>(base, Unmap{size}), size};
+}
+
+}  // namespace
+
+MappedFile map_file(const std::filesystem::path& path) { return map_whole(open_to_read(path)); }
+
+MappedFile map_scratch_copy(std::span<const std::byte> bytes) try {
+  // What other programs are left at least.
+  constexpr size_t kSpareBytes = size_t{4} << 30;
+  const char* chosen = std::getenv("TMPDIR");
+  const std::filesystem::path folder = chosen != nullptr && *chosen != 0 ? chosen : "/var/tmp";
+  const File file(folder, O_TMPFILE | O_RDWR | O_EXCL, "write in", folder);
+  struct statfs disk{};
+  // Writing past the process's limit for a file would raise a signal.
+  rlimit largest{};
+  file.check(::fstatfs(file.descriptor(), &disk) == 0 && ::getrlimit(RLIMIT_FSIZE, &largest) == 0);
+  if (disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC || largest.rlim_cur < bytes.size() ||
+      disk.f_bavail * disk.f_bsize < bytes.size() + kSpareBytes)
+    return {};
+  file.write({&bytes, 1});
+  return map_whole(file);
+} catch (const Error&) {
+  return {};
 }
 
 MappedFile read_file(const std::filesystem::path& path) {

@@ -87,6 +87,17 @@ const Buffer& ExternalData::open(const std::string& location) {
   return files_[location] = std::move(file);
 }
 
+Buffer ExternalData::keep(const Buffer& payload) {
+  constexpr size_t kMostBytesOnHeap = size_t{8} << 20;
+  constexpr size_t kSmallestMovedPayload = size_t{128} << 10;
+  // A model that was given as bytes may be meant never to reach a disk.
+  if (!model_ || copies_ || payload.size < kSmallestMovedPayload) return payload;
+  kept_bytes_ += payload.size;
+  if (kept_bytes_ <= kMostBytesOnHeap) return payload;
+  const HostCall lifted;
+  return moved_to_scratch_file(payload);
+}
+
 Buffer ExternalData::read(const Entries& entries, size_t size) {
   const auto entry = entries.find("location");
   if (entry == entries.end()) fail(ErrorCode::InvalidModel, "its external data has no location");

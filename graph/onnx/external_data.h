@@ -20,6 +20,9 @@ class ExternalData {
 
   /// The `size` bytes that a tensor's `external_data` entries point to.
   Buffer read(const Entries& entries, size_t size);
+  /// Where to keep bytes that the model's own file held. A large model's go to scratch files, so that a
+  /// packed weight is not resident twice. They cannot be mapped where they lay, since ONNX aligns nothing.
+  Buffer keep(const Buffer& payload);
   /// What the model may still unfold to. Each file that is opened here adds to it.
   ImportBudget& budget() { return budget_; }
 
@@ -29,6 +32,7 @@ class ExternalData {
 
   std::optional<std::filesystem::path> model_;
   bool copies_;
+  size_t kept_bytes_ = 0;
   /// By location.
   std::map<std::string, Buffer> files_;
   ImportBudget budget_;

@@ -1,6 +1,12 @@
 """Where a model's weights may lie, and what becomes of them when their files change."""
 
+import os
+import shutil
+import subprocess
+import sys
+
 import numpy as np
+import onnx
 import pytest
 import tickgraph
 from small_models import parse
@@ -81,3 +87,30 @@ def test_copied_weights_outlive_their_files(tmp_path, name):
     for file in tmp_path.iterdir():
         file.write_bytes(b"")
     check_weights(model)
+
+
+RESIDENT_AFTER_A_RUN = """
+import pathlib, re, sys, numpy, tickgraph
+status = pathlib.Path("/proc/self/status")
+resident = lambda: 1024 * int(re.findall(r"VmRSS:\\s*(\\d+)", status.read_text())[0])
+before = resident()
+session = tickgraph.Session(sys.argv[1])
+pathlib.Path(sys.argv[1]).write_bytes(b"")
+assert (session.run({"x": numpy.ones((1, 4096), "float32")})["y"] == 4096).all()
+print(resident() - before)
+"""
+
+
+@pytest.mark.parametrize("has_scratch_folder", [True, False])
+def test_weights_inside_a_model_are_resident_once_and_outlive_its_file(tmp_path, has_scratch_folder):
+    kind = subprocess.check_output(["stat", "--file-system", "--format=%T", tmp_path], text=True).strip()
+    if has_scratch_folder and (kind == "tmpfs" or shutil.disk_usage(tmp_path).free < 5 << 30):
+        pytest.skip("the temporary folder is in memory or short of room")
+    weights = np.ones((4096, 6144), np.float32)
+    model = parse("g (float[1, 4096] x) => (y) { y = MatMul(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    path = put(tmp_path / "model.onnx", model.SerializeToString())
+    environment = os.environ | {"TMPDIR": str(tmp_path if has_scratch_folder else tmp_path / "missing")}
+    grown = int(subprocess.check_output([sys.executable, "-c", RESIDENT_AFTER_A_RUN, path], env=environment))
+    assert round(grown / weights.nbytes) == (1 if has_scratch_folder else 2)
+    assert list(tmp_path.iterdir()) == [path]

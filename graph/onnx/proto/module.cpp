@@ -1,4 +1,6 @@
 #include <tickgraph/base/module.h>
+#include <tickgraph/base/os/memory.h>
+#include <tickgraph/graph/file.h>
 #include <tickgraph/graph/onnx/proto/reader.h>
 
 namespace tickgraph::onnx_import {
@@ -8,8 +10,11 @@ Graph import_model(const Buffer& bytes, const std::optional<std::filesystem::pat
                    const LoadOptions& options) {
   ExternalData external(path, options.copy_weights);
   external.budget().add_file(bytes.size);
-  const SourceModel model = read_model(bytes, external);
-  return lower_model(model, options, external.budget());
+  const auto lower = [&](const SourceModel& model) { return lower_model(model, options, external.budget()); };
+  Graph graph = lower(read_model(bytes, external));
+  // Weights that were moved or repacked leave their size in malloc's hands.
+  if (bytes.size > kReadingStride) os::trim_heap();
+  return graph;
 }
 
 }  // namespace

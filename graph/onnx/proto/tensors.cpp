@@ -41,7 +41,11 @@ Buffer payload(onnx::TensorProto& proto, DataType type, const Shape& shape, Exte
     for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
     return external.read(entries, packed_size(type, shape));
   }
-  if (!proto.raw_data().empty()) return take_bytes(*proto.mutable_raw_data());
+  if (!proto.raw_data().empty()) {
+    const Buffer bytes = take_bytes(*proto.mutable_raw_data());
+    // Narrower elements are about to be unpacked.
+    return type_info(type).bits < 8 ? bytes : external.keep(bytes);
+  }
   const size_t width = element_size(type);
   switch (type) {
     case DataType::Float32: return narrowed(proto.float_data(), width);
