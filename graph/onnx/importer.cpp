@@ -63,7 +63,8 @@ Importer::Importer(const SourceModel& model, const LoadOptions& options, ImportB
       options_(options),
       budget_(budget),
       builder_(model.graph.name),
-      facts_(builder_.graph()) {}
+      facts_(builder_.graph()),
+      quantized_values_(model) {}
 
 Graph Importer::run() && {
   Scope scope;

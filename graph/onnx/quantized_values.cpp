@@ -1,7 +1,27 @@
+#include <unordered_set>
+
 #include <tickgraph/graph/onnx/quantized_values.h>
 #include <tickgraph/graph/ops/basic.h>
 
 namespace tickgraph::onnx_import {
+namespace {
+
+bool dequantizes_only_initializers(const SourceGraph& graph, std::unordered_set<std::string_view>& stored) {
+  for (const auto& [name, tensor] : graph.initializers) stored.insert(name);
+  return std::ranges::all_of(graph.nodes, [&](const SourceNode& node) {
+    if (node.op == "DequantizeLinear") return !node.inputs.empty() && stored.contains(node.inputs.front());
+    return std::ranges::all_of(node.attributes, [&](const Attribute& attribute) {
+      return !attribute.graph || dequantizes_only_initializers(*attribute.graph, stored);
+    });
+  });
+}
+
+}  // namespace
+
+QuantizedValues::QuantizedValues(const SourceModel& model) {
+  std::unordered_set<std::string_view> stored;
+  only_weights_ = dequantizes_only_initializers(model.graph, stored);
+}
 
 terms::Term QuantizedValues::repacked(terms::Term stored, const std::string& recipe,
                                       const std::function<Tensor()>& make) {

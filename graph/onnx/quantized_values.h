@@ -4,6 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include <tickgraph/graph/onnx/source.h>
 #include <tickgraph/graph/ops/math/block_format.h>
 #include <tickgraph/graph/terms.h>
 
@@ -29,6 +30,11 @@ struct QuantizedValue {
 /// What the lowerings of one model share about its quantised values.
 class QuantizedValues {
  public:
+  explicit QuantizedValues(const SourceModel& model);
+
+  /// Whether the model dequantises nothing but its own initializers, so that no matmul multiplies integers.
+  bool only_weights() const { return only_weights_; }
+
   void note(terms::Term value, const QuantizedValue& quantized) { values_[value.id()] = quantized; }
   /// Null unless it was noted.
   const QuantizedValue* find(terms::Term value) const {
@@ -42,6 +48,7 @@ class QuantizedValues {
   void drop_originals(Graph& graph) const;
 
  private:
+  bool only_weights_;
   std::unordered_map<ValueId, QuantizedValue> values_;
   std::map<ValueId, std::map<std::string, Tensor>> repacked_;
 };

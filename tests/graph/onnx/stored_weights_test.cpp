@@ -154,6 +154,19 @@ TEST_CASE("A matmul or a convolution between DequantizeLinears multiplies the in
                            "{ y = ConvInteger <pads = [1, 1, 1, 1]> (x, w, xz, z) }"));
 }
 
+TEST_CASE("Bytes with a scale for each column stay bytes beside float activations") {
+  const std::string source =
+      text("g (float[9, 150] x) => (y, plain) <uint8[150, 20] w = ", listed(3000, 0, 256),
+           ", float[20] s = ", listed(20, 1, 9, "e-3"), ", uint8[20] z = ", listed(20, 100, 150), R"(> {
+      d = DequantizeLinear (w, s, z)
+      y = MatMul (x, d)
+      twin = Identity (s)
+      e = DequantizeLinear (w, twin, z)
+      plain = MatMul (x, e) })");
+  CHECK(count_ops(import_text(source), "BlockMatMul") == 1);
+  check_outputs_agree(source);
+}
+
 TEST_CASE("Scales along the summed axis leave a matmul in floats") {
   const std::string source = text("g (float[4, 16] x) => (y) <int8[16, 16] w = ", listed(256, -127, 128),
                                   ", float[16] s = ", listed(16, 1, 9, "e-3"), R"(, float xs = {0.01}> {

@@ -2,8 +2,10 @@
 #include <random>
 
 #include <tickgraph/graph/ops/basic.h>
+#include <tickgraph/graph/ops/layers/quantized_conv.h>
 #include <tickgraph/graph/ops/layers/recurrent.h>
 #include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/graph/ops/math/block_quantized.h>
 #include <tickgraph/graph/ops/math/cumulative.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/math/matmul.h>
@@ -220,8 +222,31 @@ class Generator {
     return chance(2) ? reduced : math(ScalarOp::Sub, {x, reduced});
   }
 
+  Item add_quantized_layer(const Item& x, int64_t width) {
+    const auto bytes = [&](const Shape& shape) {
+      return constant(random_tensor(DataType::UInt8, shape, random_()));
+    };
+    if (x.rank() == 3 && chance(2)) {
+      const op::QuantizedConv conv{{{.strides = {between(1, 2)}, .pads = {between(0, 1), between(0, 1)}}}};
+      return add(conv, {add(op::Cast{DataType::UInt8}, {is_large(x)}),
+                        bytes({width, x.shape()[1], between(1, 3)}),
+                        bytes({}),
+                        bytes({width}),
+                        {},
+                        weights({width})});
+    }
+    const op::BlockFormat format{int64_t{2} << between(0, 1), int64_t{4} << between(0, 2)};
+    const int64_t depth = x.rank() > 0 ? std::max<int64_t>(x.shape().back(), 1) : 1;
+    const int64_t blocks = (depth + format.block_size - 1) / format.block_size;
+    const Items parts{bytes({width, blocks * format.block_bytes()}), weights({width, blocks}),
+                      chance(2) ? bytes({width, format.bytes_for(blocks)}) : Item()};
+    if (chance(4)) return add(op::BlockDequantize{format}, parts);
+    return add(op::BlockMatMul{format, depth}, {math(ScalarOp::Tanh, {x}), parts[0], parts[1], parts[2]});
+  }
+
   Item add_layer(const Item& x) {
     const int64_t width = between(1, 9);
+    if (width == 9) return math(ScalarOp::Tanh, {add_quantized_layer(x, between(1, 9))});
     if (x.rank() != 3 || chance(3)) {
       return add(op::MatMul{}, {math(ScalarOp::Tanh, {x}),
                                 chance(3) ? math(ScalarOp::Sin, {pick()})

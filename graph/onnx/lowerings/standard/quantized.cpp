@@ -32,13 +32,16 @@ Term quantize(const Call& call) {
   return emit(op::Cast{to, call.flag("saturate", true)}, {zero ? steps + real(zero) : steps});
 }
 
-/// A stored matrix in blocks, or of less than a byte for each weight, stays packed.
+/// A stored matrix stays packed as blocks, unless its bytes may meet others in an integer matmul. Bytes with
+/// one scale are left as well, since nothing tells along which axis they will be read.
 std::optional<QuantizedValue> as_blocks(const Call& call) {
   const int64_t block_size = call.integer("block_size", 0);
   const int64_t axis = call.integer("axis", 1);
   const DataType to = call.data_type("output_dtype");
-  if ((block_size == 0 && type_info(call.type(call.input(0))).bits >= 8) || axis < -2 || axis > 1 ||
-      (to != DataType::Undefined && to != call.type(call.input(1))))
+  const bool suits_floats =
+      call.quantized_values().only_weights() && call.value(call.input(1)).elements() > 1;
+  if ((block_size == 0 && type_info(call.type(call.input(0))).bits >= 8 && !suits_floats) || axis < -2 ||
+      axis > 1 || (to != DataType::Undefined && to != call.type(call.input(1))))
     return std::nullopt;
   // Blocks run along the axis. Without them, a scale serves a line across it.
   return pack_blocks(call, call.input(0), call.input(1), call.optional(2),
