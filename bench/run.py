@@ -3,7 +3,7 @@
     ./dev bench [NAME...]
 
 NAME is a group, or part of a case's name; --list shows them. Outputs are compared before anything is timed.
-The peer of the group `layers` is oneDNN.
+The peer of the group `layers` is oneDNN. The group `quantized` has a table of its own.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from pathlib import Path
 
 from cpu import cases, floors, manual, report
 from cpu.cases import Case, Files
+from quantized import race as quantized
 
 OPENVINO_VERSION = "2026.4.1"
 
@@ -115,18 +116,24 @@ def select(arguments: argparse.Namespace) -> list[Case]:
 def main() -> int:
     arguments = parse_arguments()
     chosen = select(arguments)
-    if not chosen:
+    narrow = [] if arguments.record else quantized.select(arguments.names)
+    if not chosen and not narrow:
         sys.exit("no case has such a name: see ./dev bench --list")
     if arguments.record and (arguments.threads or set(arguments.names) - {case.group for case in chosen}):
         sys.exit("--record replaces whole tables: name only groups, and leave out --threads")
     if arguments.list:
-        print(*dict.fromkeys(f"{case.group:14}{case.name}" for case in chosen), sep="\n")
+        print(
+            *dict.fromkeys(f"{case.group:14}{case.name}" for case in chosen),
+            *quantized.listing(narrow),
+            sep="\n",
+        )
         return 0
     if not cases.SHARED.exists():
         print(f"skipping the small models: there is no {cases.SHARED}", file=sys.stderr)
     rows = []
     failed = False
-    print(report.HEADING)
+    if chosen:
+        print(report.HEADING)
     for case in chosen:
         try:
             rows.append(measure(case, arguments))
@@ -137,6 +144,7 @@ def main() -> int:
             print(f"{case.name}: FAILED", file=sys.stderr)
             failed = True
     print(*report.summary(rows), sep="\n")
+    failed |= not quantized.run(narrow, arguments.threads, arguments.seconds, arguments.build)
     if arguments.record and not failed:
         manual.record(rows, arguments.build, OPENVINO_VERSION, arguments.clock)
     return int(failed)

@@ -1,0 +1,104 @@
+"""Makes the models of models.py, with ONNX Runtime's own tools.
+
+    ./dev exec python bench/quantized/make.py [NAME...]
+
+It moves into the exporters' environment, which tools/fetch_models.py describes.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tools"))
+import fetch_models
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+
+
+def build_decoder(precision: str, target: Path) -> None:
+    # Later versions need another major version of transformers than Optimum does.
+    packages = ["onnxruntime-genai==0.11.4", "onnx-ir"]
+    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *packages], check=True)
+    with tempfile.TemporaryDirectory(dir=fetch_models.MODELS) as cache:
+        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-e", "cpu", "-c", cache]
+        options = ["--extra_options", "hf_token=false"]
+        subprocess.run([*builder, "-m", SMOLLM2, "-p", precision, "-o", target.parent, *options], check=True)
+
+
+def download(file: str, target: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=fetch_models.MODELS) as folder:
+        fetch_models.produce(fetch_models.Source(KOKORO, file), Path(folder))
+        shutil.move(Path(folder) / file, target)
+
+
+def narrow_decoder(target: Path) -> None:
+    import onnx
+    from onnxruntime.transformers import float16
+
+    model = float16.convert_float_to_float16(onnx.load(make("smollm2_gqa")), disable_shape_infer=True)
+    onnx.save(model, target, save_as_external_data=True, location="model.onnx.data")
+
+
+def quantize_whisper(target: Path) -> None:
+    from onnxruntime import quantization
+
+    quantization.quantize_dynamic(make("whisper_encoder"), target, op_types_to_quantize=["MatMul"])
+
+
+class Pictures:
+    """Noise to calibrate on, as the benchmark's input is."""
+
+    def __init__(self) -> None:
+        self.pictures = iter(np.random.default_rng(1).normal(0, 1, (4, 1, 3, 224, 224)).astype(np.float32))
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(({"pixel_values": picture} for picture in self.pictures), None)
+
+
+def quantize_resnet(target: Path) -> None:
+    from onnxruntime import quantization
+
+    # Unsigned activations and signed weights are what ONNX Runtime is quickest with on x86-64.
+    quantization.quantize_static(
+        make("resnet50"), target, Pictures(), per_channel=True, activation_type=quantization.QuantType.QUInt8
+    )
+
+
+RECIPES: dict[str, Callable[[Path], None]] = {
+    "smollm2_gqa": partial(build_decoder, "fp32"),
+    "smollm2_int4": partial(build_decoder, "int4"),
+    "smollm2_float16": narrow_decoder,
+    "whisper_encoder_int8": quantize_whisper,
+    "resnet50_qdq": quantize_resnet,
+    "kokoro": partial(download, "onnx/model.onnx"),
+    "kokoro_int8": partial(download, "onnx/model_quantized.onnx"),
+}
+
+
+def make(name: str) -> Path:
+    if name not in RECIPES:
+        return fetch_models.fetch(name)
+    target = fetch_models.MODELS / name / "model.onnx"
+    if not target.exists():
+        # A folder appears only once it is whole.
+        with tempfile.TemporaryDirectory(dir=fetch_models.MODELS) as scratch:
+            folder = Path(scratch, name)
+            folder.mkdir()
+            RECIPES[name](folder / target.name)
+            folder.replace(target.parent)
+    return target
+
+
+if __name__ == "__main__":
+    python = fetch_models.tool("optimum-cli", fetch_models.EXPORT_PACKAGES).with_name("python")
+    if Path(sys.prefix) != fetch_models.ENVIRONMENT:
+        sys.exit(subprocess.call([python, "-B", *sys.argv]))
+    for wanted in sys.argv[1:] or ["minilm", "minilm_int8", *RECIPES]:
+        print(make(wanted), flush=True)
