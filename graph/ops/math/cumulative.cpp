@@ -60,6 +60,8 @@ TensorTypes Cumulative::infer(Operands inputs, size_t /*outputs*/) const {
   if (!is_integer(inputs[1].type) || tickgraph::product(inputs[1].shape) != 1) {
     fail(ErrorCode::RunFailed, "expected one integer as the axis, got ", inputs[1]);
   }
+  // An empty result is never computed, so this is the only place to refuse its axis.
+  if (inputs[1].constant.defined()) resolve_axis(inputs[1].integers().front(), inputs[0].rank());
   return {{inputs[0].type, inputs[0].shape}};
 }
 
