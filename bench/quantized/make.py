@@ -5,7 +5,6 @@
 It moves into the exporters' environment, which tools/fetch_models.py describes.
 """
 
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -32,10 +31,20 @@ def build_decoder(precision: str, target: Path) -> None:
         subprocess.run([*builder, "-m", SMOLLM2, "-p", precision, "-o", target.parent, *options], check=True)
 
 
-def download(file: str, target: Path) -> None:
+def fetch_kokoro(file: str, target: Path) -> None:
+    """The export takes a phase as plus or minus pi by whether an imaginary part is above zero. In two bins that
+    part is only rounding noise, whose sign depends on the engine. So noise counts as zero here, and zero gives
+    plus pi, as in PyTorch.
+    """
+    import onnx
+
     with tempfile.TemporaryDirectory(dir=fetch_models.MODELS) as folder:
         fetch_models.produce(fetch_models.Source(KOKORO, file), Path(folder))
-        shutil.move(Path(folder) / file, target)
+        model = onnx.load(Path(folder) / file)
+    (test,) = (node for node in model.graph.node if node.name == "/decoder/decoder/generator/Greater")
+    test.input[1] = "below_noise"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(-1e-5, np.float32), "below_noise"))
+    onnx.save(model, target)
 
 
 def narrow_decoder(target: Path) -> None:
@@ -77,8 +86,8 @@ RECIPES: dict[str, Callable[[Path], None]] = {
     "smollm2_float16": narrow_decoder,
     "whisper_encoder_int8": quantize_whisper,
     "resnet50_qdq": quantize_resnet,
-    "kokoro": partial(download, "onnx/model.onnx"),
-    "kokoro_int8": partial(download, "onnx/model_quantized.onnx"),
+    "kokoro": partial(fetch_kokoro, "onnx/model.onnx"),
+    "kokoro_int8": partial(fetch_kokoro, "onnx/model_quantized.onnx"),
 }
 
 
