@@ -17,24 +17,13 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tools"))
 import fetch_models
 
-SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 
 
-def build_decoder(precision: str, target: Path) -> None:
-    # Later versions need another major version of transformers than Optimum does.
-    packages = ["onnxruntime-genai==0.11.4", "onnx-ir"]
-    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *packages], check=True)
-    with tempfile.TemporaryDirectory(dir=fetch_models.MODELS) as cache:
-        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-e", "cpu", "-c", cache]
-        options = ["--extra_options", "hf_token=false"]
-        subprocess.run([*builder, "-m", SMOLLM2, "-p", precision, "-o", target.parent, *options], check=True)
-
-
 def fetch_kokoro(file: str, target: Path) -> None:
-    """The export takes a phase as plus or minus pi by whether an imaginary part is above zero. In two bins that
-    part is only rounding noise, whose sign depends on the engine. So noise counts as zero here, and zero gives
-    plus pi, as in PyTorch.
+    """The export takes a phase as plus or minus pi by whether an imaginary part is above zero. In two
+    bins that part is only rounding noise, whose sign depends on the engine. So noise counts as zero here,
+    and zero gives plus pi, as in PyTorch.
     """
     import onnx
 
@@ -81,8 +70,6 @@ def quantize_resnet(target: Path) -> None:
 
 
 RECIPES: dict[str, Callable[[Path], None]] = {
-    "smollm2_gqa": partial(build_decoder, "fp32"),
-    "smollm2_int4": partial(build_decoder, "int4"),
     "smollm2_float16": narrow_decoder,
     "whisper_encoder_int8": quantize_whisper,
     "resnet50_qdq": quantize_resnet,
@@ -109,5 +96,5 @@ if __name__ == "__main__":
     python = fetch_models.tool("optimum-cli", fetch_models.EXPORT_PACKAGES).with_name("python")
     if Path(sys.prefix) != fetch_models.ENVIRONMENT:
         sys.exit(subprocess.call([python, "-B", *sys.argv]))
-    for wanted in sys.argv[1:] or ["minilm", "minilm_int8", *RECIPES]:
+    for wanted in sys.argv[1:] or ["minilm", "minilm_int8", "smollm2_int4", *RECIPES]:
         print(make(wanted), flush=True)
