@@ -7,7 +7,9 @@
 namespace tickgraph {
 namespace {
 
+/// Up to this many scores are computed at once. More are taken in blocks that fit a GPU's last cache.
 constexpr int64_t kMostScores = 1 << 25;
+constexpr int64_t kScoresInBlock = 1 << 23;
 constexpr int64_t kFewestQueriesInBlock = 64;
 
 Dim scores_per_query(const AttentionStep& step) {
@@ -76,7 +78,7 @@ void expand(Emitter& emit, const AttentionStep& step) {
   const size_t axis = step.queries.rank() - 2;
   const Dim& count = step.queries.shape[axis];
   const int64_t fitting =
-      kMostScores / scores_per_query(step).hint() / kFewestQueriesInBlock * kFewestQueriesInBlock;
+      kScoresInBlock / scores_per_query(step).hint() / kFewestQueriesInBlock * kFewestQueriesInBlock;
   const Dim block = std::min(Dim(std::max(fitting, kFewestQueriesInBlock)), count);
   emit.mark_rewritten(step.out.buffer);
   emit.repeat(ceil_div(count, block), [&](const View& trip) {

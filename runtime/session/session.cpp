@@ -144,8 +144,12 @@ class Session::State : public RunContext {
     const Buffer& buffer = inputs_[input].tensor().buffer();
     const bool is_host = engine->backend().allocator().kind() == MemoryKind::Host;
     const auto shares_it = [&](const Value& other) { return any_overlap({&other, 1}, {&target, 1}); };
+    // An OpenCL buffer's base is a handle, and no address.
+    const uintptr_t address = engine->options().backend.device.kind == DeviceKind::OpenCl
+                                  ? buffer.offset
+                                  : reinterpret_cast<uintptr_t>(buffer.data());
     return buffer.data() == target.tensor().data() && buffer.on_host() == is_host &&
-           (is_host || reinterpret_cast<uintptr_t>(buffer.data()) % engine->backend().alignment() == 0) &&
+           (is_host || address % engine->backend().alignment() == 0) &&
            target.tensor().type() == inputs_[input].tensor().type() &&
            std::ranges::count_if(inputs_, shares_it) == 1;
   }

@@ -172,9 +172,22 @@ void Tile::evaluate(Evaluation& call) const {
 void Concat::fields(FieldVisitor& visit) { visit("axis", axis); }
 
 TensorTypes Concat::infer(Operands inputs, size_t) const {
-  const auto adds_nothing = [&](const Operand& part) {
+  const auto own_size = [&](const Operand& part) {
     const int64_t own_axis = part.rank() == 1 ? 0 : axis < 0 ? axis + std::ssize(part.shape) : axis;
-    return own_axis >= 0 && own_axis < std::ssize(part.shape) && part.shape[own_axis] == 0;
+    return own_axis >= 0 && own_axis < std::ssize(part.shape) ? part.shape[own_axis] : Dim(1);
+  };
+  // Asking whether a count is 0 ends the program here, which only parts that differ in shape need.
+  const auto matches_front = [&](const Operand& part) {
+    if (part.rank() != inputs.front().rank()) return false;
+    const size_t along = resolve_axis(axis, part.rank());
+    for (size_t i = 0; i < part.rank(); ++i) {
+      if (i != along && part.shape[i].hint() != inputs.front().shape[i].hint()) return false;
+    }
+    return true;
+  };
+  const auto adds_nothing = [&](const Operand& part) {
+    return !(own_size(part).is_counted() && std::ranges::all_of(inputs, matches_front)) &&
+           own_size(part) == 0;
   };
   const auto filled = std::ranges::find_if_not(inputs, adds_nothing);
   const Operand& first =

@@ -128,8 +128,8 @@ TEST_CASE("a cache that is passed back by hand compiles nothing after its first 
   check_state(form, state);
   CHECK(events.compilations == early_compilations);
   CHECK(events.plans <= kMostPlans);
-  const MemoryStatistics memory = session.backend().allocator().statistics();
-  CHECK(memory.hits > 2 * memory.misses);
+  // Each token has three results, and nearly all must find the buffer of an earlier one.
+  CHECK(session.backend().allocator().statistics().misses < kTokens / 2);
 }
 
 TEST_CASE("a cache that is fed back moves only when its capacity doubles") {
