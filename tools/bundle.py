@@ -14,7 +14,12 @@ ROOT = Path(__file__).resolve().parents[1]
 BINARIES = ("bin/tickgraph", "lib/libtickgraph*.so*", "lib/test_*", "lib/time_models", "lib/gpu_memory")
 EXAMPLES = ("bin/cuda_streaming", "bin/streaming", "bin/cancel", "bin/silero_stream", "bin/profile_overhead")
 BENCHMARKS = ("bin/tickgraph_bench", "bin/allocator_bench")
-SCRIPTS = ("bench/workloads.py", "bench/gpu/*.py", "tests/graph/onnx/peer/samples/*.txt")
+SOURCE_FILES = (
+    "bench/workloads.py",
+    "bench/gpu/*.py",
+    "tests/graph/onnx/peer/samples/*.txt",
+    "tests/graph/version_1/quantized.*",
+)
 ONNX_CASES = "share/newest-onnx/cases"
 # Its loader knows the machine's own drivers.
 HOST_LIBRARY = "libOpenCL.so"
@@ -66,10 +71,10 @@ def main() -> None:
     ):
         if not any(binary.match(pattern) for pattern in options.without):
             carry(binary, bundle / binary.relative_to(options.build), bundle, libraries)
-    for script in (path for pattern in SCRIPTS for path in ROOT.glob(pattern)):
-        copy = bundle / script.relative_to(ROOT)
+    for file in (path for pattern in SOURCE_FILES for path in ROOT.glob(pattern)):
+        copy = bundle / file.relative_to(ROOT)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(script, copy)
+        shutil.copy(file, copy)
     shared = Path(os.environ.get("TICKGRAPH_TEST_DATA", ROOT.parent / "shared"))
     for name in ("models", "samediff", "faults"):
         if (shared / name).is_dir():
