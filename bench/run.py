@@ -4,6 +4,7 @@
 
 NAME is a group, or part of a case's name; --list shows them. Outputs are compared before anything is timed.
 The peer of the group `layers` is oneDNN. The group `quantized` has a table of its own.
+`./dev bench decoding` times generation, and has its own options.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 
 from cpu import cases, floors, manual, report
 from cpu.cases import Case, Files
+from decoding import compare as decoding
 from quantized import race as quantized
 
 OPENVINO_VERSION = "2026.4.1"
@@ -114,6 +116,8 @@ def select(arguments: argparse.Namespace) -> list[Case]:
 
 
 def main() -> int:
+    if sys.argv[2:3] == ["decoding"]:
+        return decoding.main(Path(sys.argv[1]), cases.CACHE / "models", sys.argv[3:])
     arguments = parse_arguments()
     chosen = select(arguments)
     narrow = [] if arguments.record else quantized.select(arguments.names)
