@@ -618,7 +618,8 @@ constexpr BlockRoutines kBlockRoutines{kChunkWidth, block_scratch_bytes, multipl
 }  // namespace
 
 void add_blocks(Routines& routines) {
-  routines.blocks = routines.has_vnni ? &kBlockRoutines<kMayHaveVnni> : &kBlockRoutines<kAlwaysHasVnni>;
+  routines.blocks = &kBlockRoutines<kAlwaysHasVnni>;
+  if (routines.has_vnni) routines.blocks = &kBlockRoutines<kMayHaveVnni>;
 }
 
 }  // namespace tickgraph::cpu::simd::HWY_NAMESPACE

@@ -471,7 +471,8 @@ constexpr IntegerRoutines kIntegerRoutines{[] {
 }  // namespace
 
 void add_quantized(Routines& routines) {
-  routines.integers = routines.has_vnni ? &kIntegerRoutines<kMayHaveVnni> : &kIntegerRoutines<kAlwaysHasVnni>;
+  routines.integers = &kIntegerRoutines<kAlwaysHasVnni>;
+  if (routines.has_vnni) routines.integers = &kIntegerRoutines<kMayHaveVnni>;
 #if HWY_TARGET == HWY_AVX3_DL
   static constexpr IntegerRoutines kWithAmx{
       multiply_bytes_by_amx, slide_bytes, sum_byte_rows, copy_byte_rows, pack_quads,
