@@ -89,7 +89,12 @@ class CpuBackend final : public Backend {
     for (const Fork& fork : find_forks(program, machine_)) hold_buffers(program, fork);
   }
   std::unique_ptr<DeviceProgram> compile(const Program& program, ConstantCache& constants) override {
-    return std::make_unique<CpuProgram>(Preparation{machine_, program, constants});
+    constexpr size_t kMostCachedBytes = 32 << 20;
+    size_t weight_bytes = 0;
+    for (const ProgramBuffer& buffer : program.buffers)
+      weight_bytes += buffer.constant.defined() ? buffer.constant.bytes() : 0;
+    return std::make_unique<CpuProgram>(
+        Preparation{machine_, program, constants, weight_bytes > kMostCachedBytes});
   }
   std::unique_ptr<Queue> create_queue(Stream /*stream*/) override { return make_queue(allocator_); }
   Allocator& allocator() override { return allocator_; }

@@ -75,6 +75,8 @@ struct Preparation {
   const Machine& machine;
   const Program& program;
   ConstantCache& constants;
+  /// Whether the program has so many weights that a run finds each of them in main memory.
+  bool has_cold_weights = false;
 };
 
 TaskMaker prepare(const Preparation& with, const Kernel& kernel);

@@ -81,6 +81,8 @@ struct Gemm {
   int64_t weight_stride = 0;
   /// Whether the weights are too many to be in the cache already, and so worth asking for early.
   bool streams = false;
+  /// Whether they come from main memory, which then sets the pace for a few rows.
+  bool is_cold = false;
   /// For weights that were just unpacked: what will be unpacked next, with its bytes for each row of them.
   Rows<const uint8_t> upcoming;
   Results results;

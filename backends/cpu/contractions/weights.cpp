@@ -26,6 +26,7 @@ Weights::Weights(const Preparation& with, const View& view, std::string_view rec
                  size_t bytes, Pack pack)
     : halves_(half_routines(with.machine.routines, with.program.type_of(view))),
       bytes_(round_up(bytes, kBufferAlignment)),
+      is_cold_(with.has_cold_weights),
       pack_(std::move(pack)) {
   if (!is_fixed(with.program, view)) return;
   const Tensor& source = with.program.buffers[view.buffer].constant;
@@ -106,6 +107,7 @@ void multiply_panels(const Routines& routines, Gemm gemm, const Weights& weights
   if (halves == nullptr) {
     gemm.weights = reinterpret_cast<const float*>(packed) + first;
     gemm.streams = true;
+    gemm.is_cold = weights.is_cold();
     return routines.multiply(gemm);
   }
   const auto* panel = reinterpret_cast<const uint16_t*>(packed) + first;

@@ -21,6 +21,7 @@ class Weights {
   /// Null unless the weights are 16-bit floats.
   const HalfRoutines* halves() const { return halves_; }
   size_t bytes() const { return bytes_; }
+  bool is_cold() const { return is_cold_; }
   size_t scratch_bytes() const { return packed_ ? 0 : bytes_; }
 
   template <class T>
@@ -33,6 +34,7 @@ class Weights {
  private:
   const HalfRoutines* halves_;
   size_t bytes_;
+  bool is_cold_;
   Pack pack_;
   std::shared_ptr<const Buffer> packed_;
 };

@@ -6,6 +6,7 @@
 #define TICKGRAPH_SIMD_ACCUMULATE_INL_H
 #endif
 
+#include <tickgraph/backends/cpu/address.h>
 #include <tickgraph/backends/cpu/contractions/gemm.h>
 #include <tickgraph/backends/cpu/simd/vector-inl.h>
 
@@ -63,7 +64,13 @@ inline constexpr int64_t kCacheLine = 64;
 struct Lookahead {
   const char* next = nullptr;
   int64_t step = 0;
+  /// Instead, all of each row of weights is asked for kColdLookaheadBytes early.
+  bool is_cold = false;
 };
+
+/// One core keeps memory busy only with this much on its way. The processor's own prefetcher stops at each
+/// page.
+inline constexpr int64_t kColdLookaheadBytes = 16 << 10;
 
 /// How the 32-bit elements of two operands add to a sum.
 struct FloatTerms {
@@ -91,6 +98,15 @@ struct Sums {
   HWY_INLINE void add(const float* const (&rows)[kRows], int64_t offset, int64_t step, int64_t depth,
                       const float* weights, int64_t weight_stride, Lookahead& ahead) {
     const float* const end = weights + depth * weight_stride;
+    if (kRows <= 4 && ahead.is_cold) {
+      for (; weights != end; offset += step, weights += weight_stride) {
+        HWY_UNROLL(4)
+        for (int64_t byte = 0; byte < kVectors * kLanes * 4; byte += kCacheLine)
+          __builtin_prefetch(displaced(weights, kColdLookaheadBytes + byte), 0, 2);
+        add_row(sets[0], rows, offset, weights);
+      }
+      return;
+    }
     if constexpr (kSets > 1) {
       for (; depth >= kSets; depth -= kSets) {
         HWY_UNROLL(4)

@@ -113,6 +113,7 @@ void run_pass(const Gemm& gemm, const Results& results, const float* panel,
     pass.ahead = {reinterpret_cast<const char*>(next.first) + depth_runs.front().weight_row * next.stride,
                   std::min(kCacheLine, divide_up(next.stride, tiles))};
   }
+  pass.ahead.is_cold = gemm.is_cold && tiles == 1;
   if (tiles == 1) return by_rows[results.rows - 1](pass, 1);
   const int64_t rows = results.rows / tiles;
   const int64_t taller = results.rows % tiles;
