@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <tickgraph/graph/op.h>
@@ -66,6 +67,9 @@ struct Arm {
   RegionId region = kNone;
 };
 
+/// Texts that an exporter attached, by key. They never change a result.
+using Properties = std::vector<std::pair<std::string, std::string>>;
+
 /// One node of the user's model. It became one or more core nodes, and has one NodeState.
 struct Origin {
   std::string name;
@@ -78,6 +82,8 @@ struct Origin {
   std::vector<Arm> arms;
   /// The node whose outer time includes this one's. It comes earlier in the table.
   OriginId parent = kNone;
+  /// Such as the module and the line of source that it came from.
+  Properties properties;
 };
 
 struct GraphInput {
@@ -90,6 +96,19 @@ struct GraphInput {
 struct GraphOutput {
   std::string name;
   ValueId value = kNone;
+  /// If defined, the model calls each row a map, and these are the keys of its columns.
+  Tensor map_keys;
+};
+
+/// What a model says about itself.
+struct ModelMetadata {
+  std::string producer;
+  std::string producer_version;
+  std::string domain;
+  std::string description;
+  std::string graph_description;
+  std::optional<int64_t> version;
+  Properties properties;
 };
 
 /// The unoptimised core graph. It is shared as `const` once it has been verified. Every value is defined
@@ -102,6 +121,7 @@ struct Graph {
   std::vector<Origin> origins;
   std::vector<GraphInput> inputs;
   std::vector<GraphOutput> outputs;
+  ModelMetadata metadata;
 };
 
 /// As `float32[batch, 3, ?]`.

@@ -21,8 +21,8 @@ class Reader final : FieldVisitor {
     const auto all = [&](const auto* tables) {
       return copy_.each(tables, [&](const auto& table) { return read(table); });
     };
-    return {copy_(stored.name()),  all(stored.values()), all(stored.nodes()),  all(stored.regions()),
-            all(stored.origins()), all(stored.inputs()), all(stored.outputs())};
+    return {copy_(stored.name()),  all(stored.values()), all(stored.nodes()),   all(stored.regions()),
+            all(stored.origins()), all(stored.inputs()), all(stored.outputs()), read(stored.metadata())};
   }
 
  private:
@@ -79,13 +79,29 @@ class Reader final : FieldVisitor {
         stored.region(),
         static_cast<ControlKind>(stored.control()),
         copy_.each(stored.arms(), [&](const tg::Arm& arm) { return Arm{copy_(arm.name()), arm.region()}; }),
-        stored.parent()};
+        stored.parent(),
+        read(stored.properties())};
+  }
+
+  Properties read(const flatbuffers::Vector<flatbuffers::Offset<tg::Property>>* stored) {
+    return copy_.each(stored, [&](const tg::Property& property) {
+      return std::pair(copy_(property.key()), copy_(property.value()));
+    });
+  }
+
+  ModelMetadata read(const tg::Metadata* stored) {
+    if (stored == nullptr) return {};
+    return {copy_(stored->producer()),    copy_(stored->producer_version()),  copy_(stored->domain()),
+            copy_(stored->description()), copy_(stored->graph_description()), stored->version(),
+            read(stored->properties())};
   }
 
   GraphInput read(const tg::Input& stored) {
     return {copy_(stored.name()), stored.value(), tensor_at(stored.default_tensor())};
   }
-  GraphOutput read(const tg::Output& stored) { return {copy_(stored.name()), stored.value()}; }
+  GraphOutput read(const tg::Output& stored) {
+    return {copy_(stored.name()), stored.value(), tensor_at(stored.map_keys())};
+  }
 
   Op read_op(const tg::Node& stored) {
     constexpr const char* kAdvice =

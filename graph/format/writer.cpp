@@ -30,9 +30,10 @@ class Writer final : FieldVisitor {
     const auto inputs = list(graph.inputs);
     const auto outputs = list(graph.outputs);
     const auto name = write(graph.name);
+    const auto metadata = write(graph.metadata);
     const auto tensors = builder_.CreateVector(tensors_);
-    tg::FinishGraphBuffer(
-        builder_, tg::CreateGraph(builder_, name, tensors, values, nodes, regions, origins, inputs, outputs));
+    tg::FinishGraphBuffer(builder_, tg::CreateGraph(builder_, name, tensors, values, nodes, regions, origins,
+                                                    inputs, outputs, metadata));
     tg::write_container(path, std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize())),
                         weights_);
   }
@@ -78,8 +79,14 @@ class Writer final : FieldVisitor {
     return tg::CreateInput(builder_, write(input.name), input.value, default_tensor);
   }
   Offset<tg::Output> write(const GraphOutput& output) {
-    return tg::CreateOutput(builder_, write(output.name), output.value);
+    const int32_t map_keys = tensor_id(output.map_keys);
+    return tg::CreateOutput(builder_, write(output.name), output.value, map_keys);
   }
+  Offset<tg::Property> write(const Properties::value_type& property) {
+    const auto key = write(property.first);
+    return tg::CreateProperty(builder_, key, write(property.second));
+  }
+  Offset<tg::Metadata> write(const ModelMetadata& metadata);
 
   /// A tensor that several nodes share is stored once.
   int32_t tensor_id(const Tensor& tensor);
@@ -151,8 +158,19 @@ Offset<tg::Origin> Writer::write(const Origin& origin) {
   const auto op = unless_empty(origin.op);
   const auto path = unless_empty(origin.path);
   const auto arms = origin.arms.empty() ? 0 : list(origin.arms);
+  const auto properties = origin.properties.empty() ? 0 : list(origin.properties);
   return tg::CreateOrigin(builder_, name, op, path, origin.region,
-                          static_cast<tg::ControlKind>(origin.control), arms, origin.parent);
+                          static_cast<tg::ControlKind>(origin.control), arms, origin.parent, properties);
+}
+
+Offset<tg::Metadata> Writer::write(const ModelMetadata& metadata) {
+  const auto producer = unless_empty(metadata.producer);
+  const auto producer_version = unless_empty(metadata.producer_version);
+  const auto domain = unless_empty(metadata.domain);
+  const auto description = unless_empty(metadata.description);
+  const auto graph_description = unless_empty(metadata.graph_description);
+  return tg::CreateMetadata(builder_, producer, producer_version, domain, description, graph_description,
+                            metadata.version, list(metadata.properties));
 }
 
 void Writer::operator()(std::string_view name, std::vector<std::string>& value) {

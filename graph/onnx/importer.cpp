@@ -78,6 +78,7 @@ Graph Importer::run() && {
     if (listed.emplace(name, outputs[i].id()).second) builder_.output(name, outputs[i].id());
   }
   Graph graph = std::move(builder_).finish();
+  graph.metadata = model_.metadata;
   quantized_values_.drop_originals(graph);
   composites_.resize(graph.nodes.size(), kNone);
   widen_composites(graph, composites_);
@@ -166,6 +167,7 @@ Terms Importer::lower_body(const SourceGraph& graph, Scope& scope) {
 void Importer::lower_reported_node(const SourceNode& node, Scope& scope) {
   const OriginId origin =
       builder_.begin_origin(node.name, node.op, text(scope.path, node.index), scope.parent);
+  builder_.origin(origin).properties = node.properties;
   try {
     lower_node(node, scope);
   } catch (const Error& error) {

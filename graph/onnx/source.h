@@ -34,6 +34,7 @@ struct SourceNode {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::vector<Attribute> attributes;
+  Properties properties;
 };
 
 struct SourceGraph {
@@ -63,6 +64,7 @@ struct SourceModel {
   SourceGraph graph;
   /// By `function_key`.
   std::map<std::string, SourceFunction> functions;
+  ModelMetadata metadata;
 };
 
 /// As `Conv` or `com.microsoft:Attention`.

@@ -17,6 +17,22 @@ Opsets read_opsets(const Repeated<onnx::OperatorSetIdProto>& imports) {
   return opsets;
 }
 
+Properties read_properties(const Repeated<onnx::StringStringEntryProto>& entries) {
+  Properties properties;
+  for (const auto& entry : entries) properties.emplace_back(entry.key(), entry.value());
+  return properties;
+}
+
+ModelMetadata read_metadata(const onnx::ModelProto& proto) {
+  return {proto.producer_name(),
+          proto.producer_version(),
+          proto.domain(),
+          proto.doc_string(),
+          proto.graph().doc_string(),
+          proto.has_model_version() ? std::optional(proto.model_version()) : std::nullopt,
+          read_properties(proto.metadata_props())};
+}
+
 /// Maps and nested sequences stay undeclared.
 DeclaredType read_type(const onnx::TypeProto& proto) {
   DeclaredType declared;
@@ -90,7 +106,8 @@ void read_nodes(Repeated<onnx::NodeProto>& protos, ExternalData& external, Sourc
                            .overload = proto.overload(),
                            .inputs = {proto.input().begin(), proto.input().end()},
                            .outputs = {proto.output().begin(), proto.output().end()},
-                           .attributes = read_attributes(*proto.mutable_attribute(), external)});
+                           .attributes = read_attributes(*proto.mutable_attribute(), external),
+                           .properties = read_properties(proto.metadata_props())});
   }
   sort_nodes(graph);
 }
@@ -134,6 +151,7 @@ SourceModel read_model(const Buffer& bytes, ExternalData& external) {
   }
 
   SourceModel model{read_opsets(proto.opset_import()), read_graph(*proto.mutable_graph(), external)};
+  model.metadata = read_metadata(proto);
   for (onnx::FunctionProto& function : *proto.mutable_functions()) {
     model.functions[function_key(read_domain(function.domain()), function.name(), function.overload())] =
         read_function(function, external);
