@@ -28,6 +28,7 @@ GENAI_TASKS = ("fp32", "int4")
 GENAI_PACKAGES = ("onnxruntime-genai==0.11.4", "onnx-ir")
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MERGED_DECODER = "decoder_model_merged.onnx"
+SPEECH_TASK = "automatic-speech-recognition-with-past"
 HUB_PACKAGES = ("huggingface_hub>=0.34,<1",)
 EXPORT_PACKAGES = (*HUB_PACKAGES, "torch==2.8.0", "optimum-onnx[onnxruntime]==0.1.0", "pillow")
 
@@ -55,9 +56,9 @@ SOURCES = {
     "smollm2": Source(SMOLLM2, task="text-generation-with-past", whole_folder=True),
     "smollm2_gqa": Source(SMOLLM2, task="fp32", whole_folder=True),
     "smollm2_int4": Source(SMOLLM2, task="int4", whole_folder=True),
-    "whisper_tiny": Source(
-        "openai/whisper-tiny", MERGED_DECODER, "automatic-speech-recognition-with-past", True
-    ),
+    "distilgpt2_folder": Source("distilbert/distilgpt2", task="text-generation-with-past", whole_folder=True),
+    "whisper_tiny": Source("openai/whisper-tiny", MERGED_DECODER, SPEECH_TASK, True),
+    "whisper_base": Source("openai/whisper-base", MERGED_DECODER, SPEECH_TASK, True),
     "t5_small": Source("google-t5/t5-small", MERGED_DECODER, "text2text-generation-with-past", True),
 }
 
