@@ -142,7 +142,8 @@ void Emitter::add_scalars() {
 }
 
 void Emitter::define(const View& result, Op op, std::vector<View> inputs) {
-  definitions_.try_emplace(result.buffer, std::move(op), std::move(inputs), result, node_, current_block_);
+  definitions_.try_emplace(result.buffer,
+                           Definition{std::move(op), std::move(inputs), result, node_, current_block_});
 }
 
 const Definition* Emitter::definition_of(BufferId buffer) const {

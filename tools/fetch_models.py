@@ -2,9 +2,9 @@
 
     ./dev exec python tools/fetch_models.py [NAME...]
 
-Each becomes ~/.cache/tickgraph/models/NAME/model.onnx, or for a decoder, all that its exporter writes into that
-folder. The exporters are installed, on first use, into a virtual environment beside the models; PyTorch makes it
-several gigabytes.
+Each becomes ~/.cache/tickgraph/models/NAME/model.onnx, or for a decoder, all that its exporter writes into
+that folder. The exporters are installed, on first use, into a virtual environment beside the models; PyTorch
+makes it several gigabytes.
 """
 
 import argparse

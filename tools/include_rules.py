@@ -5,7 +5,7 @@ from pathlib import Path
 
 INCLUDE = re.compile(r"^\s*#\s*include\s*[<\"]([^>\"]+)[>\"]", re.MULTILINE)
 
-# A folder may include itself and the layers before its own. Folders that share a layer never include each other.
+# A folder may include itself and the layers before its own, but no other folder of its own layer.
 LAYERS = [
     ("schemas",),
     ("base",),

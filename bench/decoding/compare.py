@@ -2,9 +2,9 @@
 
     ./dev bench decoding [--models NAME...] [--tokens N...] [--threads N] [--device DEVICE]
 
-Every figure comes from a fresh process, in its first generation after loading, so that it includes compiling and
-packing weights, and in a second one whose lengths are all new. ONNX Runtime's is the better of passing the cache back
-and, for GroupQueryAttention, one shared buffer.
+Every figure comes from a fresh process: from its first generation after loading, which includes compiling and
+packing weights, and from a second one whose lengths are all new. ONNX Runtime's is the better of passing the
+cache back and, for GroupQueryAttention, one shared buffer.
 """
 
 import argparse
@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from decoding import exports
 from decoding.exports import Export
 from decoding.names import is_growing
@@ -114,9 +113,7 @@ def time_appends(build: Path, device: str) -> None:
         expected = peer.run(None, inputs)[0]
         end = time.perf_counter()
         np.testing.assert_array_equal(rows, expected)
-        print(
-            f"{trips:7} appends: {1e3 * (middle - start):8.1f} ms, ONNX Runtime {1e3 * (end - middle):8.1f} ms"
-        )
+        print(f"{trips:7} appends: {1e3 * (middle - start):8.1f} ms, ORT {1e3 * (end - middle):8.1f} ms")
 
 
 def main(build: Path, models: Path, arguments: list[str]) -> int:
@@ -131,16 +128,13 @@ def main(build: Path, models: Path, arguments: list[str]) -> int:
 
     comparison = Comparison(build, models, options)
     print(f"One core reads {comparison.bandwidth / 1e9:.1f} GB/s. Ratios above 1 favour tickgraph.")
-    print(
-        f"{'':42}{'ms':>9}{'ORT ms':>9}{'ratio':>7}{'fresh':>7}{'GB/s':>7}{'MiB':>7}{'ORT':>7}{'late':>6}{'plans':>6}"
-    )
+    print(f"{'':42}       ms   ORT ms  ratio  fresh   GB/s    MiB    ORT  late plans")
     for export in exports.EXPORTS:
         if options.models is not None and export.folder not in options.models:
             continue
         if not (models / export.folder / export.step_file).exists():
-            print(
-                f"{export.name}: skipped, until you run ./dev exec python tools/fetch_models.py {export.folder}"
-            )
+            fetch = f"./dev exec python tools/fetch_models.py {export.folder}"
+            print(f"{export.name}: skipped, until you run {fetch}")
             continue
         exports.prepare(export, models / export.folder)
         comparison.compare(export)

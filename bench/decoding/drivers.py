@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from decoding.names import is_cross, is_growing, present_of
 
 Arrays = dict[str, Any]
@@ -88,7 +87,7 @@ def one_loop(session: Any, generation: Generation) -> Iterator[int]:
 
 
 def shared_buffer(session: Any, generation: Generation) -> Iterator[int]:
-    """As ONNX Runtime GenAI runs GroupQueryAttention: a past and its present are one buffer of the full length."""
+    """As ONNX Runtime GenAI runs GroupQueryAttention: a past and its present share a buffer of full length."""
     import onnxruntime
 
     binding = session.io_binding()
@@ -154,7 +153,7 @@ def open_way(
 def measure(
     way: str, model: Path, prompt_length: int, count: int, threads: int, device: str
 ) -> dict[str, Any]:
-    """Two generations. The second has a prompt that is one token longer, so none of its lengths is the first's."""
+    """Two generations. The second's prompt is one token longer, so none of its lengths is the first's."""
     first = dict(np.load(model.with_name("first.npz")))
     del first["weight_bytes"]
     counter = EventCounter()

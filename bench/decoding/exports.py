@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.parser
-from onnx import TensorProto, helper, numpy_helper
-
 from decoding.names import is_cross, is_growing, present_of
+from onnx import TensorProto, helper, numpy_helper
 
 Arrays = dict[str, Any]
 SOURCE_TOKENS = 64
@@ -38,7 +37,7 @@ EXPORTS = (
 
 
 def first_inputs(export: Export, folder: Path, step: onnx.ModelProto) -> Arrays:
-    """All that the first step takes but the prompt: empty caches, and the encoder's results for seeded data."""
+    """What the first step takes besides the prompt: empty caches, and the encoder's results on seeded data."""
     inputs: Arrays = {}
     for port in step.graph.input:
         if port.name.startswith("past_key_values"):
@@ -139,7 +138,8 @@ def as_loop(step: onnx.ModelProto) -> onnx.ModelProto:
 def appending_loop() -> onnx.ModelProto:
     return onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
         appends (int64 trips, float[1, 16] row) => (float[n, 16] rows) {
-            rows = Loop(trips, , row) <body = trip (int64 i, bool on, float[n, 16] past) => (bool still, float[m, 16] present) {
+            rows = Loop(trips, , row) <body = trip (int64 i, bool on, float[n, 16] past)
+                                          => (bool still, float[m, 16] present) {
                 still = Identity(on)
                 number = Cast <to = 1> (i)
                 next = Add(row, number)
@@ -153,6 +153,6 @@ def prepare(export: Export, folder: Path) -> None:
     if (folder / "first.npz").exists():
         return
     step = onnx.load(folder / export.step_file)
-    first = first_inputs(export, folder, step) | {"weight_bytes": np.array(weight_bytes(step))}
+    first: Arrays = first_inputs(export, folder, step) | {"weight_bytes": np.array(weight_bytes(step))}
     onnx.save(as_loop(step), folder / "loop.onnx", save_as_external_data=True, location="loop.weights")
     np.savez(folder / "first.npz", **first)

@@ -166,20 +166,20 @@ def test_progress_shows_only_on_a_terminal(cli):
 
 def test_inspect(cli):
     model = models.from_text(
-        """g (float[N, 2] x) => (float[N, 2] y, int64[2, M] where) <float[2, 2] w = {1, 2, 3, 4}> {
+        """g (float[N, 2] x) => (float[N, 2] y, float[M] distinct) <float[2, 2] w = {1, 2, 3, 4}> {
           ["first"] a = MatMul(x, w)
           b = MatMul(a, a)
           y = MatMul(b, a)
-          ["finder"] where = NonZero(y)
+          ["finder"] distinct = Unique(y)
         }"""
     )
     result = cli.json("inspect", model, "--shape", "x=2x2")
     assert result["inputs"] == [{"name": "x", "type": "float32[N, 2]", "has_default": False}]
-    assert (result["ops"], result["weight_bytes"]) == ({"MatMul": 3, "NonZero": 1}, 16)
+    assert (result["ops"], result["weight_bytes"]) == ({"MatMul": 3, "Unique": 1}, 16)
     plan = result["plan"]
     assert plan["arena_bytes"] >= plan["lower_bound_bytes"] > 0
     assert "first (MatMul)" in [value["node"] for value in plan["live_at_peak"]]
-    assert plan["host_fallbacks"] == ["finder (NonZero)"]
+    assert plan["host_fallbacks"] == ["finder (Unique)"]
     assert "Live at the peak" in cli("inspect", model, "--shape", "x=2x2").stdout
 
     unplanned = cli("inspect", model)

@@ -30,10 +30,14 @@ Graph rows_above_threshold(int64_t rows) {
   const ValueId kept =
       g.math("doubled", ScalarOp::Mul, {g.node("kept", op::Gather{}, {x, where}), g.number(2)});
   const ValueId both = g.node("both", op::Concat{}, {kept, x});
-  return std::move(g).finish_with(
-      {kept, g.node("sum", op::Reduce{}, {kept, g.integers({0})}),
-       g.node("max", op::Reduce{op::ReduceKind::Max}, {kept}), both, g.length_of(kept),
-       g.node("cells", op::NonZero{}, {g.math("above", ScalarOp::Less, {threshold, x})})});
+  const std::vector<ValueId> outputs{
+      kept,
+      g.node("sum", op::Reduce{}, {kept, g.integers({0})}),
+      g.node("max", op::Reduce{op::ReduceKind::Max}, {kept}),
+      both,
+      g.length_of(kept),
+      g.node("cells", op::NonZero{}, {g.math("above", ScalarOp::Less, {threshold, x})})};
+  return std::move(g).finish_with(outputs);
 }
 
 TEST_CASE("one plan serves every count of NonZero, zero included") {

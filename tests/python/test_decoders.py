@@ -51,7 +51,7 @@ def causal_self_attention(rows):
 
 
 def check_generation(session, caplog):
-    """The prompt and then single tokens give the right rows, and nothing is compiled after the first token."""
+    """The prompt and then single tokens give the right rows, and nothing compiles after the first token."""
     names = {port.name for port in session.inputs}
 
     def step(start, end):

@@ -159,7 +159,8 @@ TEST_CASE("a run that cannot grow a fed cache says so, and leaves it whole") {
   Sketch g;
   const ValueId past = g.input("past", tensor_type(DataType::Float32, {2, kDynamicSize}));
   const ValueId rows = g.input("rows", tensor_type(DataType::Float32, {2, kDynamicSize}));
-  Model model(std::move(g).finish_with({g.node("append", op::Concat{1}, {past, rows})}));
+  const ValueId present = g.node("append", op::Concat{1}, {past, rows});
+  Model model(std::move(g).finish_with({present}));
   Session session(model, options);
   FedInput fed{0, 0};
   Value cache = Tensor::of<float>({2, 2}, {1, 2, 5, 6});
@@ -219,9 +220,9 @@ TEST_CASE("a position past the end of a cache is an error that names the node") 
   const ValueId cache = g.input("cache", tensor_type(DataType::Float32, {2, 4}));
   const ValueId starts = g.input("starts", tensor_type(DataType::Int64, {2}));
   const ValueId rows = g.constant(Tensor::of<float>({2, 2}, {1, 2, 3, 4}));
-  Model model(std::move(g).finish_with(
-      {g.node("write", op::CacheUpdate{1}, {cache, rows, starts}),
-       g.node("wrap", op::CacheUpdate{1, true}, {cache, rows, g.integers({3, -2})})}));
+  const ValueId written = g.node("write", op::CacheUpdate{1}, {cache, rows, starts});
+  const ValueId wrapped = g.node("wrap", op::CacheUpdate{1, true}, {cache, rows, g.integers({3, -2})});
+  Model model(std::move(g).finish_with({written, wrapped}));
   Session session(model, options);
   const Tensor zeros = Tensor::zeros(DataType::Float32, {2, 4});
   const std::vector<Value> outputs = run(session, {zeros, Tensor::vector<int64_t>({2, 0})});

@@ -389,7 +389,7 @@ class Generator {
 
   /// A loop that lengthens a recent value on each trip, at its end or at its start, and reads all of it.
   Item add_growing_loop() {
-    const Item first = pick();
+    Item first = pick();
     if (first.rank() == 0) return first;
     const int64_t axis = axis_of(first);
     const Item total = add(op::Reduce{}, {first, integers({axis})});
