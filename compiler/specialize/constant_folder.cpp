@@ -48,6 +48,34 @@ std::vector<Value> run_reference(const TracedNode& node, std::vector<Value> inpu
   return outputs;
 }
 
+/// Says what a node does to its inputs, so that nodes which do the same to the same weights, as in two calls
+/// of a model, share one result.
+class RecipeWriter final : FieldVisitor {
+ public:
+  std::string write(const TracedNode& node) && {
+    recipe_ = text("op ", node.op.name(), ' ', node.outputs.size(), ' ');
+    for (const Traced* input : node.inputs) recipe_ += input != nullptr ? '+' : '-';
+    node.op.visit_fields(*this);
+    return has_long_attributes_ ? text("node ", node.id) : std::move(recipe_);
+  }
+
+ private:
+  void operator()(std::string_view /*name*/, int64_t& value) override { recipe_ += text(' ', value); }
+  void operator()(std::string_view /*name*/, double& value) override { recipe_ += text(' ', value); }
+  void operator()(std::string_view /*name*/, std::string& value) override {
+    recipe_ += text(' ', value.size(), ':', value);
+  }
+  void operator()(std::string_view /*name*/, std::vector<int64_t>& value) override { recipe_ += text(value); }
+  void operator()(std::string_view /*name*/, std::vector<double>& value) override { recipe_ += text(value); }
+  void operator()(std::string_view /*name*/, std::vector<std::string>& /*value*/) override {
+    has_long_attributes_ = true;
+  }
+  void operator()(std::string_view /*name*/, Tensor& /*value*/) override { has_long_attributes_ = true; }
+
+  std::string recipe_;
+  bool has_long_attributes_ = false;
+};
+
 Dim truncated_quotient(const Dim& a, const Dim& b) { return (a < 0) == (b < 0) ? a / b : -(-a / b); }
 
 std::optional<Dim> apply_to_sizes(ScalarOp function, const Dim& a, const Dim& b, const Dim& c) {
@@ -127,7 +155,8 @@ std::vector<Traced> ConstantFolder::fold_constants(const TracedNode& node) {
         outputs = run_reference(node, inputs, is_small ? nullptr : &emit_.constants().allocator());
       return outputs[i].tensor();
     };
-    const std::string recipe = is_small ? "" : text("node ", node.id, ' ', i, ' ', node.outputs[i].type);
+    const std::string recipe =
+        is_small ? "" : text(RecipeWriter().write(node), ' ', i, ' ', node.outputs[i].type);
     results.push_back(Traced::of(
         emit_, emit_.constant(is_small ? make() : emit_.constants().tensor(recipe, sources, make))));
   }
