@@ -37,12 +37,20 @@ void find_models(const Path& folder, int depth, std::vector<TestedModel>& found)
     if (depth < kDeepest && fs::is_directory(entry)) find_models(entry, depth + 1, found);
 }
 
+/// A folder with data sets is a test of its model file, whatever else it holds.
+bool is_exported_decoder(const Path& path) {
+  return (is_present(path / "config.json") || is_present(path / "genai_config.json")) &&
+         std::ranges::none_of(list_folder(path), is_data_set);
+}
+
 std::vector<TestedModel> find_models(const Arguments& arguments) {
   std::vector<TestedModel> found;
   for (const std::string& argument : arguments.paths) {
     const Path path = argument.ends_with('/') ? Path(argument).parent_path() : Path(argument);
     const size_t before = found.size();
-    if (fs::is_regular_file(path)) {
+    if (!arguments.against.empty() && is_exported_decoder(path)) {
+      found.push_back({path, std::nullopt});
+    } else if (fs::is_regular_file(path)) {
       if (arguments.against.empty())
         throw UsageError(argument + " is a file: give its folder, or compare with --against cpu");
       found.push_back({path, std::nullopt});

@@ -54,7 +54,8 @@ class CommandLine {
     app_.set_version_flag("--version", std::string("tickgraph ") + tg_version());
     app_.require_subcommand(0, 1);
     app_.footer(
-        "MODEL is a .tg, ONNX or SameDiff file. `tickgraph COMMAND --help` lists a command's flags.\n"
+        "MODEL is a .tg, ONNX or SameDiff file, or the folder of an exported decoder.\n"
+        "`tickgraph COMMAND --help` lists a command's flags.\n"
         "The exit status is 0 for success, 1 if the model, an input or a run failed, and 2 for wrong usage.");
     app_.failure_message([](const CLI::App*, const CLI::Error& error) {
       return "tickgraph: " + detail::printable(error.what()) + "\nRun with --help for the usage.\n";
@@ -87,9 +88,9 @@ class CommandLine {
 
   CLI::App& model_command(const char* name, const char* summary, ExitStatus (*function)(const Arguments&)) {
     CLI::App& app = command(name, summary, function);
-    option(app, "MODEL", "", "A .tg, ONNX or SameDiff file", [this](const std::string& path) {
-      to_.paths = {path};
-    })->required();
+    option(app, "MODEL", "", "A .tg, ONNX or SameDiff file, or a decoder's folder",
+           [this](const std::string& path) { to_.paths = {path}; })
+        ->required();
     return app;
   }
 

@@ -60,6 +60,11 @@ void write_file(const Path& path, std::string_view content) {
   fail_on("write", path, error);
 }
 
+bool is_present(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
 std::string extension_of(const Path& path) {
   std::string extension = path.extension();
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));

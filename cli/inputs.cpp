@@ -21,10 +21,6 @@ bool is_folder(const Path& path) {
   std::error_code ignored;
   return fs::is_directory(path, ignored);
 }
-bool is_present(const Path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
 
 /// Throws if more than the rounding of a float would be lost.
 Value converted(const Value& tensor, tg_type type) {

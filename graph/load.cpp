@@ -5,6 +5,7 @@
 #include <tickgraph/base/module.h>
 #include <tickgraph/graph/file.h>
 #include <tickgraph/graph/format/container.h>
+#include <tickgraph/graph/generation/generation.h>
 #include <tickgraph/graph/load.h>
 #include <tickgraph/graph/samediff/importer.h>
 
@@ -78,14 +79,11 @@ Graph import_graph(const Buffer& bytes, const std::optional<std::filesystem::pat
   return load_module<OnnxModule>("onnx").import_model(bytes, path, options);
 }
 
-Graph load_verified(const Buffer& bytes, const std::optional<std::filesystem::path>& path,
-                    const LoadOptions& options) {
+Graph importing(const std::function<Graph()>& import) {
   // Importers and their libraries build tables on first use, which a forked child must not find half built.
   const ForkDelay delay;
   try {
-    Graph graph = import_graph(bytes, path, options);
-    verify(graph);
-    return graph;
+    return import();
   } catch (const Error& error) {
     // Whatever a tensor or a shape rule objects to while loading, the fault lies with the file.
     if (error.code() != ErrorCode::InvalidArgument && error.code() != ErrorCode::RunFailed) throw;
@@ -93,9 +91,22 @@ Graph load_verified(const Buffer& bytes, const std::optional<std::filesystem::pa
   }
 }
 
+Graph load_verified(const Buffer& bytes, const std::optional<std::filesystem::path>& path,
+                    const LoadOptions& options) {
+  return importing([&] {
+    Graph graph = import_graph(bytes, path, options);
+    verify(graph);
+    return graph;
+  });
+}
+
 }  // namespace
 
 Graph load_graph(const std::filesystem::path& path, const LoadOptions& options) {
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+    return with_context([&] { return path.string(); },
+                        [&] { return importing([&] { return generation::import_folder(path, options); }); });
+  }
   const Buffer bytes = options.copy_weights ? copy_of_file(path) : map_file(path);
   return with_context([&] { return path.string(); },
                       [&] { return load_verified(bytes, std::filesystem::absolute(path), options); });

@@ -27,7 +27,8 @@ struct LoadOptions {
   bool copy_weights = false;
 };
 
-/// Reads a `.tg`, ONNX or SameDiff file, told apart by content, and verifies it. Errors name the file.
+/// Reads a `.tg`, ONNX or SameDiff file, told apart by content, or an exported decoder's folder, and verifies
+/// it. Errors name the file.
 Graph load_graph(const std::filesystem::path& path, const LoadOptions& options = {});
 /// The same from memory. The graph may keep views of `bytes`, so they must have an owner.
 Graph load_graph(const Buffer& bytes, const LoadOptions& options = {});

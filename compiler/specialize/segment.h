@@ -81,6 +81,8 @@ struct Entry {
   enum class Kind {
     /// At node `index` of the region's order, and as far as sizes can be known.
     Span,
+    /// The same, but it ends before a loop that stacks rows, so that the session sees each as it is made.
+    SpanToStack,
     /// That node alone.
     Single,
     /// Some trips of that node, a Loop whose stacked outputs have no known length, or whose carried values
@@ -89,7 +91,7 @@ struct Entry {
     /// `chunk_condition`, and as each stacked output a tensor with room to spare.
     LoopChunk,
   };
-  static constexpr size_t kKinds = 3;
+  static constexpr size_t kKinds = 4;
 
   Kind kind = Kind::Span;
   RegionId region = kMainRegion;

@@ -64,6 +64,7 @@ Specializer::Specializer(const CompileContext& context, Environment& environment
 
 Segment Specializer::compile(const Entry& entry) && {
   segment_.end = entry.index;
+  ends_at_stacks_ = entry.kind == Entry::Kind::SpanToStack;
   if (entry.kind != Entry::Kind::LoopChunk) {
     compile_span(entry);
     return finish();
@@ -102,7 +103,7 @@ void Specializer::compile_span(const Entry& entry) {
       if (is_observed || liveness_.outlives(output, end)) yield(output, values_.at(output));
     }
     for (const ValueId value : liveness_.dying(id)) {
-      if (!environment_[value].is_none() && entry.kind == Entry::Kind::Span)
+      if (!environment_[value].is_none() && entry.kind != Entry::Kind::Single)
         segment_.releases.push_back(value);
     }
   }

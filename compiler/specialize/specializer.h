@@ -103,6 +103,8 @@ class Specializer {
   std::map<BufferId, Cache> caches_;
   /// Where a node runs exactly once for each value of a cache.
   BlockId cache_block_ = kMainBlock;
+  /// Whether a loop that stacks rows here ends the program.
+  bool ends_at_stacks_ = false;
   /// Whether the values being imported are the carried ones of a chunk.
   bool imports_carried_ = false;
   /// Symbols that may become lengths, and those that must not.

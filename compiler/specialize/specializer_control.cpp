@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <tickgraph/compiler/kernel_builder.h>
 #include <tickgraph/compiler/specialize/specializer.h>
 #include <tickgraph/graph/ops/control.h>
@@ -277,9 +279,14 @@ void Specializer::compile_loop(NodeId id) {
   const bool stacks =
       std::ranges::any_of(stacked, [&](ValueId value) { return liveness_.needs_value(value); });
   const std::optional<Dims> trips = limit != nullptr ? limit->sizes(emit_) : std::nullopt;
-  if (stacks && (!trips || trips->size() != 1 || !is_true(condition, emit_))) throw GraphBreak();
+  if (stacks && (ends_at_stacks_ || !trips || trips->size() != 1 || !is_true(condition, emit_)))
+    throw GraphBreak();
 
+  // Only the rows of an outermost loop are ever streamed. A GraphBreak ends the program, so it needs no
+  // reset.
+  const bool ends_at_stacks = std::exchange(ends_at_stacks_, false);
   compile_body(loop);
+  ends_at_stacks_ = ends_at_stacks;
   const Dim stack_length = stacks ? std::max(trips->front(), Dim(0)) : 0;
   if (stacks) {
     const double longest = kMaxStackBytes / static_cast<double>(std::max<int64_t>(loop.bytes_per_trip(), 1));

@@ -1,3 +1,4 @@
+#include <unordered_set>
 #include <utility>
 
 #include <tickgraph/graph/ops/basic.h>
@@ -44,6 +45,27 @@ ValueId Liveness::source_of(ValueId value) const {
     value = graph_->nodes[values_[value].producer].inputs.front();
   }
   return value;
+}
+
+std::vector<ValueId> Liveness::stacks_behind(ValueId value) const {
+  std::vector<ValueId> stacks;
+  std::unordered_set<ValueId> visited;
+  for (std::vector<ValueId> pending{value}; !pending.empty();) {
+    value = source_of(pending.back());
+    pending.pop_back();
+    if (producer(value) == kNone || !visited.insert(value).second) continue;
+    const Node& node = graph_->nodes[producer(value)];
+    const Op& op = node.op;
+    if (op.is<op::Branch>()) {
+      std::ranges::copy(passed_into(value), std::back_inserter(pending));
+    } else if (op.is<op::Loop>()) {
+      if (std::cmp_greater_equal(values_[value].index, carried_count(node))) stacks.push_back(value);
+    } else if (op.is<op::Transpose>() || op.is<op::Reshape>() || op.is<op::Squeeze>() ||
+               op.is<op::Unsqueeze>()) {
+      pending.push_back(node.inputs.front());
+    }
+  }
+  return stacks;
 }
 
 void Liveness::index_region(RegionId region, int32_t& next_position) {

@@ -50,6 +50,11 @@ class Liveness {
   /// The value that this one is a chain of Identity nodes of.
   ValueId source_of(ValueId value) const;
 
+  /// The stacked outputs of loops that a needed value may be, but for the order and the sizes of its axes. It
+  /// looks through branches.
+  std::vector<ValueId> stacks_behind(ValueId value) const;
+  NodeId producer(ValueId value) const { return values_[value].producer; }
+
   bool has_caches() const { return !caches_.empty(); }
   /// Null unless the value is used as a cache.
   const CacheUse* cache_use(ValueId value) const;

@@ -1,4 +1,5 @@
 #include "arrays.h"
+#include "builder.h"
 #include "custom_op.h"
 #include "dlpack.h"
 #include "reports.h"
@@ -50,6 +51,7 @@ void load(Model* self, const nb::bytes& source, bool is_path, bool verify_checks
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("__init__", load)
+      .def("__init__", [](Model* self, const Builder& builder) { new (self) Model(builder.finish()); })
       .def("_save",
            [](const Model& self, nb::handle path) {
              const std::string text = to_text(path);
@@ -97,6 +99,7 @@ NB_MODULE(_tickgraph, module) {
   module.attr("version") = tg_version();
   module.def("devices", list_devices);
   module.def("set_log_callback", set_python_log_callback, nb::arg("threshold"), nb::arg("callback").none());
+  bind_builder(module);
   bind_model(module);
   bind_device_tensor(module);
   bind_session(module);

@@ -23,6 +23,20 @@ bool signal_arrived(void* /*context*/) {
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
 }
 
+bool pass_row(void* function, tg_value* row) noexcept {
+  const GilHeld gil;
+  try {
+    tg_value* shared = nullptr;
+    check(tg_value_share(row, &shared));
+    return nb::handle(static_cast<PyObject*>(function))(to_array(Value(shared))).is(nb::bool_(true));
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return false;
+}
+
 void check_signals_and(tg_status status) {
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   check(status);
@@ -99,6 +113,12 @@ auto with_arguments(PySession& self, nb::handle inputs, nb::handle outputs, nb::
   return (self.*Method)({inputs, outputs, timeout, keep_on_device, profile});
 }
 
+template <auto Method>
+auto with_listener(PySession& self, nb::handle inputs, nb::handle outputs, nb::handle timeout,
+                   nb::handle profile, nb::handle on_row, nb::handle streamed) {
+  return (self.*Method)({inputs, outputs, timeout, nb::none(), profile, on_row, streamed});
+}
+
 }  // namespace
 
 /// One run's arguments in C's form.
@@ -115,6 +135,11 @@ class PySession::Request {
                                  : static_cast<bool>(nb::bool_(given.keep_on_device));
     if (!given.profile.is_none())
       options.profiling = nb::bool_(given.profile) ? TG_PROFILING_ON : TG_PROFILING_OFF;
+    if (!given.on_row.is_valid() || given.on_row.is_none()) return;
+    if (!given.streamed.is_none()) streamed_ = to_text(given.streamed);
+    options.on_row = pass_row;
+    options.on_row_context = given.on_row.ptr();
+    options.streamed = streamed_.c_str();
   }
 
   std::vector<tg_input> inputs;
@@ -145,6 +170,7 @@ class PySession::Request {
   std::vector<Value> values_;
   std::vector<std::string> texts_;
   std::vector<const char*> pointers_;
+  std::string streamed_;
 };
 
 PySession::PySession(const Model& model, const SessionOptions& options)
@@ -201,6 +227,14 @@ nb::dict PySession::wait() {
   const std::optional<nb::list> names = std::exchange(started_names_, std::nullopt);
   if (!names) refuse("no run was started");
   return collect(*names, [&](tg_value** results) { return tg_session_wait(session_->handle(), results); });
+}
+
+void PySession::prepare(const Arguments& arguments) {
+  const Request request(*this, arguments);
+  check_signals_and(without_gil([&] {
+    return tg_session_prepare(session_->handle(), request.inputs.data(), request.inputs.size(),
+                              &request.options);
+  }));
 }
 
 void PySession::bind_input(nb::handle name, nb::handle object) {
@@ -357,6 +391,10 @@ void bind_session(nb::module_& module) {
       .def("allocate", &PySession::allocate, "dtype"_a, "shape"_a)
       .def("copy", &PySession::copy, "source"_a, "target"_a)
       .def("trim", [](PySession& self) { without_gil([&] { self.session().trim(); }); })
+      .def("_run", with_listener<&PySession::run>, optional("inputs"), optional("outputs"),
+           optional("timeout"), optional("profile"), optional("on_row"), optional("streamed"))
+      .def("_prepare", with_listener<&PySession::prepare>, optional("inputs"), optional("outputs"),
+           optional("timeout"), optional("profile"), optional("on_row"), optional("streamed"))
       .def("_node_states", node_states)
       .def("_memory", memory);
 }

@@ -25,10 +25,14 @@ class PySession {
     nb::handle timeout;
     nb::handle keep_on_device;
     nb::handle profile;
+    /// These two may be null.
+    nb::handle on_row = {};
+    nb::handle streamed = {};
   };
   nb::dict run(const Arguments& arguments);
   void start(const Arguments& arguments);
   nb::dict wait();
+  void prepare(const Arguments& arguments);
 
   void bind_input(nb::handle name, nb::handle object);
   void bind_output(nb::handle name, nb::handle object);

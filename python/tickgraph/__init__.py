@@ -7,6 +7,7 @@ states = session.node_states()
 
 from ._tickgraph import DeviceTensor
 from ._tickgraph import version as __version__
+from .builder import Builder, Edge, Trip
 from .errors import (
     CancelledError,
     DeadlineError,
@@ -25,12 +26,14 @@ from .profile import Profile
 from .session import MemoryStatistics, NodeState, Session
 
 __all__ = [
+    "Builder",
     "CancelledError",
     "CustomOp",
     "DeadlineError",
     "Device",
     "DeviceError",
     "DeviceTensor",
+    "Edge",
     "Error",
     "FileError",
     "InvalidArgumentError",
@@ -43,6 +46,7 @@ __all__ = [
     "Profile",
     "RunError",
     "Session",
+    "Trip",
     "UnsupportedError",
     "__version__",
     "devices",

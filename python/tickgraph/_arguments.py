@@ -2,12 +2,16 @@
 
 import numbers
 import os
-from typing import Any, TypeVar, get_args
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    from .model import Port
 
 T = TypeVar("T")
 
@@ -45,3 +49,21 @@ def as_array(value: object, declared: np.dtype[Any] | None) -> NDArray[Any]:
     if declared.kind in "biu" and not np.array_equal(array, value):
         raise ValueError(f"the values cannot be held exactly as {declared}")
     return array
+
+
+def zeros_for_shapes(shapes: Mapping[str, Any], ports: list["Port"]) -> dict[str, Any]:
+    """A run's inputs: zeros for each entry that is a shape, and the others as they are."""
+    inputs = dict(instance("shapes", shapes, Mapping))  # type: ignore[type-abstract]
+    for port in ports:
+        shape = inputs.get(port.name)
+        if port.sequence or not isinstance(shape, tuple | list):
+            continue
+        sizes = [integer(f"a size of {port.name!r}", size) for size in shape]
+        dtype = np.dtype(np.float32) if port.dtype is None else port.dtype
+        try:
+            inputs[port.name] = np.zeros(sizes, str if dtype.kind == "O" else dtype)
+        except (ValueError, MemoryError) as error:
+            raise InvalidArgumentError(
+                f"input {port.name!r} cannot have the shape {shape}: {error}"
+            ) from None
+    return inputs

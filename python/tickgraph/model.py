@@ -57,7 +57,8 @@ class CustomOp:
 class Model(_tickgraph.Model):
     """A verified graph, and the weights and plans that its sessions share.
 
-    `source` is the path or the bytes of a `.tg`, ONNX or SameDiff file, or an `onnx.ModelProto`.
+    `source` is the path or the bytes of a `.tg`, ONNX or SameDiff file, an `onnx.ModelProto`, or the folder of
+    an exported decoder.
     Files are mapped, and must not be overwritten while the model lives, unless `copy_weights` reads them into
     memory. A model pickles with its weights, so the other side needs no file.
     """
@@ -80,6 +81,13 @@ class Model(_tickgraph.Model):
             super().__init__(source.SerializeToString(), False, *options)
         else:
             raise InvalidArgumentError(f"expected a model's path or bytes, got {type(source).__name__}")
+
+    @classmethod
+    def _of_builder(cls, builder: _tickgraph.Builder, custom_ops: Sequence[CustomOp]) -> "Model":
+        model = cls.__new__(cls)
+        _tickgraph.Model.__init__(model, builder)
+        model._custom_ops = tuple(custom_ops)
+        return model
 
     @functools.cached_property
     def inputs(self) -> list[Port]:

@@ -1,14 +1,16 @@
 """Running models."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _tickgraph
-from ._arguments import choice, encode_path, instance, integer
+from ._arguments import choice, encode_path, instance, integer, zeros_for_shapes
+from ._streaming import rows_of
 from .model import Model, ModelSource, Port
 from .profile import ROWS, Format, Profile, layout
 
@@ -115,6 +117,42 @@ class Session(_tickgraph.Session):
     @property
     def outputs(self) -> list[Port]:
         return self.model.outputs
+
+    def stream(
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | None = None,
+        timeout: float | None = None,
+        *,
+        streamed: str | None = None,
+        profile: bool | None = None,
+    ) -> Generator[NDArray[Any], None, dict[str, Any]]:
+        """Runs the model, and yields what each trip of a loop adds to a stacked output, as soon as it is made.
+
+        `streamed` names that output; by default it is the first that a loop stacks. The run stays at most two
+        rows ahead, and closing the generator, as leaving a `for` over this call does, cancels it. Until then the
+        session accepts only `cancel`. The generator returns what `run` would.
+        """
+        return rows_of(
+            lambda on_row: self._run(inputs, outputs, timeout, profile, on_row, streamed), self.cancel
+        )
+
+    def prepare(
+        self,
+        shapes: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | None = None,
+        timeout: float | None = None,
+        *,
+        streamed: str | None = None,
+    ) -> None:
+        """Compiles what a run on inputs of these shapes would need, and runs nothing.
+
+        Name each input that runs will give; one with no default whose sizes are all declared may be left out. A
+        tuple or a list is a shape. Anything else is a value, for an input that decides a size. With `streamed`, it
+        prepares for `stream` of that output.
+        """
+        on_row = None if streamed is None else bool
+        self._prepare(zeros_for_shapes(shapes or {}, self.inputs), outputs, timeout, None, on_row, streamed)
 
     def node_states(self) -> list[NodeState]:
         """One for each node of the model, nested ones too."""

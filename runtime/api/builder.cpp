@@ -2,8 +2,7 @@
 
 #include <tickgraph/base/fork.h>
 #include <tickgraph/base/mutex.h>
-#include <tickgraph/graph/builder.h>
-#include <tickgraph/graph/ops/control.h>
+#include <tickgraph/graph/model_builder.h>
 #include <tickgraph/runtime/api/builder.h>
 #include <tickgraph/runtime/api/internal/make_op.h>
 #include <tickgraph/runtime/api/internal/objects.h>
@@ -83,49 +82,49 @@ class BuilderObject {
     const size_t count = std::max<size_t>(node.output_count, 1);
     if (count > std::min<size_t>(op.traits().max_outputs, kMaxNodes))
       fail(ErrorCode::InvalidArgument, op.name(), " cannot have ", count, " outputs");
-    const OriginId origin =
-        begin_node(node.name, node.custom_op != nullptr ? pin<OpObject>(node.custom_op)->name() : node.op);
-    return end_node(origin, op, inputs, count, {});
+    graph_.begin_node(or_empty(node.name),
+                      node.custom_op != nullptr ? pin<OpObject>(node.custom_op)->name() : node.op);
+    return give(graph_.add(op, inputs, count));
   }
 
   tg_edges branch(const char* name, tg_edge selector, size_t arm_count, const RegionFiller& filler) {
     if (arm_count < 2) fail(ErrorCode::InvalidArgument, "a branch needs at least 2 arms, not ", arm_count);
-    const Values inputs{known(selector)};
-    const OriginId origin = begin_node(name, "Branch");
-    graph_.origin(origin).control = ControlKind::Branch;
-    std::vector<RegionId> arms;
-    for (size_t arm = 0; arm < arm_count; ++arm) {
-      const std::string label = arm_count != 2 ? text("branch_", arm)
-                                : arm == 0     ? "else_branch"
-                                               : "then_branch";
-      arms.push_back(fill_region(origin, label, arm, 0, filler));
-    }
-    return end_node(origin, op::Branch{}, inputs, result_count(arms.front()), arms);
+    known(selector);
+    return add_regions([&] {
+      return graph_.branch(or_empty(name), selector, arm_count,
+                           [&](size_t arm) { return fill(filler, arm, {}); });
+    });
   }
 
   tg_edges loop(const char* name, tg_edge limit, tg_edge condition, tg_edges carried,
                 const RegionFiller& filler) {
     Values inputs = edges(carried);
     inputs.insert(inputs.begin(), {known_or_none(limit), known_or_none(condition)});
-    const OriginId origin = begin_node(name, "Loop");
-    graph_.origin(origin).control = ControlKind::Loop;
-    const RegionId body = fill_region(origin, "body", 0, 1 + carried.count, filler);
-    return end_node(origin, op::Loop{}, inputs, std::max<size_t>(result_count(body), 1) - 1, {body});
+    return add_regions([&] {
+      return graph_.loop(or_empty(name), inputs,
+                         [&](const Values& parameters) { return fill(filler, 0, parameters); });
+    });
+  }
+
+  tg_edges call(const char* name, const Graph& model, std::span<const tg_argument> arguments) {
+    Values inputs(model.inputs.size(), kNone);
+    for (const tg_argument& argument : arguments) {
+      const std::string_view port = required(argument.name, "an argument's name");
+      const auto input = std::ranges::find(model.inputs, port, &GraphInput::name);
+      if (input == model.inputs.end())
+        fail(ErrorCode::InvalidArgument, "the called model has no input '", port, "'");
+      inputs[input - model.inputs.begin()] = known_or_none(argument.edge);
+    }
+    return give(graph_.call(or_empty(name), model, inputs));
   }
 
   tg_model* finish() const {
-    if (depth_ != 0) fail(ErrorCode::InvalidArgument, "a model cannot be finished inside a branch or loop");
+    if (graph_.is_in_region())
+      fail(ErrorCode::InvalidArgument, "a model cannot be finished inside a branch or loop");
     return create<ModelObject>(std::make_shared<Model>(GraphBuilder(graph_).finish()));
   }
 
  private:
-  /// The region being filled.
-  struct Scope {
-    std::string path;
-    OriginId owner = kNone;
-    size_t nodes = 0;
-  };
-
   ValueId known(tg_edge edge) const {
     if (edge < 0 || std::cmp_greater_equal(edge, graph_.graph().values.size()))
       fail(ErrorCode::InvalidArgument, "the builder has no edge ", edge);
@@ -137,51 +136,33 @@ class BuilderObject {
     for (const tg_edge edge : array(list.data, list.count, "edges")) values.push_back(known_or_none(edge));
     return values;
   }
-  size_t result_count(RegionId region) const { return graph_.graph().regions[region].results.size(); }
 
-  OriginId begin_node(const char* name, std::string op) {
-    return graph_.begin_origin(or_empty(name), std::move(op), text(scope_.path, scope_.nodes++),
-                               scope_.owner);
-  }
-
-  tg_edges end_node(OriginId origin, Op op, Values inputs, size_t output_count,
-                    std::vector<RegionId> regions) {
-    graph_.set_origin(origin);
-    outputs_ = graph_.add(std::move(op), std::move(inputs), output_count, std::move(regions));
-    const std::string& name = graph_.origin(origin).name;
-    for (size_t i = 0; i < outputs_.size() && !name.empty(); ++i)
-      graph_.info(outputs_[i]).name = i == 0 ? name : text(name, ':', i);
+  tg_edges give(Values outputs) {
+    outputs_ = std::move(outputs);
+    graph_.name_outputs(outputs_);
     return {outputs_.data(), outputs_.size()};
   }
 
-  RegionId fill_region(OriginId owner, const std::string& label, size_t arm, size_t parameter_count,
-                       const RegionFiller& filler) {
-    const Scope outer = std::exchange(scope_, {text(graph_.origin(owner).path, '/', label, '/'), owner});
-    RegionId region = kNone;
+  tg_edges add_regions(const std::function<Values()>& add_node) {
     try {
-      if (++depth_ > kMaxNesting)
-        fail(ErrorCode::Unsupported, "branches and loops may nest at most ", kMaxNesting, " deep");
-      region = graph_.region(parameter_count, [&](const Values& parameters) {
-        tg_edges results{};
-        if (const HostCall call;
-            !filler.function(filler.context, arm, {parameters.data(), parameters.size()}, &results))
-          fail(ErrorCode::InvalidArgument, "the function that builds ", scope_.path, " failed");
-        return edges(results);
-      });
+      return give(add_node());
     } catch (...) {
       broken_ = true;
       throw;
     }
-    --depth_;
-    scope_ = outer;
-    graph_.origin(owner).arms.push_back({label, region});
-    return region;
+  }
+
+  Values fill(const RegionFiller& filler, size_t arm, const Values& parameters) {
+    const std::string owner = describe_origin(graph_.graph(), graph_.current_origin());
+    tg_edges results{};
+    if (const HostCall call;
+        !filler.function(filler.context, arm, {parameters.data(), parameters.size()}, &results))
+      fail(ErrorCode::InvalidArgument, "the function that builds ", owner, " failed");
+    return edges(results);
   }
 
   Mutex mutex_;
-  GraphBuilder graph_;
-  Scope scope_;
-  size_t depth_ = 0;
+  ModelBuilder graph_;
   bool broken_ = false;
   Values outputs_;
 };
@@ -240,6 +221,15 @@ tg_status tg_builder_loop(tg_builder* builder, const char* name, tg_edge limit, 
   return BuilderObject::use(builder, [&](BuilderObject& self) {
     tg_edges& result = *required(outputs, "outputs");
     result = self.loop(name, limit, condition, carried, {required(body, "body"), context});
+  });
+}
+
+tg_status tg_builder_call(tg_builder* builder, const char* name, tg_model* model,
+                          const tg_argument* arguments, size_t argument_count, tg_edges* outputs) {
+  return BuilderObject::use(builder, [&](BuilderObject& self) {
+    tg_edges& result = *required(outputs, "outputs");
+    result = self.call(name, pin<ModelObject>(model)->model->graph(),
+                       array(arguments, argument_count, "arguments"));
   });
 }
 

@@ -63,6 +63,17 @@ TG_API tg_status tg_builder_branch(tg_builder* builder, const char* name, tg_edg
 TG_API tg_status tg_builder_loop(tg_builder* builder, const char* name, tg_edge limit, tg_edge condition,
                                  tg_edges carried, tg_region_function body, void* context, tg_edges* outputs);
 
+typedef struct tg_argument {
+  const char* name;
+  tg_edge edge;
+} tg_argument;
+
+/** Adds a node that runs `model`, and gives its outputs, in its order. Arguments go to its inputs by name,
+ * and one with a default may be left out. The model's nodes become children of the new one, with their names
+ * and with states of their own for each call. All calls share its weights. `name` may be null. */
+TG_API tg_status tg_builder_call(tg_builder* builder, const char* name, tg_model* model,
+                                 const tg_argument* arguments, size_t argument_count, tg_edges* outputs);
+
 /** Verifies the graph so far and makes a model of it. */
 TG_API tg_status tg_builder_finish(tg_builder* builder, tg_model** model);
 

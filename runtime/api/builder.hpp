@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 
 #include <tickgraph/runtime/api/builder.h>
 #include <tickgraph/runtime/api/tickgraph.hpp>
@@ -16,6 +17,7 @@ struct Edge {
   tg_edge id = TG_NO_EDGE;
 };
 using Edges = std::vector<Edge>;
+using NamedEdges = std::map<std::string, Edge>;
 
 /// A named number, string, list of those, or tensor.
 class Attribute {
@@ -172,6 +174,21 @@ class Builder {
     region.check(tg_builder_loop(handle(), name.c_str(), id(limit), id(condition),
                                  {first.data(), first.size()}, Region::fill, &region, &outputs));
     return edges(outputs);
+  }
+
+  /// Runs `model` on these inputs, and gives its outputs. Its nodes become children of the new one, with
+  /// their names and with states of their own for each call. All calls share its weights.
+  NamedEdges call(const Model& model, const NamedEdges& inputs, const std::string& name = {}) {
+    std::vector<tg_argument> arguments;
+    arguments.reserve(inputs.size());
+    for (const auto& [port, edge] : inputs) arguments.push_back({port.c_str(), id(edge)});
+    tg_edges outputs{};
+    check(tg_builder_call(handle(), name.c_str(), model.handle(), arguments.data(), arguments.size(),
+                          &outputs));
+    const std::vector<Port> ports = model.outputs();
+    NamedEdges results;
+    for (size_t i = 0; i < ports.size(); ++i) results[ports[i].name] = {this, outputs.data[i]};
+    return results;
   }
 
   /// Verifies the graph so far and makes a model of it.

@@ -27,7 +27,7 @@ tg_model* load(const Source& source, const tg_load_options* options) {
   auto model = std::make_shared<Model>(load_graph(source, to_load_options(read_struct(options))));
   const int64_t load_ns = steady_ns() - start_ns;
   std::string file;
-  if constexpr (!std::same_as<Source, Buffer>) file = std::filesystem::path(source).filename();
+  if constexpr (!std::same_as<Source, Buffer>) file = (source / "").parent_path().filename();
   log(LogLevel::Info, "loaded ", file.empty() ? "a model" : file, " with ", model->graph().origins.size(),
       " nodes in ", load_ns / 1000, " us");
   return create<ModelObject>(std::move(model), load_ns, std::move(file));

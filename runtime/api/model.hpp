@@ -34,7 +34,7 @@ class Model {
   /// Takes over a C handle.
   explicit Model(tg_model* handle) : handle_(handle, tg_model_release) {}
 
-  /// Reads a `.tg`, ONNX or SameDiff file.
+  /// Reads a `.tg`, ONNX or SameDiff file, or an exported decoder's folder.
   static Model load(const std::string& path, const LoadOptions& options = {}) {
     return load_with(tg_model_load, options, path.c_str());
   }

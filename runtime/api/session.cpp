@@ -87,6 +87,13 @@ tg_status tg_session_wait(tg_session* session, tg_value** results) {
   return guarded([&] { SessionUse(session, true)->runner->wait(results); });
 }
 
+tg_status tg_session_prepare(tg_session* session, const tg_input* inputs, size_t input_count,
+                             const tg_run_options* options) {
+  return guarded([&] {
+    SessionUse(session)->runner->prepare(array(inputs, input_count, "inputs"), read_struct(options));
+  });
+}
+
 tg_status tg_session_cancel(tg_session* session) {
   return guarded([&] { pin<SessionObject>(session)->runner->cancel(); });
 }

@@ -33,6 +33,11 @@ struct RunOptions {
   std::optional<bool> profile = {};
   /// Asked now and then on the thread that runs or waits; true cancels the run. It must not throw.
   std::function<bool()> interrupted = {};
+  /// Given what each trip of a loop adds to a stacked output, on the host, as soon as it is made. False
+  /// cancels the run. It is called on the thread that runs, and must not throw.
+  std::function<bool(const Value& row)> on_row = {};
+  /// Which of the values wanted `on_row` is for. Empty for the first that a loop stacks.
+  std::string streamed = {};
 };
 
 struct NamedValue {
@@ -116,6 +121,12 @@ class Session {
   Outputs wait() {
     return collect(started_ ? *started_ : RunOptions{},
                    [&](tg_value** results) { return tg_session_wait(handle(), results); });
+  }
+  /// Compiles what `run` would need for inputs of these shapes, and runs nothing. `Value::zeros` will do for
+  /// an input, unless its elements decide a size. One that declares all its sizes may be left out.
+  void prepare(const Inputs& inputs = {}, const RunOptions& options = {}) {
+    const Request request(inputs, options);
+    check(tg_session_prepare(handle(), request.inputs.data(), inputs.size(), &request.options));
   }
   /// The run in progress throws an Error with status TG_CANCELLED.
   void cancel() { check(tg_session_cancel(handle())); }
@@ -220,9 +231,22 @@ class Session {
       options.timeout_ns = from.timeout.count();
       options.keep_on_device = from.keep_on_device;
       if (from.profile) options.profiling = *from.profile ? TG_PROFILING_ON : TG_PROFILING_OFF;
-      if (!from.interrupted) return;
-      options.interrupted_context = const_cast<RunOptions*>(&from);
-      options.interrupted = [](void* self) noexcept { return static_cast<RunOptions*>(self)->interrupted(); };
+      if (from.interrupted) {
+        options.interrupted_context = const_cast<RunOptions*>(&from);
+        options.interrupted = [](void* self) noexcept {
+          return static_cast<RunOptions*>(self)->interrupted();
+        };
+      }
+      if (from.on_row) {
+        options.on_row_context = const_cast<RunOptions*>(&from);
+        options.on_row = pass_row;
+        options.streamed = from.streamed.c_str();
+      }
+    }
+
+    static bool pass_row(void* self, tg_value* row) noexcept {
+      tg_value* shared = nullptr;
+      return tg_value_share(row, &shared) == TG_OK && static_cast<RunOptions*>(self)->on_row(Value(shared));
     }
 
     std::vector<tg_input> inputs;

@@ -263,7 +263,8 @@ typedef struct tg_model_info {
   size_t node_count;
 } tg_model_info;
 
-/** Reads a `.tg`, ONNX or SameDiff file, told apart by content. `options` may be null, here and below. */
+/** Reads a `.tg`, ONNX or SameDiff file, told apart by content, or an exported decoder's folder. `options`
+ * may be null, here and below. */
 TG_API tg_status tg_model_load(const char* path, const tg_load_options* options, tg_model** model);
 /** The same from memory, which is copied. */
 TG_API tg_status tg_model_load_bytes(const void* bytes, size_t length, const tg_load_options* options,
@@ -330,6 +331,12 @@ typedef struct tg_run_options {
   tg_profiling profiling;
   /** Leaves results that are not bound in the device's memory. */
   bool keep_on_device;
+  /** Given what each trip of a loop adds to a stacked output, on the host, as soon as it is made. It is
+   * called on the thread that runs, and the handle is released when it returns. False cancels the run. */
+  bool (*on_row)(void* context, tg_value* row);
+  void* on_row_context;
+  /** Which of the values wanted `on_row` is for. By default, the first that a loop stacks. */
+  const char* streamed;
 } tg_run_options;
 
 TG_API tg_status tg_session_create(tg_model* model, const tg_session_options* options, tg_session** session);
@@ -347,6 +354,11 @@ TG_API tg_status tg_session_run(tg_session* session, const tg_input* inputs, siz
 TG_API tg_status tg_session_start(tg_session* session, const tg_input* inputs, size_t input_count,
                                   const tg_run_options* options);
 TG_API tg_status tg_session_wait(tg_session* session, tg_value** results);
+/** Compiles what tg_session_run would need for inputs of these shapes, and runs nothing. Their elements
+ * matter only where they decide a size. An input that declares all its sizes may be left out. Bound and fed
+ * values stay as they are, and the node states are cleared. */
+TG_API tg_status tg_session_prepare(tg_session* session, const tg_input* inputs, size_t input_count,
+                                    const tg_run_options* options);
 /** For any thread. The run in progress ends with TG_CANCELLED; without one, nothing happens. */
 TG_API tg_status tg_session_cancel(tg_session* session);
 

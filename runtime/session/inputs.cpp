@@ -63,4 +63,20 @@ void admit_inputs(const Liveness& liveness, std::span<const Value> inputs, Envir
   }
 }
 
+std::vector<Value> with_zeros_for_missing(const Graph& graph, std::span<const Value> inputs) {
+  std::vector<Value> completed(inputs.begin(), inputs.end());
+  for (size_t i = 0; i < std::min(completed.size(), graph.inputs.size()); ++i) {
+    const GraphInput& input = graph.inputs[i];
+    const DeclaredType& declared = graph.values[input.value].declared;
+    if (!completed[i].is_none() || input.default_value.defined() || declared.optional || declared.sequence ||
+        declared.type == DataType::Undefined || !declared.shape ||
+        std::ranges::count(*declared.shape, kDynamicSize, &DeclaredDim::size) > 0)
+      continue;
+    Shape shape;
+    for (const DeclaredDim& size : *declared.shape) shape.push_back(size.size);
+    completed[i] = Tensor::zeros(declared.type, shape);
+  }
+  return completed;
+}
+
 }  // namespace tickgraph

@@ -256,7 +256,7 @@ Tensor PlanRunner::make_result(const ReadyPlan& ready, const ReadyPlan::Result& 
   const Value& target = context_.outputs[*result.output];
   const bool fits = target.is_tensor() && target.tensor().type() == type &&
                     shape.elements() * element_size(type) <= target.tensor().buffer().size;
-  if (fits && !context_.outputs_overlap_inputs)
+  if (fits && !context_.outputs_overlap_inputs && !context_.is_rehearsal)
     return {type, shape, target.tensor().buffer().view(0, shape.elements() * element_size(type))};
   return allocate(target.is_tensor() ? !target.tensor().on_host() : context_.keeps_on_device(*result.output),
                   "output");
@@ -295,6 +295,33 @@ void PlanRunner::finish(ReadyPlan& ready) {
   if (ready.tally.failure) report(ready);
   context_.recorder.add_plan(ready.bound, ready.tally, ready.trace_slot);
   read_reported(ready);
+  publish(ready);
+}
+
+void PlanRunner::run(ReadyPlan& ready) {
+  if (context_.is_rehearsal) return rehearse(ready);
+  start(ready);
+  finish(ready);
+}
+
+void PlanRunner::rehearse(ReadyPlan& ready) {
+  const ResultsGuard guard(ready);
+  const Program& program = *ready.bound->plan->program;
+  context_.recorder.begin_plan(program, ready.tally, ready.trace_slot);
+  for (const StepId step : program.blocks[kMainBlock].steps) {
+    const auto* invalid = std::get_if<FailStep>(&program.steps[step].work);
+    if (invalid == nullptr) continue;
+    ready.tally.failure = {step, kNone, invalid->code, invalid->message};
+    report(ready);
+  }
+  if (ready.executor) reserve_arena(ready);
+  reserve_caches(ready);
+  for (ReadyPlan::Result& result : ready.results) {
+    result.tensor = make_result(ready, result);
+    const Tensor zeros = Tensor::zeros(result.tensor.type(), result.tensor.shape());
+    context_.queue.copy(zeros.buffer(), result.tensor.buffer(), zeros.bytes());
+    context_.has_made_up_values = true;
+  }
   publish(ready);
 }
 

@@ -48,6 +48,8 @@ class PlanRunner {
   /// The environment must stay as it is from `start` to `finish`, which throws if a step failed.
   void start(ReadyPlan& ready);
   void finish(ReadyPlan& ready);
+  /// Both of those or, in a rehearsal, only their allocating, with zeros as the results.
+  void run(ReadyPlan& ready);
   /// Drops the executors, and whatever memory they hold.
   void clear();
 
@@ -68,6 +70,7 @@ class PlanRunner {
   auto allocating_for(const ReadyPlan& ready, NodeId node, const Allocate& allocate);
   Tensor make_result(const ReadyPlan& ready, const ReadyPlan::Result& result);
   Frame frame_of(ReadyPlan& ready);
+  void rehearse(ReadyPlan& ready);
   void publish(ReadyPlan& ready);
   [[noreturn]] void report(ReadyPlan& ready);
 

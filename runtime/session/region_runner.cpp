@@ -115,14 +115,16 @@ size_t RegionRunner::advance(RegionId region, size_t index) {
   ReadyPlan* ready =
       may_compile ? &plans_.find({is_observed ? Entry::Kind::Single : Entry::Kind::Span, region, index})
                   : nullptr;
+  if (ready != nullptr && holds_streamed_loop(*ready))
+    ready = &plans_.find({Entry::Kind::SpanToStack, region, index});
   if (ready != nullptr && ready->segment().end > index) {
     const size_t end = ready->segment().end;
-    plans_.start(*ready);
-    if (region == kMainRegion && end == order.size() && !is_observed) {
+    if (region == kMainRegion && end == order.size() && !is_observed && !context_.is_rehearsal) {
+      plans_.start(*ready);
       under_way_ = ready;
       return end;
     }
-    plans_.finish(*ready);
+    plans_.run(*ready);
     if (!is_observed) return end;
   } else if (node.op.is<op::Branch>()) {
     run_branch(id);
@@ -138,6 +140,17 @@ size_t RegionRunner::advance(RegionId region, size_t index) {
     if (!liveness_.needs_value(value)) environment_.release(value);
   }
   return index + 1;
+}
+
+bool RegionRunner::holds_streamed_loop(const ReadyPlan& ready) const {
+  if (context_.streamed.empty() || ready.segment().end == ready.entry.index) return false;
+  const std::vector<NodeId>& order = liveness_.order(ready.entry.region);
+  const NodeId last = order[ready.segment().end - 1];
+  return std::ranges::any_of(context_.streamed, [&](ValueId stack) {
+    const NodeId loop = liveness_.producer(stack);
+    return liveness_.position(order[ready.entry.index]) <= liveness_.position(loop) &&
+           (liveness_.position(loop) <= liveness_.position(last) || liveness_.encloses(last, loop));
+  });
 }
 
 void RegionRunner::evaluate(NodeId id) {
@@ -194,6 +207,7 @@ void RegionRunner::run_branch(NodeId id) {
   if (branch < 0 || branch >= std::ssize(node.regions))
     fail(ErrorCode::RunFailed, Failure::bad_index(kNone, id, branch, std::ssize(node.regions)).message);
   const RegionId region = node.regions[branch];
+  if (context_.is_rehearsal) rehearse_other_branches(node, region);
   run_region(region);
   const std::vector<ValueId>& results = graph_.regions[region].results;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -203,6 +217,21 @@ void RegionRunner::run_branch(NodeId id) {
     environment_.set(node.outputs[i], environment_.share_with_room(results[i]), provenance);
   }
   release_locals(region);
+}
+
+void RegionRunner::rehearse_other_branches(const Node& node, RegionId taken) {
+  const ValueId selector = node.inputs.front();
+  const Provenance& known = environment_.provenance(selector);
+  if (liveness_.stored(selector) != nullptr || known.constant || known.dynamic_elements) return;
+  for (const RegionId region : node.regions) {
+    try {
+      if (region != taken) run_region(region);
+    } catch (const Error& error) {
+      // A branch may be invalid for these shapes, which is no fault until a run takes it.
+      if (error.code() != ErrorCode::RunFailed) throw;
+    }
+    release_locals(region);
+  }
 }
 
 std::pair<Value, Provenance> RegionRunner::carry(ValueId value, ValueId parameter) {
@@ -238,6 +267,11 @@ void RegionRunner::run_loop(const Entry& entry) {
                  .goes_on = condition == kNone || read_scalar(condition, DataType::Bool, "condition") != 0,
                  .stacks = lists.stacks,
                  .next = lists.next};
+  // Carried shapes settle within the first trips or keep growing, and a size below 2 is never a symbol.
+  constexpr int64_t kTripsToSettle = 3;
+  if (context_.is_rehearsal) std::tie(loop.limit, loop.goes_on) = std::pair(kTripsToSettle + 1, true);
+  const auto is_streamed = [&](ValueId stack) { return liveness_.producer(stack) == id; };
+  const bool streams = std::ranges::any_of(context_.streamed, is_streamed);
   loop.stacks.resize(node.outputs.size() - loop.carried, RowStack(context_, node.origin));
   const std::vector<ValueId>& parameters = graph_.regions[loop.body].parameters;
   for (size_t i = 0; i < loop.carried; ++i) {
@@ -253,14 +287,12 @@ void RegionRunner::run_loop(const Entry& entry) {
   bool in_chunks = false;
   while (loop.has_trips_left()) {
     if (context_.stop.requested()) context_.stop_at(graph_, id);
-    // Carried shapes settle within the first trips or keep growing, and a size below 2 is never a symbol.
-    constexpr int64_t kTripsToSettle = 3;
     const bool tries_chunk =
         may_compile && (in_chunks || loop.trip <= kTripsToSettle) && !has_short_cache(loop);
     // Rows that no longer match the first must fail on their own trip, so a chunk after single trips starts
     // with one.
     const int64_t most_trips =
-        loop.trip > 0 && !in_chunks && !loop.stacks.empty() ? 1 : loop.limit - loop.trip;
+        streams || (loop.trip > 0 && !in_chunks && !loop.stacks.empty()) ? 1 : loop.limit - loop.trip;
     in_chunks = tries_chunk && run_chunk(loop, most_trips);
     if (!in_chunks) run_trip(loop);
   }
@@ -301,14 +333,17 @@ bool RegionRunner::run_chunk(LoopState& loop, int64_t most_trips) {
   if (!ready.segment().growing.empty())
     set_count(environment_.chunk_trips(),
               ready.segment().trips_that_fit(ready.sizing, std::min(most_trips, kMaxChunkTrips)));
-  plans_.start(ready);
-  plans_.finish(ready);
-  const int64_t trips = read_scalar(environment_.chunk_trips(), DataType::Int64, "trip count");
+  plans_.run(ready);
+  const int64_t trips =
+      context_.is_rehearsal ? 1 : read_scalar(environment_.chunk_trips(), DataType::Int64, "trip count");
   loop.trip += trips;
-  loop.goes_on =
-      loop.goes_on && read_scalar(environment_.chunk_condition(), DataType::Bool, "condition") != 0;
+  loop.goes_on = loop.goes_on && goes_on(environment_.chunk_condition());
   for (const ValueId output : std::span(loop.node.outputs).subspan(loop.carried)) {
-    if (liveness_.needs_value(output)) stack_of(output).add_rows(environment_.take(output).tensor(), trips);
+    if (!liveness_.needs_value(output)) continue;
+    const Tensor rows = environment_.take(output).tensor();
+    stack_of(output).add_rows(rows, trips);
+    if (trips > 0 && std::ranges::count(context_.streamed, output) > 0)
+      stream_row(output, {rows.type(), Shape(std::span(rows.shape()).subspan(1)), rows.buffer()});
   }
   return true;
 }
@@ -322,8 +357,7 @@ void RegionRunner::run_trip(LoopState& loop) {
   }
   run_region(loop.body);
   ++loop.trip;
-  if (body.results.front() != kNone)
-    loop.goes_on = read_scalar(body.results.front(), DataType::Bool, "condition") != 0;
+  if (body.results.front() != kNone) loop.goes_on = goes_on(body.results.front());
 
   loop.next.resize(loop.carried);
   for (size_t i = 0; i < loop.node.outputs.size(); ++i) {
@@ -332,7 +366,10 @@ void RegionRunner::run_trip(LoopState& loop) {
     if (i < loop.carried) {
       loop.next[i] = carry(result, body.parameters[1 + i]);
     } else {
-      loop.stacks[i - loop.carried].add_row(environment_.share(result).tensor());
+      const Tensor row = environment_.share(result).tensor();
+      loop.stacks[i - loop.carried].add_row(row);
+      if (std::ranges::count(context_.streamed, loop.node.outputs[i]) > 0)
+        stream_row(loop.node.outputs[i], row);
     }
   }
   release_locals(loop.body);
@@ -340,6 +377,16 @@ void RegionRunner::run_trip(LoopState& loop) {
     if (liveness_.needs_value(loop.node.outputs[i]))
       environment_.set(body.parameters[1 + i], std::move(loop.next[i].first), loop.next[i].second);
   }
+}
+
+bool RegionRunner::goes_on(ValueId condition) {
+  return read_scalar(condition, DataType::Bool, "condition") != 0 || context_.is_rehearsal;
+}
+
+void RegionRunner::stream_row(ValueId stack, const Tensor& row) {
+  if (context_.is_rehearsal) return;
+  Tensor copy = row.on_host() ? row.cloned() : to_host(row, context_.queue).tensor();
+  if (!(*context_.options.on_row)(std::move(copy))) context_.stop_at(graph_, liveness_.producer(stack));
 }
 
 Tensor RegionRunner::finish_stack(LoopState& loop, size_t output) {

@@ -32,12 +32,15 @@ class RegionRunner {
   void run_region(RegionId region);
   /// Runs from that node on, and gives the index of the next.
   size_t advance(RegionId region, size_t index);
+  bool holds_streamed_loop(const ReadyPlan& ready) const;
   void evaluate(NodeId id);
   std::vector<Value> host_values(std::span<const ValueId> values);
   int64_t read_scalar(ValueId value, DataType type, const char* role);
   void release_locals(RegionId region);
 
   void run_branch(NodeId id);
+  /// Unless the selector follows from constants and sizes, real data may take any of them.
+  void rehearse_other_branches(const Node& node, RegionId taken);
   /// A value as that parameter of a loop is to hold it.
   std::pair<Value, Provenance> carry(ValueId value, ValueId parameter);
   bool has_short_cache(const LoopState& loop) const;
@@ -45,6 +48,8 @@ class RegionRunner {
   /// False if the body cannot be compiled whole for the carried values.
   bool run_chunk(LoopState& loop, int64_t most_trips);
   void run_trip(LoopState& loop);
+  bool goes_on(ValueId condition);
+  void stream_row(ValueId stack, const Tensor& row);
   Tensor finish_stack(LoopState& loop, size_t output);
 
   /// Calls `body`. If that throws and no node has been named yet, the run stopped at this one.

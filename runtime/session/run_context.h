@@ -43,6 +43,12 @@ struct RunContext {
   /// Whether a bound output shares memory with an input, and so may be written only at the end.
   bool outputs_overlap_inputs = false;
 
+  /// The stacked outputs whose rows go to `options.on_row`.
+  std::vector<ValueId> streamed;
+  /// Session::prepare walks the graph as a run does, but with zeros for whatever a plan would compute.
+  bool is_rehearsal = false;
+  bool has_made_up_values = false;
+
   bool keeps_on_device(size_t output) const {
     return !options.keep_on_device.empty() && options.keep_on_device[output];
   }

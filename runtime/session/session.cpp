@@ -50,21 +50,28 @@ class Session::State : public RunContext {
   using RunContext::RunContext;
 
   void start(std::span<const Value> inputs, std::span<Value> results, const RunOptions& run_options) {
-    recorder.start_clock(run_options.timed, run_options.event_budget);
-    stop.arm(run_options.timeout_ns, run_options.poll, run_options.poll_context);
-    options = run_options;
-    outputs = results;
-    outputs_overlap_inputs = any_overlap(inputs, results);
-    inputs_ = inputs;
-    try {
-      choose_signature();
-      begin(options.observer == nullptr ? runners_.front().signature->speculative() : nullptr);
-    } catch (...) {
+    admit(inputs, results, run_options, false);
+    ending_on_failure([&] { retrying_without_speculation([&] { runner().start(); }); });
+  }
+
+  void prepare(std::span<const Value> inputs, std::span<Value> results, const RunOptions& run_options) {
+    const std::vector<Value> completed = with_zeros_for_missing(engine->graph(), inputs);
+    admit(completed, results, run_options, true);
+    const auto forget = [&] {
+      runner().environment().clear();
       recorder.forget_run();
-      if (runner_ != nullptr) runner().environment().clear();
+    };
+    try {
+      runner().start();
+    } catch (const Error& error) {
+      forget();
+      if (error.code() != ErrorCode::RunFailed || !has_made_up_values) throw;
+      log(LogLevel::Info, "the rest of the model cannot be prepared without real data: ", error.what());
+    } catch (...) {
+      forget();
       throw;
     }
-    ending_on_failure([&] { retrying_without_speculation([&] { runner().start(); }); });
+    forget();
   }
 
   void finish() {
@@ -100,6 +107,29 @@ class Session::State : public RunContext {
  private:
   RegionRunner& runner() { return *runner_; }
 
+  void admit(std::span<const Value> inputs, std::span<Value> results, const RunOptions& run_options,
+             bool rehearses) {
+    recorder.start_clock(run_options.timed, run_options.event_budget);
+    stop.arm(run_options.timeout_ns, run_options.poll, run_options.poll_context);
+    options = run_options;
+    outputs = results;
+    outputs_overlap_inputs = any_overlap(inputs, results);
+    inputs_ = inputs;
+    is_rehearsal = rehearses;
+    has_made_up_values = false;
+    try {
+      choose_signature();
+      choose_streamed();
+      // Neither an observer nor a listener may see a run that is then repeated.
+      const bool may_speculate = options.observer == nullptr && options.on_row == nullptr;
+      begin(may_speculate ? runners_.front().signature->speculative() : nullptr);
+    } catch (...) {
+      recorder.forget_run();
+      if (runner_ != nullptr) runner().environment().clear();
+      throw;
+    }
+  }
+
   void choose_signature() {
     const std::span<const Value> inputs = inputs_;
     const std::vector<GraphInput>& declared = engine->graph().inputs;
@@ -123,6 +153,20 @@ class Session::State : public RunContext {
         (!options.keep_on_device.empty() && options.keep_on_device.size() != count)) {
       fail(ErrorCode::InvalidArgument, "expected room for ", count, " outputs, got ", outputs.size());
     }
+  }
+
+  void choose_streamed() {
+    streamed.clear();
+    if (options.on_row == nullptr) return;
+    const Signature& signature = *runners_.front().signature;
+    const std::vector<ValueId>& values = signature.liveness().outputs();
+    for (size_t i = 0; i < values.size() && streamed.empty(); ++i) {
+      if (options.streamed.empty() || options.streamed == signature.output_name(i))
+        streamed = signature.liveness().stacks_behind(values[i]);
+    }
+    if (!streamed.empty()) return;
+    fail(ErrorCode::InvalidArgument, "there are no rows to stream: the run has no output ",
+         options.streamed.empty() ? "" : text("'", options.streamed, "' "), "that a loop stacks");
   }
 
   void begin(Signature* speculative) {
@@ -335,6 +379,10 @@ void Session::start(std::span<const Value> inputs, std::span<Value> outputs, con
 
 void Session::finish() {
   state_->stoppably([&] { state_->finish(); });
+}
+
+void Session::prepare(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options) {
+  state_->stoppably([&] { state_->prepare(inputs, outputs, options); });
 }
 
 void Session::cancel() { state_->stop.cancel(); }

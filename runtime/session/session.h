@@ -15,6 +15,9 @@ namespace tickgraph {
 using NodeObserver =
     std::function<void(NodeId node, std::span<const Value> inputs, std::span<const Value> outputs)>;
 
+/// Given what each trip of a loop adds to a stacked output, on the host. False cancels the run.
+using RowListener = std::function<bool(Tensor row)>;
+
 /// An input that was an output of the run before. Nobody else holds its tensor, so a cache may be extended in
 /// place.
 struct FedInput {
@@ -41,6 +44,9 @@ struct RunOptions {
   size_t event_budget = 0;
   /// With one, each node runs alone and unfused on the session's device, which is slow.
   const NodeObserver* observer = nullptr;
+  const RowListener* on_row = nullptr;
+  /// Which of the values wanted it listens to. Empty for the first that a loop stacks.
+  std::string_view streamed;
 };
 
 /// What a run with certain inputs is made of, for `inspect`.
@@ -70,6 +76,10 @@ class Session {
   /// run. All arguments must stay as they are until `finish`, which must follow if `start` returned.
   void start(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options = {});
   void finish();
+  /// Compiles and binds what a run on inputs of these shapes would, and runs no plan. An input that is left
+  /// out and has one declared shape is taken to be zeros. It writes to no argument, and leaves no node
+  /// states.
+  void prepare(std::span<const Value> inputs, std::span<Value> outputs, const RunOptions& options = {});
   /// Stops the run in progress, which then throws Cancelled. Without one it does nothing.
   void cancel();
 

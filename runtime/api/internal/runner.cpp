@@ -59,6 +59,15 @@ void Runner::wait(tg_value** results) {
   bindings_.succeed(results);
 }
 
+void Runner::prepare(std::span<const tg_input> inputs, const tg_run_options& asked) {
+  attempt([&] {
+    read_arguments(inputs, asked);
+    options_.timed = false;
+    owner_.session.prepare(bindings_.inputs(), bindings_.outputs(), options_);
+  });
+  bindings_.abandon();
+}
+
 void Runner::cancel() {
   cancelled_.store(true, std::memory_order_relaxed);
   owner_.session.cancel();
@@ -69,7 +78,7 @@ const std::vector<NodeState>& Runner::node_states() {
   return *states_;
 }
 
-void Runner::begin(std::span<const tg_input> inputs, const tg_run_options& asked) {
+void Runner::read_arguments(std::span<const tg_input> inputs, const tg_run_options& asked) {
   if (asked.timeout_ns < 0) fail(ErrorCode::InvalidArgument, "the timeout is negative");
   constexpr int64_t kLongest = INT64_MAX / 2;  // So that the deadline does not overflow.
   const auto profiling = to_enum<int32_t>(asked.profiling, TG_PROFILING_OFF, "profiling");
@@ -77,8 +86,23 @@ void Runner::begin(std::span<const tg_input> inputs, const tg_run_options& asked
               .poll = asked.interrupted,
               .poll_context = asked.interrupted_context,
               .timed = profiling == TG_PROFILING_AS_SESSION ? owner_.profile : profiling == TG_PROFILING_ON};
+  if (asked.on_row != nullptr) {
+    on_row_ = [function = asked.on_row, context = asked.on_row_context](Tensor row) {
+      tg_value* handle = create<ValueObject>(Value(std::move(row)), Device{});
+      const HostCall call;
+      const bool goes_on = function(context, handle);
+      tg_value_release(handle);
+      return goes_on;
+    };
+    options_.on_row = &on_row_;
+    options_.streamed = streamed_ = or_empty(asked.streamed);
+  }
   bindings_.begin(inputs, asked, options_);
   states_.reset();
+}
+
+void Runner::begin(std::span<const tg_input> inputs, const tg_run_options& asked) {
+  read_arguments(inputs, asked);
   if (!owner_.hook) return;
   owner_.hook->before_run(options_);
   hook_waits_ = true;

@@ -17,6 +17,7 @@ class Runner {
   void run(std::span<const tg_input> inputs, const tg_run_options& asked, tg_value** results);
   void start(std::span<const tg_input> inputs, const tg_run_options& asked);
   void wait(tg_value** results);
+  void prepare(std::span<const tg_input> inputs, const tg_run_options& asked);
   /// For any thread.
   void cancel();
 
@@ -26,6 +27,7 @@ class Runner {
   const std::vector<NodeState>& node_states();
 
  private:
+  void read_arguments(std::span<const tg_input> inputs, const tg_run_options& asked);
   void begin(std::span<const tg_input> inputs, const tg_run_options& asked);
   /// Calls a part of a run, and ends the run if that throws.
   template <class Part>
@@ -40,6 +42,9 @@ class Runner {
   SessionObject& owner_;
   Bindings bindings_;
   RunOptions options_;
+  /// What `options_` refers to.
+  RowListener on_row_;
+  std::string streamed_;
   StopSignal::Poll callers_poll_ = nullptr;
   void* callers_context_ = nullptr;
   bool hook_waits_ = false;
