@@ -15,7 +15,10 @@ constexpr size_t kMaxRepeatedExprs = 6;
 constexpr int64_t kMaxRepeatedPoints = 1 << 12;
 constexpr int64_t kMaxRepeatedReducedPoints = 1 << 20;
 
-bool equivalent(const Dim& a, const Dim& b) { return a.hint() == b.hint() && a == b; }
+/// A length equals a fixed size only by chance, and a guard on that would fail on the next trip.
+bool equivalent(const Dim& a, const Dim& b) {
+  return a.hint() == b.hint() && a.is_run_time() == b.is_run_time() && a == b;
+}
 
 struct Digit {
   AxisSource source;
