@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 
 #include <tickgraph/runtime/api/printable.hpp>
+#include <tickgraph/runtime/api/tickgraph.hpp>
 
 #include "arguments.h"
 
@@ -136,8 +137,11 @@ class CommandLine {
          {app.add_option("--device", to_.session.device, "cpu (the default), cuda[:N] or opencl[:N]")
               ->type_name("NAME")
               ->check(check_device),
-          count(app, "--threads", 1, "CPU threads (default 1)",
-                [this](int64_t n) { to_.session.threads = static_cast<int>(n); }),
+          count(app, "--threads", 1, "CPU threads, or all (default 1)",
+                [this](int64_t n) { to_.session.threads = static_cast<int>(n); })
+              ->transform([](const std::string& word) {
+                return word == "all" ? std::to_string(core_count()) : word;
+              }),
           app.add_flag_callback(
               "--no-optimize", [this] { to_.session.optimize = false; }, "Fuse nothing"),
           app.add_flag_callback(

@@ -6,4 +6,7 @@ namespace tickgraph::os {
 /// frames grow by 8 KiB, so ask only once there is work for them.
 bool request_tile_registers();
 
+/// The physical cores that this process may run on, and no more than its cgroups' CPU quota. At least 1.
+int usable_cores();
+
 }  // namespace tickgraph::os

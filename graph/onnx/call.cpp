@@ -127,6 +127,10 @@ std::vector<std::string> Call::strings(std::string_view name) const {
   return has(name) ? get<std::vector<std::string>>(name, "a list of strings") : std::vector<std::string>();
 }
 
+void Call::name_columns(Term matrix, Tensor keys) const {
+  importer_.name_columns(matrix.id(), std::move(keys));
+}
+
 Tensor Call::tensor(std::string_view name) const {
   if (const Attribute* attribute = find(name); attribute != nullptr && !attribute->graph) {
     const ForeignAttribute* value = &attribute->value;

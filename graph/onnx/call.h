@@ -96,6 +96,8 @@ class Call {
   Terms inline_graph(std::string_view attribute, const Terms& arguments) const;
   /// Makes the node's state count the entries of these regions.
   void report(ControlKind control, std::vector<Arm> arms) const;
+  /// Says that the model calls each row of `matrix` a map, with these keys.
+  void name_columns(Term matrix, Tensor keys) const;
 
  private:
   template <class T>

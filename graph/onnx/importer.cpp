@@ -77,12 +77,24 @@ Graph Importer::run() && {
     const std::string& name = model_.graph.outputs[i].name;
     if (listed.emplace(name, outputs[i].id()).second) builder_.output(name, outputs[i].id());
   }
+  std::vector<Tensor> map_keys;
+  for (const GraphOutput& output : builder_.graph().outputs) map_keys.push_back(map_keys_of(output.value));
   Graph graph = std::move(builder_).finish();
+  for (size_t i = 0; i < map_keys.size(); ++i) graph.outputs[i].map_keys = map_keys[i];
   graph.metadata = model_.metadata;
   quantized_values_.drop_originals(graph);
   composites_.resize(graph.nodes.size(), kNone);
   widen_composites(graph, composites_);
   return graph;
+}
+
+Tensor Importer::map_keys_of(ValueId value) {
+  while (!map_keys_.contains(value)) {
+    const Node* node = facts_.producer(value);
+    if (node == nullptr || node->op.as<op::Identity>() == nullptr) return {};
+    value = node->inputs[0];
+  }
+  return map_keys_.at(value);
 }
 
 void Importer::declare_inputs(Scope& scope) {

@@ -36,6 +36,7 @@ class Importer {
   GraphBuilder& builder() { return builder_; }
   ValueFacts& facts() { return facts_; }
   QuantizedValues& quantized_values() { return quantized_values_; }
+  void name_columns(ValueId matrix, Tensor keys) { map_keys_[matrix] = std::move(keys); }
   Terms lower_subgraph(const SourceGraph& graph, std::string_view attribute, const Scope& outer,
                        const Terms& arguments);
 
@@ -57,6 +58,7 @@ class Importer {
   void remark(Remarks& remarks, const std::string& what);
   std::string describe(const std::string& what, const Mentions& mentions) const;
   Terms refuse(const SourceNode& node, const std::string& reason);
+  Tensor map_keys_of(ValueId value);
   Term find(const std::string& name, const Scope& scope);
   void declare(ValueId value, const DeclaredType& declared);
   [[noreturn]] void fail_unsupported() const;
@@ -67,6 +69,7 @@ class Importer {
   GraphBuilder builder_;
   ValueFacts facts_;
   QuantizedValues quantized_values_;
+  std::unordered_map<ValueId, Tensor> map_keys_;
   Remarks refusals_;
   Remarks warnings_;
   /// For each core node, the number of the call that made it.

@@ -189,6 +189,9 @@ void bind_device_tensor(nb::module_& module) {
   nb::class_<DeviceTensor>(module, "DeviceTensor")
       .def_prop_ro("dtype", [](const DeviceTensor& self) { return dtype_of(self.value.type()); })
       .def_prop_ro("shape", [](const DeviceTensor& self) { return to_tuple(self.value.shape()); })
+      .def_prop_ro(
+          "_address",
+          [](const DeviceTensor& self) { return reinterpret_cast<uintptr_t>(self.value.tensor().data); })
       .def("numpy", copy_to_host)
       .def(
           "__array__",

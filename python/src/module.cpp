@@ -36,6 +36,15 @@ nb::list to_tuples(const std::vector<Port>& ports) {
   return tuples;
 }
 
+nb::tuple metadata_fields(const Model& model) {
+  const Metadata known = model.metadata();
+  nb::dict properties;
+  for (const auto& [key, value] : known.properties) properties[to_str(key)] = to_str(value);
+  return nb::make_tuple(to_str(known.name), to_str(known.producer), to_str(known.producer_version),
+                        to_str(known.domain), to_str(known.description), to_str(known.graph_description),
+                        known.version ? nb::int_(*known.version) : nb::none(), properties);
+}
+
 /// `source` holds the model itself, or its path.
 void load(Model* self, const nb::bytes& source, bool is_path, bool verify_checksums, bool copy_weights,
           const nb::tuple& custom_ops) {
@@ -58,7 +67,13 @@ void bind_model(nb::module_& module) {
              without_gil([&] { self.save(text); });
            })
       .def("_inputs", [](const Model& self) { return to_tuples(self.inputs()); })
-      .def("_outputs", [](const Model& self) { return to_tuples(self.outputs()); });
+      .def("_outputs", [](const Model& self) { return to_tuples(self.outputs()); })
+      .def("_map_keys",
+           [](const Model& self, size_t output) {
+             Value keys = self.map_keys(output);
+             return keys ? to_array(std::move(keys)) : nb::none();
+           })
+      .def("_metadata", metadata_fields);
 }
 
 nb::list list_devices() {
@@ -98,6 +113,7 @@ NB_MODULE(_tickgraph, module) {
 
   module.attr("version") = tg_version();
   module.def("devices", list_devices);
+  module.def("core_count", tickgraph::core_count);
   module.def("set_log_callback", set_python_log_callback, nb::arg("threshold"), nb::arg("callback").none());
   bind_builder(module);
   bind_model(module);

@@ -125,6 +125,12 @@ auto with_listener(PySession& self, nb::handle inputs, nb::handle outputs, nb::h
 class PySession::Request {
  public:
   Request(const PySession& owner, const Arguments& given) : names(owner.output_names_) {
+    if (PyDict_Check(given.outputs.ptr()) && (given.inputs.is_none() || is_list(given.inputs))) {
+      refuse(
+          "run takes the inputs first, as run(inputs, outputs), but was called in ONNX Runtime's order. To "
+          "keep "
+          "such calls, use tickgraph.onnxruntime.InferenceSession");
+    }
     read_inputs(owner, by_name(given.inputs));
     owner.order_after_bindings();
     if (!given.outputs.is_none()) read_outputs(given.outputs);
@@ -305,6 +311,18 @@ nb::object PySession::allocate(nb::handle dtype, nb::handle shape) {
   return to_python(without_gil([&] { return session_->allocate(type, sizes); }));
 }
 
+nb::object PySession::wrap(uintptr_t address, nb::handle dtype, nb::handle shape) {
+  if (placement_.cuda_index < 0) refuse("only a CUDA session takes a device address");
+  tg_tensor tensor{.data = reinterpret_cast<void*>(address),
+                   .type = to_type(dtype),
+                   .memory = TG_MEMORY_CUDA,
+                   .device_index = placement_.cuda_index};
+  set_shape(tensor, to_sizes(shape));
+  const DeviceTensor wrapped(Value::view(tensor), nb::find(this));
+  *wrapped.is_on_default_stream = true;
+  return nb::cast(wrapped);
+}
+
 void PySession::copy(nb::handle source, nb::handle target) {
   const Value from = to_input({.name = "source"}, source);
   const Value to = to_target("target", target);
@@ -395,6 +413,7 @@ void bind_session(nb::module_& module) {
            optional("timeout"), optional("profile"), optional("on_row"), optional("streamed"))
       .def("_prepare", with_listener<&PySession::prepare>, optional("inputs"), optional("outputs"),
            optional("timeout"), optional("profile"), optional("on_row"), optional("streamed"))
+      .def("_wrap", &PySession::wrap)
       .def("_node_states", node_states)
       .def("_memory", memory);
 }

@@ -38,6 +38,8 @@ class PySession {
   void bind_output(nb::handle name, nb::handle object);
   void feed_back(nb::handle output, nb::handle input, nb::handle initial);
   nb::object allocate(nb::handle dtype, nb::handle shape);
+  /// The caller's CUDA memory, on which the default stream may have work.
+  nb::object wrap(uintptr_t address, nb::handle dtype, nb::handle shape);
   void copy(nb::handle source, nb::handle target);
 
   /// Converts what Python gave for the input of that name.

@@ -21,7 +21,7 @@ from .errors import (
     UnsupportedError,
 )
 from .host import Device, devices, set_log_level
-from .model import CustomOp, Model, Port
+from .model import CustomOp, Metadata, Model, Port
 from .profile import Profile
 from .session import MemoryStatistics, NodeState, Session
 
@@ -39,6 +39,7 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidModelError",
     "MemoryStatistics",
+    "Metadata",
     "Model",
     "NodeState",
     "OutOfMemoryError",

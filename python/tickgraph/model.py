@@ -4,7 +4,7 @@ import functools
 import os
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -29,6 +29,7 @@ class Port:
     """An input or output, as the model declares it.
 
     A dynamic size in `shape` is its label or None. `shape` and `dtype` are None if they are not declared.
+    An output whose rows the model calls maps, as ONNX's ZipMap does, has the keys of its columns in `map_keys`.
     """
 
     name: str
@@ -37,6 +38,21 @@ class Port:
     has_default: bool
     sequence: bool
     optional: bool
+    map_keys: tuple[int, ...] | tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What a model says of itself. Text that it leaves out is empty."""
+
+    name: str
+    producer: str
+    producer_version: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int | None
+    properties: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -95,7 +111,15 @@ class Model(_tickgraph.Model):
 
     @functools.cached_property
     def outputs(self) -> list[Port]:
-        return [Port(*fields) for fields in self._outputs()]
+        ports = [Port(*fields) for fields in self._outputs()]
+        return [
+            port if (keys := self._map_keys(index)) is None else replace(port, map_keys=tuple(keys.tolist()))
+            for index, port in enumerate(ports)
+        ]
+
+    @property
+    def metadata(self) -> Metadata:
+        return Metadata(*self._metadata())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a `.tg` file, atomically."""

@@ -67,7 +67,7 @@ def _restore(kind: type["Session"], model: Model, options: dict[str, Any]) -> "S
 class Session(_tickgraph.Session):
     """Runs a model on one device, for one thread at a time. Sessions of one Model share its weights.
 
-    `memory_limit` is in bytes. `stream` is the number of a CUDA stream, such as PyTorch's `cuda_stream`, or
+    `threads="all"` uses every core that the process may. `memory_limit` is in bytes. `stream` is the number of a CUDA stream, such as PyTorch's `cuda_stream`, or
     the address of a `cl_command_queue`. A session pickles as its model and options: streams, bindings and fed
     state stay behind.
     """
@@ -76,7 +76,7 @@ class Session(_tickgraph.Session):
         self,
         model: Model | ModelSource,
         device: str = "cpu",
-        threads: int = 1,
+        threads: int | Literal["all"] = 1,
         profile: bool = False,
         optimize: bool = True,
         memory_limit: int | None = None,
@@ -100,7 +100,7 @@ class Session(_tickgraph.Session):
         super().__init__(
             self.model,
             str(device),
-            integer("threads", threads, 1, 31),
+            _tickgraph.core_count() if threads == "all" else integer("threads", threads, 1, 31),
             bool(profile),
             bool(optimize),
             0 if memory_limit is None else integer("memory_limit", memory_limit, 1),

@@ -2,6 +2,7 @@
 
 #include <tickgraph/base/fork.h>
 #include <tickgraph/base/log.h>
+#include <tickgraph/base/os/processor.h>
 #include <tickgraph/runtime/api/internal/objects.h>
 
 namespace tickgraph::api {
@@ -70,6 +71,10 @@ const char* tg_version() { return TICKGRAPH_VERSION; }
 int32_t tg_api_version() { return TG_API_VERSION; }
 
 const char* tg_last_error() { return last_message; }
+
+tg_status tg_core_count(int32_t* count) {
+  return guarded([&] { *required(count, "count") = os::usable_cores(); });
+}
 
 const char* tg_type_name(tg_type type) {
   // The names are literals, so they end in a zero.

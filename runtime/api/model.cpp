@@ -77,11 +77,19 @@ tg_status tg_model_describe(tg_model* model, tg_model_info* info) {
   return guarded([&] {
     const auto object = pin<ModelObject>(model);
     const Graph& graph = object->model->graph();
+    const ModelMetadata& metadata = graph.metadata;
     write_struct(info, "info",
                  {.name = graph.name.c_str(),
                   .input_count = graph.inputs.size(),
                   .output_count = graph.outputs.size(),
-                  .node_count = graph.origins.size()});
+                  .node_count = graph.origins.size(),
+                  .producer = metadata.producer.c_str(),
+                  .producer_version = metadata.producer_version.c_str(),
+                  .domain = metadata.domain.c_str(),
+                  .description = metadata.description.c_str(),
+                  .graph_description = metadata.graph_description.c_str(),
+                  .version = metadata.version ? &*metadata.version : nullptr,
+                  .property_count = metadata.properties.size()});
   });
 }
 
@@ -104,6 +112,29 @@ tg_status tg_model_output(tg_model* model, size_t index, tg_port* port) {
     check_index(index, graph.outputs.size(), "output");
     const GraphOutput& output = graph.outputs[index];
     write_struct(port, "port", to_port(output.name, graph.values[output.value].declared));
+  });
+}
+
+tg_status tg_model_property(tg_model* model, size_t index, tg_string* key, tg_string* value) {
+  return guarded([&] {
+    const auto object = pin<ModelObject>(model);
+    const Properties& properties = object->model->graph().metadata.properties;
+    check_index(index, properties.size(), "property");
+    const auto& [name, content] = properties[index];
+    *required(key, "key") = {name.c_str(), name.size()};
+    *required(value, "value") = {content.c_str(), content.size()};
+  });
+}
+
+tg_status tg_model_map_keys(tg_model* model, size_t output, tg_value** keys) {
+  return guarded([&] {
+    tg_value*& result = cleared(keys, "keys");
+    const auto object = pin<ModelObject>(model);
+    const Graph& graph = object->model->graph();
+    check_index(output, graph.outputs.size(), "output");
+    // The caller may write to a value, and the model's own tensor may be a read-only mapping.
+    if (const Tensor& stored = graph.outputs[output].map_keys; stored.defined())
+      result = create<ValueObject>(stored.cloned());
   });
 }
 

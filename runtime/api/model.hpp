@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -28,6 +29,18 @@ struct Port {
   bool has_default = false;
 };
 
+/// What a model says of itself. Text that it leaves out is empty.
+struct Metadata {
+  std::string name;
+  std::string producer;
+  std::string producer_version;
+  std::string domain;
+  std::string description;
+  std::string graph_description;
+  std::optional<int64_t> version = {};
+  std::map<std::string, std::string> properties = {};
+};
+
 /// A verified graph, and the weights and plans that its sessions share. Thread-safe; copies are one model.
 class Model {
  public:
@@ -48,6 +61,25 @@ class Model {
   size_t node_count() const { return info().node_count; }
   std::vector<Port> inputs() const { return ports(tg_model_input, info().input_count); }
   std::vector<Port> outputs() const { return ports(tg_model_output, info().output_count); }
+  Metadata metadata() const {
+    const tg_model_info raw = info();
+    Metadata found{raw.name,   raw.producer,    raw.producer_version,
+                   raw.domain, raw.description, raw.graph_description};
+    if (raw.version != nullptr) found.version = *raw.version;
+    for (size_t i = 0; i < raw.property_count; ++i) {
+      tg_string key{};
+      tg_string value{};
+      check(tg_model_property(handle(), i, &key, &value));
+      found.properties[{key.data, key.length}].assign(value.data, value.length);
+    }
+    return found;
+  }
+  /// The keys of an output's columns, if the model calls each of its rows a map. Otherwise an empty Value.
+  Value map_keys(size_t output) const {
+    tg_value* keys = nullptr;
+    check(tg_model_map_keys(handle(), output, &keys));
+    return Value(keys);
+  }
   tg_model* handle() const noexcept { return handle_.get(); }
 
  private:

@@ -85,6 +85,9 @@ typedef struct tg_device_info {
 /** Devices are looked for once, on first use, which loads the GPU back ends. */
 TG_API tg_status tg_device_count(size_t* count);
 TG_API tg_status tg_device_describe(size_t index, tg_device_info* info);
+/** The thread count that uses the whole CPU: the physical cores, within the process's affinity and cgroup
+ * quota. */
+TG_API tg_status tg_core_count(int32_t* count);
 
 /* Values: tensors, sequences of tensors and the empty optional. A full optional is just its content. */
 
@@ -261,6 +264,15 @@ typedef struct tg_model_info {
   size_t output_count;
   /** The nodes of the user's model, nested ones too. */
   size_t node_count;
+  /** What the model says of itself, or empty strings. They last as long as the model's handle. */
+  const char* producer;
+  const char* producer_version;
+  const char* domain;
+  const char* description;
+  const char* graph_description;
+  /** Null if the model states none. */
+  const int64_t* version;
+  size_t property_count;
 } tg_model_info;
 
 /** Reads a `.tg`, ONNX or SameDiff file, told apart by content, or an exported decoder's folder. `options`
@@ -274,6 +286,11 @@ TG_API tg_status tg_model_save(tg_model* model, const char* path);
 TG_API tg_status tg_model_describe(tg_model* model, tg_model_info* info);
 TG_API tg_status tg_model_input(tg_model* model, size_t index, tg_port* port);
 TG_API tg_status tg_model_output(tg_model* model, size_t index, tg_port* port);
+/** One of the free-form entries of the model's metadata, valid as long as the model's handle. */
+TG_API tg_status tg_model_property(tg_model* model, size_t index, tg_string* key, tg_string* value);
+/** If the model calls each row of this output a map, as ONNX's ZipMap does, a new handle to the keys of its
+ * columns. Otherwise null. */
+TG_API tg_status tg_model_map_keys(tg_model* model, size_t output, tg_value** keys);
 TG_API tg_status tg_model_release(tg_model* model);
 
 /* Sessions: everything that a run changes. */

@@ -35,6 +35,13 @@ inline std::vector<DeviceInfo> devices() {
   return found;
 }
 
+/// The thread count that uses the whole CPU, within the process's affinity and cgroup quota.
+inline int core_count() {
+  int32_t count = 0;
+  check(tg_core_count(&count));
+  return count;
+}
+
 using LogCallback = std::function<void(tg_log_level level, std::string_view message)>;
 
 /// Sends messages from `threshold` up to `callback`, one at a time, from any thread. An empty one stops them.

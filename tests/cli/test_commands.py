@@ -166,11 +166,11 @@ def test_progress_shows_only_on_a_terminal(cli):
 
 def test_inspect(cli):
     model = models.from_text(
-        """g (float[N, 2] x) => (float[N, 2] y, float[M] distinct) <float[2, 2] w = {1, 2, 3, 4}> {
+        """g (float[N, 2] x) => (float[N, 2] y, float[M, 2] distinct) <float[2, 2] w = {1, 2, 3, 4}> {
           ["first"] a = MatMul(x, w)
           b = MatMul(a, a)
           y = MatMul(b, a)
-          ["finder"] distinct = Unique(y)
+          ["finder"] distinct = Unique <axis = 0> (y)
         }"""
     )
     result = cli.json("inspect", model, "--shape", "x=2x2")

@@ -32,7 +32,7 @@ TEST_CASE("A file that is given by mistake is named for what it is") {
 TEST_CASE("A path that is no file is an error that names it") {
   const ScratchFolder scratch;
   CHECK_FAILS(load_graph(scratch / "gone.tg"), "gone.tg': No such file");
-  CHECK_FAILS(load_graph(scratch.path()), "it is a folder");
+  CHECK_FAILS(load_graph(scratch.path()), "for any other model, give its file");
 }
 
 TEST_CASE("A file's content tells its format, not its name") {

@@ -79,6 +79,21 @@ std::string ports_text(const std::vector<Inspection::Port>& ports, size_t rows) 
   return table.empty() ? "  none\n" : table.str();
 }
 
+std::string metadata_text(const ModelMetadata& metadata, size_t rows) {
+  const Properties standard{
+      {"producer", metadata.producer},       {"producer version", metadata.producer_version},
+      {"domain", metadata.domain},           {"version", metadata.version ? text(*metadata.version) : ""},
+      {"description", metadata.description}, {"graph description", metadata.graph_description}};
+  TextTable table({{}, {.widest = 80}});
+  for (const auto& [key, value] : standard)
+    if (!value.empty()) table.add({key, value});
+  const size_t shown = std::min(rows, metadata.properties.size());
+  for (const auto& [key, value] : std::span(metadata.properties).first(shown)) table.add({key, value});
+  if (shown < metadata.properties.size())
+    table.add({text('(', metadata.properties.size() - shown, " more)"), ""});
+  return table.empty() ? "" : "\nMetadata\n" + table.str();
+}
+
 std::string ops_text(const std::map<std::string, size_t>& ops) {
   constexpr size_t kLineWidth = 100;
   std::vector<std::pair<std::string, size_t>> sorted(ops.begin(), ops.end());
@@ -117,7 +132,7 @@ std::string planning_text(const Inspection& inspection, size_t rows) {
 }  // namespace
 
 Inspection inspect(const Graph& graph) {
-  Inspection inspection{.model = graph.name, .nodes = graph.origins.size()};
+  Inspection inspection{.model = graph.name, .metadata = graph.metadata, .nodes = graph.origins.size()};
   for (const GraphInput& input : graph.inputs)
     inspection.inputs.push_back(
         {input.name, to_string(graph.values[input.value].declared), input.default_value.defined()});
@@ -140,13 +155,13 @@ Inspection inspect(Session& session) {
 
 std::string inspection_text(const Inspection& inspection, size_t rows) {
   if (rows == 0) rows = SIZE_MAX;
-  return text(inspection.model.empty() ? "model" : detail::printable(inspection.model), ": ",
-              count_text(inspection.nodes, "node"), ", of which ", inspection.branches, " branch and ",
-              inspection.loops, " loop; weights take ",
-              bytes_text(static_cast<double>(inspection.weight_bytes)), " in ",
-              count_text(inspection.weights, "tensor"), "\n\nInputs\n", ports_text(inspection.inputs, rows),
-              "\nOutputs\n", ports_text(inspection.outputs, rows), "\nOps\n", ops_text(inspection.ops),
-              inspection.planning ? planning_text(inspection, rows) : "");
+  return text(
+      inspection.model.empty() ? "model" : detail::printable(inspection.model), ": ",
+      count_text(inspection.nodes, "node"), ", of which ", inspection.branches, " branch and ",
+      inspection.loops, " loop; weights take ", bytes_text(static_cast<double>(inspection.weight_bytes)),
+      " in ", count_text(inspection.weights, "tensor"), "\n\nInputs\n", ports_text(inspection.inputs, rows),
+      "\nOutputs\n", ports_text(inspection.outputs, rows), "\nOps\n", ops_text(inspection.ops),
+      metadata_text(inspection.metadata, rows), inspection.planning ? planning_text(inspection, rows) : "");
 }
 
 }  // namespace tickgraph

@@ -32,6 +32,7 @@ struct Inspection {
   };
 
   std::string model;
+  ModelMetadata metadata;
   std::string device;
   std::vector<Port> inputs;
   std::vector<Port> outputs;

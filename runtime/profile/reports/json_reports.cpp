@@ -282,6 +282,15 @@ std::string inspection_json(const Inspection& inspection) {
   const auto live_json = [](const Inspection::LiveValue& value) -> Json {
     return {{"node", value.node}, {"type", text(value.type)}, {"bytes", value.bytes}};
   };
+  const ModelMetadata& about = inspection.metadata;
+  const Json metadata = {
+      {"producer", about.producer},
+      {"producer_version", about.producer_version},
+      {"domain", about.domain},
+      {"version", or_null(about.version)},
+      {"description", about.description},
+      {"graph_description", about.graph_description},
+      {"properties", std::map<std::string, std::string>(about.properties.rbegin(), about.properties.rend())}};
   Json plan;
   if (const auto& planning = inspection.planning)
     plan = {{"device", inspection.device},
@@ -300,6 +309,7 @@ std::string inspection_json(const Inspection& inspection) {
                {"ops", inspection.ops},
                {"weights", inspection.weights},
                {"weight_bytes", inspection.weight_bytes},
+               {"metadata", metadata},
                {"plan", plan}});
 }
 

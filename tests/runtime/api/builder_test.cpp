@@ -42,6 +42,44 @@ TEST_CASE("ops take attributes by name") {
   CHECK(Session(graph.finish()).run({{"x", input}})[0].to_vector<float>() == Floats{0, 1});
 }
 
+TEST_CASE("a called model's nodes are children of the call, also in a branch") {
+  Builder graph;
+  const Edge n = graph.input("n", TG_INT64, {});
+  CHECK_FAILS(graph.call(counter(), {{"limits", n}}), "'limits'");
+  const auto count = [&] { return Edges{graph.call(counter(), {{"limit", n}}, "count").at("count")}; };
+  graph.output("y", graph.if_else(n > 2, count, [&] { return Edges{-n}; })[0]);
+  Session session(graph.finish());
+  const auto result_of = [&](int64_t value) {
+    return session.run({{"n", Value::scalar(value)}})[0].to_vector<int64_t>().at(0);
+  };
+
+  CHECK(result_of(5) == 5);
+  std::vector<NodeState> states = session.node_states();
+  const NodeState loop = *std::ranges::find(states, "Loop", &NodeState::op);
+  CHECK(loop.trips == 5);
+  CHECK(loop.path == "1/then_branch/0/model/0");
+  CHECK(states.at(loop.parent.value_or(0)).name == "count");
+
+  CHECK(result_of(1) == -1);
+  CHECK_FALSE(session.node_states().at(loop.id).active);
+}
+
+TEST_CASE("a callback is given each row, and may end the run") {
+  Builder graph;
+  const auto step = [](Edge trip, const Edges& /*carried*/) { return Trip{.stacked = {trip * trip}}; };
+  graph.output("squares", graph.loop(graph.input("limit", TG_INT64, {}), {}, {}, step)[0]);
+  Session session(graph.finish());
+  std::vector<int64_t> rows;
+  const RunOptions options{.on_row = [&](const Value& row) {
+    rows.push_back(*row.data<int64_t>());
+    return rows.size() < 6;
+  }};
+  session.prepare({}, options);
+  CHECK(session.run(up_to(3), options)[0].to_vector<int64_t>() == rows);
+  CHECK(status_of([&] { session.run(up_to(INT64_MAX), options); }) == TG_CANCELLED);
+  CHECK(rows == std::vector<int64_t>{0, 1, 4, 0, 1, 4});
+}
+
 TEST_CASE("a builder reports a graph that is not well formed") {
   Builder graph;
   const Edge flag = graph.input("flag", TG_BOOL, {});

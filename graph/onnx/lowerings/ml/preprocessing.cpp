@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include <tickgraph/base/log.h>
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/onnx/lowerings/ml/parts.h>
+#include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/ml/vocabulary.h>
 #include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/memory/convert.h>
@@ -111,11 +111,12 @@ Term encode_one_hot(const Call& call) {
   return cast(one_hot(found, shape(categories)), DataType::Float32);
 }
 
+/// The maps stay the rows of a matrix, and an output that gives them carries their keys.
 Term zip_map(const Call& call) {
-  call.ignore({"classlabels_int64s", "classlabels_strings"});
-  tickgraph::log(LogLevel::Warning, "ZipMap '", call.source().name,
-                 "' gives a matrix with a column for each label, not maps");
-  return call.input(0);
+  const Term rows(call.builder(), call.builder().add(op::Identity{}, {call.input(0).id()}));
+  call.name_columns(
+      rows, call.tensor(call.has("classlabels_strings") ? "classlabels_strings" : "classlabels_int64s"));
+  return rows;
 }
 
 constexpr ImportRule kMlLowerings[] = {
