@@ -38,9 +38,15 @@ endif()
 if(TARGET tickgraph_python)
   tickgraph_example(quickstart.py ARGS ${collatz} PRINTS "highest to 9232.*false 41 times and true 70.*until_one")
   tickgraph_example(torch_tensors.py ARGS ${collatz} PRINTS "111 steps, the highest to 9232")
-  set_property(TEST example_torch_tensors APPEND PROPERTY SKIP_REGULAR_EXPRESSION "No module named 'torch'")
+  tickgraph_example(torch_control_flow.py PRINTS "Loop made 4 trips.*If took branch 1.*Scan made 5 trips")
+  set_property(TEST example_torch_tensors example_torch_control_flow APPEND
+               PROPERTY SKIP_REGULAR_EXPRESSION "No module named 'torch'")
 endif()
 
 # The Ray test runs ray_batches.py on its cluster. The packaging test builds this one against an installed tickgraph, and checks what it prints.
 add_executable(silero_stream silero/silero_stream.cpp)
 target_link_libraries(silero_stream PRIVATE tickgraph)
+
+# tests/graph/generation runs the examples of generation/.
+add_executable(transcribe generation/transcribe.cpp)
+target_link_libraries(transcribe PRIVATE tickgraph)

@@ -15,6 +15,9 @@ NEGATE = parse("negate (float[n, 3] x) => (float[n, 3] y) { y = Neg(x) }")
 
 def examples():
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        # Its examples need a decoder's folder, and tests/graph/generation has one.
+        if page.stem == "generation":
+            continue
         for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)):
             # Ray's example needs a cluster, and test_ray.py has one.
             if "tickgraph.ray" not in code:
