@@ -15,7 +15,7 @@ add_subdirectory(program)
 add_subdirectory(compiler)
 add_subdirectory(backends)
 add_subdirectory(runtime)
-tickgraph_add_subdirectories(cli python)
+tickgraph_add_subdirectories(cli python ort)
 
 if(TICKGRAPH_BUILD_TESTS)
   enable_testing()

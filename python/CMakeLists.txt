@@ -20,7 +20,8 @@ target_link_options(tickgraph_python PRIVATE LINKER:--version-script=${CMAKE_CUR
 tickgraph_private_libstdcxx(tickgraph_python)
 set_target_properties(tickgraph_python PROPERTIES OUTPUT_NAME _tickgraph LIBRARY_OUTPUT_DIRECTORY ${package})
 
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} tickgraph/*.py* tickgraph/py.typed)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     tickgraph/*.py tickgraph/*.pyi tickgraph/py.typed)
 set(copies)
 foreach(file ${files})
   add_custom_command(OUTPUT ${file} DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${file}

@@ -17,7 +17,7 @@ LAYERS = [
 ]
 DEPTHS = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
 PUBLIC_HEADER = re.compile(r"runtime/api/[^/]+\.(h|hpp)$")
-FRONT_ENDS = ("cli/", "python/", "examples/")
+FRONT_ENDS = ("cli/", "python/", "ort/", "examples/")
 BACK_END = re.compile(r"backends/([^/]+)/")
 BACK_END_REGISTRY = "backends/registry.cpp"
 SHARED_BACK_END = "gpu"

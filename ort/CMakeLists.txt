@@ -1,0 +1,22 @@
+# libtickgraph_onnxruntime.so: ONNX Runtime's C interface over ours. Only its headers are used.
+find_path(TICKGRAPH_ORT_HEADERS onnxruntime_c_api.h PATH_SUFFIXES onnxruntime/core/session onnxruntime)
+if(NOT TICKGRAPH_ORT_HEADERS)
+  message(STATUS "ONNX Runtime's headers were not found, so libtickgraph_onnxruntime is not built")
+  return()
+endif()
+
+set(lister ${PROJECT_SOURCE_DIR}/tools/ort_entries.py)
+set(header ${TICKGRAPH_ORT_HEADERS}/onnxruntime_c_api.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${lister} ${header})
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+execute_process(COMMAND ${Python_EXECUTABLE} ${lister} ${header} OUTPUT_VARIABLE entries COMMAND_ERROR_IS_FATAL ANY)
+file(CONFIGURE OUTPUT entries.inc CONTENT "${entries}")
+
+tickgraph_sources(sources .)
+add_library(tickgraph_onnxruntime SHARED ${sources})
+target_include_directories(tickgraph_onnxruntime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(tickgraph_onnxruntime SYSTEM PUBLIC ${TICKGRAPH_ORT_HEADERS})
+target_link_libraries(tickgraph_onnxruntime PRIVATE tickgraph Threads::Threads)
+target_link_options(tickgraph_onnxruntime PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+tickgraph_private_libstdcxx(tickgraph_onnxruntime)
+install(TARGETS tickgraph_onnxruntime LIBRARY DESTINATION lib)
