@@ -3,8 +3,8 @@
     ./dev bench [NAME...]
 
 NAME is a group, or part of a case's name; --list shows them. Outputs are compared before anything is timed.
-The peer of the group `layers` is oneDNN. The group `quantized` has a table of its own.
-`./dev bench decoding` times generation, and has its own options.
+The peer of the group `layers` is oneDNN. `quantized`, `generation` and `clients` have their own tables.
+`./dev bench decoding` times a step graph in a loop, and has its own options.
 """
 
 import argparse
@@ -16,10 +16,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import process_groups
 from cpu import cases, floors, manual, report
 from cpu.cases import Case, Files
 from decoding import compare as decoding
-from quantized import race as quantized
 
 OPENVINO_VERSION = "2026.4.1"
 
@@ -120,15 +120,15 @@ def main() -> int:
         return decoding.main(Path(sys.argv[1]), cases.CACHE / "models", sys.argv[3:])
     arguments = parse_arguments()
     chosen = select(arguments)
-    narrow = [] if arguments.record else quantized.select(arguments.names)
-    if not chosen and not narrow:
+    in_processes = {} if arguments.record else process_groups.select(arguments.names)
+    if not chosen and not in_processes:
         sys.exit("no case has such a name: see ./dev bench --list")
     if arguments.record and (arguments.threads or set(arguments.names) - {case.group for case in chosen}):
         sys.exit("--record replaces whole tables: name only groups, and leave out --threads")
     if arguments.list:
         print(
             *dict.fromkeys(f"{case.group:14}{case.name}" for case in chosen),
-            *quantized.listing(narrow),
+            *process_groups.listing(in_processes),
             sep="\n",
         )
         return 0
@@ -148,7 +148,7 @@ def main() -> int:
             print(f"{case.name}: FAILED", file=sys.stderr)
             failed = True
     print(*report.summary(rows), sep="\n")
-    failed |= not quantized.run(narrow, arguments.threads, arguments.seconds, arguments.build)
+    failed |= not process_groups.run(in_processes, arguments.threads, arguments.seconds, arguments.build)
     if arguments.record and not failed:
         manual.record(rows, arguments.build, OPENVINO_VERSION, arguments.clock)
     return int(failed)

@@ -27,6 +27,7 @@ GENAI_TASKS = ("fp32", "int4")
 # Later versions need another major version of transformers than Optimum does.
 GENAI_PACKAGES = ("onnxruntime-genai==0.11.4", "onnx-ir")
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 MERGED_DECODER = "decoder_model_merged.onnx"
 SPEECH_TASK = "automatic-speech-recognition-with-past"
 HUB_PACKAGES = ("huggingface_hub>=0.34,<1",)
@@ -42,12 +43,14 @@ class Source:
     task: str | None = None
     # Whether the other files that come with it are kept too.
     whole_folder: bool = False
+    # What the names of the files that belong beside it add to its own, such as ".json".
+    companions: tuple[str, ...] = ()
 
 
 SOURCES = {
     "minilm": Source("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm_int8": Source("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
-    "piper": Source("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "piper": Source("rhasspy/piper-voices", PIPER_VOICE, companions=(".json",)),
     "resnet50": Source("microsoft/resnet-50", task="image-classification"),
     "vit": Source("google/vit-base-patch16-224", task="image-classification"),
     "distilgpt2": Source("distilbert/distilgpt2", task=MERGED_GPT2),
@@ -90,14 +93,8 @@ def export_merged_gpt2(repository: str, folder: str) -> None:
 def produce(source: Source, folder: Path) -> None:
     command: list[Path | str]
     if source.task is None:
-        command = [
-            tool("hf", HUB_PACKAGES),
-            "download",
-            source.repository,
-            source.file,
-            "--local-dir",
-            folder,
-        ]
+        files = [source.file + suffix for suffix in ("", *source.companions)]
+        command = [tool("hf", HUB_PACKAGES), "download", source.repository, *files, "--local-dir", folder]
     elif source.task == MERGED_GPT2:
         python = tool("optimum-cli", EXPORT_PACKAGES).with_name("python")
         program = "import sys, fetch_models; fetch_models.export_merged_gpt2(*sys.argv[1:])"
@@ -119,7 +116,8 @@ def fetch(name: str) -> Path:
     """The model's file, made first if it is missing."""
     source = SOURCES[name]
     target = MODELS / name / (source.file if source.whole_folder else "model.onnx")
-    if not target.exists():
+    suffixes = (*source.companions, "")
+    if not all(Path(f"{target}{suffix}").exists() for suffix in suffixes):
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=MODELS) as scratch:
             folder = Path(scratch, name)
@@ -128,7 +126,8 @@ def fetch(name: str) -> Path:
             if source.whole_folder:
                 folder.replace(target.parent)
             else:
-                shutil.move(folder / source.file, target)
+                for suffix in suffixes:
+                    shutil.move(folder / f"{source.file}{suffix}", f"{target}{suffix}")
     return target
 
 

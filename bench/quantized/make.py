@@ -1,10 +1,11 @@
-"""Makes the models of models.py, with ONNX Runtime's own tools.
+"""Makes the models of the groups `quantized` and `generation`, with the peers' own tools, and installs those peers.
 
     ./dev exec python bench/quantized/make.py [NAME...]
 
 It moves into the exporters' environment, which tools/fetch_models.py describes.
 """
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -69,12 +70,50 @@ def quantize_resnet(target: Path) -> None:
     )
 
 
+def quantize_folder(name: str, target: Path) -> None:
+    from onnxruntime import quantization
+
+    source = make(name).parent
+    for file in source.glob("*.json"):
+        shutil.copy(file, target.parent)
+    for part in ("encoder_model.onnx", "decoder_model_merged.onnx"):
+        quantization.quantize_dynamic(
+            source / part,
+            target.with_name(part),
+            op_types_to_quantize=["MatMul"],
+            extra_options={"EnableSubgraph": True, "MatMulConstBOnly": True},
+        )
+
+
+def install(*packages: str) -> None:
+    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *packages], check=True)
+
+
+def convert_for_ctranslate2(name: str, target: Path) -> None:
+    install("ctranslate2")
+    from ctranslate2.converters import TransformersConverter
+
+    TransformersConverter(fetch_models.SOURCES[name].repository).convert(target.parent, force=True)
+
+
+def convert_for_llama_cpp(target: Path) -> None:
+    """PyPI's llama.cpp is compiled for this processor, which takes some minutes. Ready builds are far slower."""
+    install("gguf", "llama-cpp-python")
+    import gguf_export
+
+    gguf_export.write(fetch_models.SMOLLM2, target.with_suffix(".gguf"))
+
+
+WHISPERS = ("whisper_tiny", "whisper_base")
 RECIPES: dict[str, Callable[[Path], None]] = {
     "smollm2_float16": narrow_decoder,
     "whisper_encoder_int8": quantize_whisper,
     "resnet50_qdq": quantize_resnet,
     "kokoro": partial(fetch_kokoro, "onnx/model.onnx"),
     "kokoro_int8": partial(fetch_kokoro, "onnx/model_quantized.onnx"),
+    "smollm2_gguf": convert_for_llama_cpp,
+    **{f"{name}_int8": partial(quantize_folder, name) for name in WHISPERS},
+    **{f"{name}_ctranslate2": partial(convert_for_ctranslate2, name) for name in WHISPERS},
 }
 
 
@@ -82,7 +121,7 @@ def make(name: str) -> Path:
     if name not in RECIPES:
         return fetch_models.fetch(name)
     target = fetch_models.MODELS / name / "model.onnx"
-    if not target.exists():
+    if not target.parent.exists():
         # A folder appears only once it is whole.
         with tempfile.TemporaryDirectory(dir=fetch_models.MODELS) as scratch:
             folder = Path(scratch, name)

@@ -31,11 +31,14 @@ class Case:
     has_llama: bool = False
 
 
-def path_of(name: str) -> Path:
-    path = cases.FETCHED / name / "model.onnx"
-    if not path.exists():
+def folder_of(name: str) -> Path:
+    if not any((cases.FETCHED / name).glob("*")):
         raise cases.MissingModelError(f"./dev exec python bench/quantized/make.py {name}")
-    return path
+    return cases.FETCHED / name
+
+
+def path_of(name: str) -> Path:
+    return folder_of(name) / "model.onnx"
 
 
 def tokens(past: int, count: int) -> Arrays:

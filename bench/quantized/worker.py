@@ -10,7 +10,7 @@ import json
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -72,12 +72,12 @@ def import_llama_cpp() -> Open:
     return open_model
 
 
-def main(engine: str, model: str, threads: str, inputs: str, result: str) -> None:
-    engines = {
-        "tickgraph": import_tickgraph,
-        "onnxruntime": import_onnxruntime,
-        "llama.cpp": import_llama_cpp,
-    }
+ENGINES = {"tickgraph": import_tickgraph, "onnxruntime": import_onnxruntime, "llama.cpp": import_llama_cpp}
+
+
+def serve(
+    engines: Mapping[str, Callable[[], Open]], engine: str, model: str, threads: str, inputs: str, result: str
+) -> None:
     open_model, arrays = engines[engine](), dict(np.load(inputs))
     start = time.perf_counter()
     run = open_model(model, int(threads), arrays)
@@ -88,7 +88,7 @@ def main(engine: str, model: str, threads: str, inputs: str, result: str) -> Non
     print(first, flush=True)
     while line := sys.stdin.readline().strip():
         times: list[float] = []
-        while sum(times) < float(line):
+        while not times or sum(times) < float(line):
             start = time.perf_counter()
             run()
             times.append(time.perf_counter() - start)
@@ -97,4 +97,4 @@ def main(engine: str, model: str, threads: str, inputs: str, result: str) -> Non
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    serve(ENGINES, *sys.argv[1:])
