@@ -17,4 +17,12 @@ install(CODE "
   set(CMAKE_STRIP [[${CMAKE_STRIP}]])
   set(toolchain [[${toolchain}]])
   set(cuda_folder [[${CUDAToolkit_LIBRARY_DIR}]])
+  set(is_wheel [[${SKBUILD}]])
   include([[${PROJECT_SOURCE_DIR}/cmake/carry_libraries.cmake]])")
+
+set(CPACK_GENERATOR TXZ)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_SYSTEM_NAME linux-${CMAKE_SYSTEM_PROCESSOR})
+if(PROJECT_IS_TOP_LEVEL)
+  include(CPack)
+endif()
