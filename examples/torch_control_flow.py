@@ -1,4 +1,7 @@
-"""Exports PyTorch's cond, while_loop and scan as If, Loop and Scan, and runs them. It needs torch 2.13 and onnxscript."""
+"""Exports PyTorch's cond, while_loop and scan as If, Loop and Scan, and runs them.
+
+It needs torch 2.13 and onnxscript.
+"""
 
 import tickgraph
 import torch

@@ -30,8 +30,9 @@ def python_of(version: str, conda: str) -> Path:
 def make_wheel(python: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run([python, "-m", "build", "--wheel", "--outdir", scratch, ROOT], check=True)
-        repair = ["repair", "--plat", PLATFORM, "--only-plat", "--exclude", HOST_LIBRARY, "--wheel-dir", DIST]
-        subprocess.run([python, "-m", "auditwheel", *repair, *Path(scratch).glob("*.whl")], check=True)
+        (wheel,) = Path(scratch).glob("*.whl")
+        repair = ["repair", "--plat", PLATFORM, "--only-plat", "--exclude", HOST_LIBRARY]
+        subprocess.run([python, "-m", "auditwheel", *repair, "--wheel-dir", DIST, wheel], check=True)
 
 
 def main() -> None:

@@ -1,4 +1,7 @@
-"""Prints ENTRY(NAME) for each member of OrtApi, given ONNX Runtime's C header. ort/table.cpp checks the count."""
+"""Prints ENTRY(NAME) for each member of OrtApi, given ONNX Runtime's C header.
+
+ort/table.cpp checks the count.
+"""
 
 import re
 import sys

@@ -87,7 +87,7 @@ def one_loop(session: Any, generation: Generation) -> Iterator[int]:
 
 
 def shared_buffer(session: Any, generation: Generation) -> Iterator[int]:
-    """As ONNX Runtime GenAI runs GroupQueryAttention: a past and its present share a buffer of full length."""
+    """As ONNX Runtime GenAI runs GroupQueryAttention: past and present share a buffer of full length."""
     import onnxruntime
 
     binding = session.io_binding()

@@ -37,7 +37,7 @@ EXPORTS = (
 
 
 def first_inputs(export: Export, folder: Path, step: onnx.ModelProto) -> Arrays:
-    """What the first step takes besides the prompt: empty caches, and the encoder's results on seeded data."""
+    """The first step's inputs but the prompt: empty caches, and the encoder's results on seeded data."""
     inputs: Arrays = {}
     for port in step.graph.input:
         if port.name.startswith("past_key_values"):

@@ -1,4 +1,4 @@
-"""Makes the models of the groups `quantized` and `generation`, with the peers' own tools, and installs those peers.
+"""Installs the peers of `quantized` and `generation`, and makes those groups' models with their tools.
 
     ./dev exec python bench/quantized/make.py [NAME...]
 
@@ -97,7 +97,7 @@ def convert_for_ctranslate2(name: str, target: Path) -> None:
 
 
 def convert_for_llama_cpp(target: Path) -> None:
-    """PyPI's llama.cpp is compiled for this processor, which takes some minutes. Ready builds are far slower."""
+    """Compiles llama.cpp for this processor, which takes some minutes. Ready builds are far slower."""
     install("gguf", "llama-cpp-python")
     import gguf_export
 

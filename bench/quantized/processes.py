@@ -67,7 +67,7 @@ class Workers(ExitStack):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | search_path | (variables or {}),
+            env={**os.environ, **search_path, **(variables or {})},
         )
         return Worker(engine, self.enter_context(process), files[1])
 

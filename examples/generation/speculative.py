@@ -4,8 +4,8 @@
     optimum-cli export onnx --model distilbert/distilgpt2 distilgpt2
     speculative.py gpt2 distilgpt2 "The history of the bicycle"
 
-The tokens are those that the large model would choose alone. In the profile, the trips of the loop `draft` are
-the tokens that were drafted, and the trips of `accept` those that were kept.
+The tokens are those that the large model would choose alone. In the profile, the trips of the loop `draft`
+are the tokens that were drafted, and the trips of `accept` those that were kept.
 """
 
 import sys
@@ -81,8 +81,8 @@ def speculative_decoding(large_model: tickgraph.Model, small_model: tickgraph.Mo
         caches = [add("Slice", [cache, [0], known, [2]]) for cache in large_caches + small_caches]
         return Trip([tokens, *caches], known + 1 < end)
 
-    first = [prompt, *large.empty_caches(), *small.empty_caches()]
-    tokens = graph.loop(None, start < end, first, one_round, "rounds")[0]
+    empty_caches = large.empty_caches() + small.empty_caches()
+    tokens = graph.loop(None, start < end, [prompt, *empty_caches], one_round, "rounds")[0]
     graph.output("tokens", add("Slice", [tokens, start, end]))
     return graph.finish()
 

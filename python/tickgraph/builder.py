@@ -64,8 +64,8 @@ Operand = Edge | ArrayLike
 class Trip:
     """What one trip of a loop gives.
 
-    `carried` is for the next trip. A false `condition` ends the loop. Each of `stacked` becomes an output with a
-    first axis that has an entry for each trip.
+    `carried` is for the next trip. A false `condition` ends the loop. Each of `stacked` becomes an output
+    with a first axis that has an entry for each trip.
     """
 
     carried: Sequence[Operand] = ()
@@ -117,7 +117,7 @@ class Builder:
         attributes: Mapping[str, Any] | None = None,
         name: str = "",
     ) -> Edge:
-        """A core op, such as "MatMul", or an element-wise function, such as "Tanh". None leaves an input out."""
+        """A core op such as "MatMul", or an element-wise function such as "Tanh". None omits an input."""
         return self.add_many(op, inputs, 1, attributes, name)[0]
 
     def add_many(
@@ -176,8 +176,8 @@ class Builder:
     def call(self, model: Model, inputs: Mapping[str, Operand], name: str = "") -> dict[str, Edge]:
         """Runs `model` on these inputs, and gives its outputs by name.
 
-        Its nodes become children of the new one, with their names and with states of their own for each call. All
-        calls share its weights.
+        Its nodes become children of the new one, with their names and with states of their own for each call.
+        All calls share its weights.
         """
         types = {port.name: port.dtype for port in instance("model", model, Model).inputs}
         arguments = {

@@ -29,7 +29,8 @@ class Port:
     """An input or output, as the model declares it.
 
     A dynamic size in `shape` is its label or None. `shape` and `dtype` are None if they are not declared.
-    An output whose rows the model calls maps, as ONNX's ZipMap does, has the keys of its columns in `map_keys`.
+    An output whose rows the model calls maps, as ONNX's ZipMap does, has the keys of its columns in
+    `map_keys`.
     """
 
     name: str
@@ -73,8 +74,9 @@ class CustomOp:
 class Model(_tickgraph.Model):
     """A verified graph, and the weights and plans that its sessions share.
 
-    `source` is the path or the bytes of a `.tg`, ONNX or SameDiff file, an `onnx.ModelProto`, or the folder of
-    an exported decoder.
+    `source` is the path or the bytes of a `.tg`, ONNX or SameDiff file, an `onnx.ModelProto`, or the folder
+    of an exported decoder.
+
     Files are mapped, and must not be overwritten while the model lives, unless `copy_weights` reads them into
     memory. A model pickles with its weights, so the other side needs no file.
     """

@@ -67,9 +67,9 @@ def _restore(kind: type["Session"], model: Model, options: dict[str, Any]) -> "S
 class Session(_tickgraph.Session):
     """Runs a model on one device, for one thread at a time. Sessions of one Model share its weights.
 
-    `threads="all"` uses every core that the process may. `memory_limit` is in bytes. `stream` is the number of a CUDA stream, such as PyTorch's `cuda_stream`, or
-    the address of a `cl_command_queue`. A session pickles as its model and options: streams, bindings and fed
-    state stay behind.
+    `threads="all"` uses every core that the process may. `memory_limit` is in bytes. `stream` is the number
+    of a CUDA stream, such as PyTorch's `cuda_stream`, or the address of a `cl_command_queue`. A session
+    pickles as its model and options: streams, bindings and fed state stay behind.
     """
 
     def __init__(
@@ -127,11 +127,11 @@ class Session(_tickgraph.Session):
         streamed: str | None = None,
         profile: bool | None = None,
     ) -> Generator[NDArray[Any], None, dict[str, Any]]:
-        """Runs the model, and yields what each trip of a loop adds to a stacked output, as soon as it is made.
+        """Runs the model, and yields each row that a loop adds to a stacked output, as soon as it is made.
 
         `streamed` names that output; by default it is the first that a loop stacks. The run stays at most two
-        rows ahead, and closing the generator, as leaving a `for` over this call does, cancels it. Until then the
-        session accepts only `cancel`. The generator returns what `run` would.
+        rows ahead, and closing the generator, as leaving a `for` over this call does, cancels it. Until then
+        the session accepts only `cancel`. The generator returns what `run` would.
         """
         return rows_of(
             lambda on_row: self._run(inputs, outputs, timeout, profile, on_row, streamed), self.cancel
@@ -147,9 +147,9 @@ class Session(_tickgraph.Session):
     ) -> None:
         """Compiles what a run on inputs of these shapes would need, and runs nothing.
 
-        Name each input that runs will give; one with no default whose sizes are all declared may be left out. A
-        tuple or a list is a shape. Anything else is a value, for an input that decides a size. With `streamed`, it
-        prepares for `stream` of that output.
+        Name each input that runs will give; one with no default whose sizes are all declared may be left out.
+        A tuple or a list is a shape. Anything else is a value, for an input that decides a size. With
+        `streamed`, it prepares for `stream` of that output.
         """
         on_row = None if streamed is None else bool
         self._prepare(zeros_for_shapes(shapes or {}, self.inputs), outputs, timeout, None, on_row, streamed)

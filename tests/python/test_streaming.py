@@ -11,7 +11,8 @@ DEVICES = [device.name for device in tickgraph.devices() if device.available]
 SQUARES = small_models.parse("""
 squares (int64 limit, int64 divisor) => (int64 sum, int64[n] numbers, int64[n] squares) <int64 zero = {0}> {
     sum, numbers, squares = Loop(limit, , zero)
-        <body = body (int64 trip, bool go, int64 before) => (bool on, int64 after, int64 number, int64 square) {
+        <body = body (int64 trip, bool go, int64 before)
+            => (bool on, int64 after, int64 number, int64 square) {
             on = Identity(go)
             left = Sub(divisor, trip)
             number = Div(trip, left)

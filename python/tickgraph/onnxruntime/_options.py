@@ -131,7 +131,7 @@ class SessionOptions:
 
 
 class RunOptions:
-    """Only `terminate` has an effect. While it is true, runs with these options fail, also those in progress."""
+    """Only `terminate` has an effect. While it is true, runs with these options fail, even if under way."""
 
     def __init__(self) -> None:
         self.log_severity_level = -1

@@ -146,7 +146,7 @@ class InferenceSession:
         user_data: Any,
         run_options: RunOptions | None = None,
     ) -> None:
-        """Another thread runs, and calls `callback(results, user_data, error)`, with an empty error on success."""
+        """Another thread runs, then calls `callback(results, user_data, error)`. No error is ""."""
 
         def work() -> None:
             try:

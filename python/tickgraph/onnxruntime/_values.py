@@ -101,7 +101,7 @@ def at_address(
     if is_cuda(device_type):
         return OrtValue(_cuda_memory(device_id).session._wrap(address, dtype, shape))
     memory = (ctypes.c_byte * (count * dtype.itemsize)).from_address(address)
-    return OrtValue(np.frombuffer(memory, dtype).reshape(shape))
+    return OrtValue(np.frombuffer(memoryview(memory), dtype).reshape(shape))
 
 
 class OrtDevice:

@@ -14,7 +14,7 @@ def usable_devices():
 
 @pytest.fixture(params=usable_devices())
 def device(request):
-    """PoCL takes seconds to compile each program, so unless it is chosen, OpenCL gets only the marked tests."""
+    """PoCL takes seconds to compile each program, so by default OpenCL gets only the marked tests."""
     is_wanted = "TICKGRAPH_TEST_DEVICE" in os.environ or request.node.get_closest_marker("also_on_opencl")
     if request.param.startswith("opencl") and not is_wanted:
         pytest.skip("it needs TICKGRAPH_TEST_DEVICE=opencl")

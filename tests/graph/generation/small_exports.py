@@ -85,7 +85,7 @@ def mask(result, flags):
 
 
 def self_attention_inputs(infix, has_past=True):
-    """Gives `x`, `q`, the presents and `causal`. `position_ids` is made before the embedding if it is no input."""
+    """Gives `x`, `q`, the presents and `causal`. `position_ids` must be an input, or made earlier."""
     text = "e = Gather(embedding, input_ids)\np = Gather(places, position_ids)\nx = Add(e, p)\n"
     text += heads("q", "x", "wq") + heads("key", "x", "wk") + heads("value", "x", "wv")
     for part in PARTS:
@@ -95,7 +95,7 @@ def self_attention_inputs(infix, has_past=True):
 
 
 def columns(infix, has_past=True):
-    """Gives the numbers of all positions as `columns`, and of the new ones as `fresh_columns` and `own_columns`."""
+    """Numbers all positions as `columns`, and the new ones as `fresh_columns` and `own_columns`."""
     text = "sizes = Shape(input_ids)\nfresh = Gather(sizes, one)\n"
     if has_past:
         text += (
@@ -171,7 +171,8 @@ def save_cross_decoder(path, has_past, is_merged):
     if is_merged:
         inputs.append("bool[1] use_cache_branch")
         kept = "".join(f'kept_{part} = Identity("past_key_values.0.encoder.{part}")\n' for part in PARTS)
-        nodes += f"""{new} = If(use_cache_branch) <then_branch = cached () => (kept_key, kept_value) {{ {kept} }},
+        nodes += f"""{new} = If(use_cache_branch) <
+            then_branch = cached () => (kept_key, kept_value) {{ {kept} }},
             else_branch = first () => (made_k, made_v) {{ {made} }}>\n"""
     elif not has_past:
         nodes += (

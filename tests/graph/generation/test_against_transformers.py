@@ -39,7 +39,7 @@ def check_real(name, inputs, scratch):
 
 
 def padded(rows, side):
-    """The tokens and the mask. transformers penalises padding too, so each row pads with a token of its own."""
+    """The tokens and the mask. transformers penalises padding too, so a row pads with its own token."""
     longest = max(map(len, rows))
     widths = [(longest - len(row), 0) if side == "left" else (0, longest - len(row)) for row in rows]
     tokens = [np.pad(row, width, "edge") for row, width in zip(rows, widths, strict=True)]
@@ -84,10 +84,10 @@ def test_whisper(tmp_path):
     check(fetch_models.fetch("whisper_tiny").parent, "openai/whisper-tiny", [detecting], tmp_path)
 
 
-@pytest.mark.parametrize(
-    "architecture",
-    "bart bloom falcon gemma gpt_bigcode gpt_neox gptj marian mistral mt5 opt phi qwen2 qwen3".split(),
-)
+ARCHITECTURES = "bart bloom falcon gemma gpt_bigcode gpt_neox gptj marian mistral mt5 opt phi qwen2 qwen3"
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES.split())
 def test_seeded_architecture(architecture, tmp_path):
     rows = [np.random.default_rng(length).integers(3, 96, length) for length in (7, 4, 1)]
     if architecture in ("bart", "marian", "mt5"):

@@ -1,6 +1,7 @@
 """The tokens that each layout and search gives, against NumPy."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -111,9 +112,7 @@ def test_stored_limits_on_length_and_repeats(tmp_path):
 
     def restricted(tokens):
         logits = logits_after(tokens)
-        logits[
-            [after for before, after in zip(tokens, tokens[1:], strict=False) if before == tokens[-1]]
-        ] = -np.inf
+        logits[[after for before, after in itertools.pairwise(tokens) if before == tokens[-1]]] = -np.inf
         logits[stop] -= np.inf if len(tokens) < len(ROWS[0]) + 25 else 0
         return logits
 
