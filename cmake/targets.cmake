@@ -87,6 +87,8 @@ endfunction()
 function(tickgraph_private_libstdcxx target)
   if(NOT TICKGRAPH_SANITIZE)
     target_link_options(${target} PRIVATE -static-libstdc++)
+    # The arithmetic helpers too: an old host's libgcc_s lacks those for _Float16. The unwinder stays shared.
+    target_link_libraries(${target} PRIVATE gcc)
   endif()
 endfunction()
 

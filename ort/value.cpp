@@ -3,9 +3,9 @@
 namespace tickgraph::ort {
 namespace {
 
-const OrtValue& numeric(const OrtValue& value) {
-  if (!value.elements) refuse("the value is no numeric tensor");
-  return value;
+const OrtValue& numeric(const OrtValue* value) {
+  if (!value->elements) refuse("the value is no numeric tensor");
+  return *value;
 }
 
 const OrtTensorTypeAndShapeInfo& tensor_info(const OrtValue& value) {
@@ -76,7 +76,7 @@ OrtValue* borrow_tensor(const OrtMemoryInfo& memory, OrtAllocator* deleter, void
 }
 
 void* element_at(const OrtValue& value, std::span<const int64_t> place) {
-  const Sizes& shape = numeric(value).tensor.shape;
+  const Sizes& shape = numeric(&value).tensor.shape;
   if (!is_plain_tensor(value)) not_implemented("TensorAt for types that are narrower than a byte");
   if (place.size() != shape.size()) refuse("the location needs one index for each axis");
   size_t offset = 0;
@@ -153,11 +153,11 @@ void add_values(OrtApi& api) {
         sizes = rank == 0 ? nullptr : value.tensor.shape.data();
       });
   set(api.GetTensorMutableData,
-      [](OrtValue& value, void*& out) { out = numeric(value).elements.tensor().data; });
+      [](OrtValue& value, void*& out) { out = numeric(&value).elements.tensor().data; });
   set(api.GetTensorData,
-      [](const OrtValue& value, const void*& out) { out = numeric(value).elements.tensor().data; });
+      [](const OrtValue& value, const void*& out) { out = numeric(&value).elements.tensor().data; });
   set(api.GetTensorSizeInBytes,
-      [](const OrtValue& value, size_t& out) { out = bytes_of(numeric(value).tensor); });
+      [](const OrtValue& value, size_t& out) { out = bytes_of(numeric(&value).tensor); });
   set(api.GetTensorMemoryInfo, [](const OrtValue& value, const OrtMemoryInfo*& out) { out = &value.memory; });
   set(api.TensorAt, [](OrtValue& value, const int64_t* place, size_t rank, void*& out) {
     out = element_at(value, array(place, rank));

@@ -168,7 +168,7 @@ class BeamSearch {
 
 }  // namespace
 
-Found beam_search(const Generation& generation, Sequences start) {
+Found beam_search(const Generation& generation, const Sequences& start) {
   const Request& request = generation.request;
   generation.builder.begin_node("start_beams", "StartSearch");
   const Term starts = checked(less(0, request.limit), equal(request.temperature, 0),

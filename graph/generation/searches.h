@@ -9,6 +9,6 @@ namespace tickgraph::generation {
 Found sample(const Generation& generation, Sequences start);
 /// Finds what the beam search of transformers does. Its tokens are known only at its end, and the caches that
 /// it gives are those of the prompt.
-Found beam_search(const Generation& generation, Sequences start);
+Found beam_search(const Generation& generation, const Sequences& start);
 
 }  // namespace tickgraph::generation
