@@ -31,6 +31,7 @@ def make_wheel(python: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run([python, "-m", "build", "--wheel", "--outdir", scratch, ROOT], check=True)
         (wheel,) = Path(scratch).glob("*.whl")
+        subprocess.run([python, ROOT / "tools/private_versions.py", wheel], check=True)
         repair = ["repair", "--plat", PLATFORM, "--only-plat", "--exclude", HOST_LIBRARY]
         subprocess.run([python, "-m", "auditwheel", *repair, "--wheel-dir", DIST, wheel], check=True)
 
