@@ -94,9 +94,11 @@ OrdinaryKernel generate_kernel(const Kernel& kernel, const Target& target, bool 
   for (size_t i = 0; i < given.size(); ++i) parameters += text("long d", i, ", ");
 
   std::string name = text("tg_", lengths.empty() ? function.name : content_hash(parameters + call));
-  // Kernels that differ only in their lengths share the function, and may be compiled as one unit.
-  const std::string body = text("#ifndef TG_HAS_", function.name, "\n#define TG_HAS_", function.name, '\n',
-                                function.source, "#endif\n");
+  // Kernels that differ only in their lengths share the function, and may be compiled as one unit. On CUDA
+  // each then has a namespace of its own.
+  const std::string body = cuda ? function.source
+                                : text("#ifndef TG_HAS_", function.name, "\n#define TG_HAS_", function.name,
+                                       '\n', function.source, "#endif\n");
   std::string source = text(body, "TG_KERNEL(", mapping.threads, ") void ", name, '(', parameters,
                             "TG_GLOBAL ulong* status, int step", cuda ? ", ulong* stamps" : "", ") {\n",
                             context_source(target.dialect, mapping.threads), "c.step = step;\n",

@@ -11,6 +11,7 @@
 #include <tickgraph/compiler/specialize/segment.h>
 #include <tickgraph/graph/file.h>
 #include <tickgraph/graph/load.h>
+#include <tickgraph/graph/ops/math/ordering.h>
 #include <tickgraph/runtime/session/engine.h>
 #include <tickgraph/runtime/session/inputs.h>
 #include <tickgraph/tests/backends/cuda/samples.h>
@@ -211,6 +212,20 @@ TEST_CASE("the kernels of random graphs compile", "[nvrtc]") {
     compiler.add_persistent_kernels(plan);
   }
   CHECK(compiler.compile() > 6);
+}
+
+TEST_CASE("kernels that differ only in their lengths compile as one unit", "[nvrtc]") {
+  Sketch g;
+  Sketch::Values doubled;
+  for (const std::string name : {"a", "b"}) {
+    const ValueId found =
+        g.node(name + "_found", op::NonZero{}, {g.input(name, tensor_type(DataType::Float32, {9}))});
+    doubled.push_back(g.math(name + "_doubled", ScalarOp::Add, {found, found}));
+  }
+  const Tensor x = random_tensor(DataType::Float32, {9}, 1);
+  Compiler compiler;
+  compiler.add_ordinary_kernels(first_plan({std::move(g).finish_with(doubled), {x, x}}));
+  CHECK(compiler.compile() > 2);
 }
 
 TEST_CASE("the kernels of third-party models compile", "[nvrtc]") {
