@@ -47,6 +47,16 @@ constexpr std::string_view kHelperSource = R"($F long integer_power(long a, long
   }
   return (long)result;
 }
+// A device's pow may miss by a few last digits, which a cast would turn from 3 into 2. Below 2^64, only an
+// exponent in steps of 1/32 can lead from one whole number to another.
+#define TG_POWER(T, error) $F T power_of_##T(T a, T b) { \
+  const T rough = pow(a, b), whole = rint(rough); \
+  return a == rint(a) && 32 * b == rint(32 * b) && fabs(rough - whole) <= error * fabs(whole) ? whole : rough; \
+}
+TG_POWER(float, 4.8e-7f)
+#if defined(__CUDACC__) || defined(cl_khr_fp64)
+TG_POWER(double, 8.9e-16)
+#endif
 )";
 
 template <Real (*Function)(Real)>
@@ -122,7 +132,7 @@ constexpr std::array kScalarOps = std::to_array<ScalarInfo>({
     {Rem, "Rem", 2, false, [](Real a, Real b) { return std::fmod(a, b); }, remainder_of,
      "fmod($0, $1)", "($1 == -1 ? ($T)0 : $0 % $1)"},
     {Pow, "Pow", 2, false, [](Real a, Real b) { return std::pow(a, b); }, power,
-     "pow($0, $1)", "($T)integer_power($0, $1)"},
+     "power_of_$T($0, $1)", "($T)integer_power($0, $1)"},
     {Atan2, "Atan2", 2, false, [](Real a, Real b) { return std::atan2(a, b); }, nullptr, "atan2($0, $1)"},
     {Min, "Min", 2, false, [](Real a, Real b) { return a < b || std::isnan(a) ? a : b; },
      [](Int a, Int b) { return std::min(a, b); }, "($0 < $1 || $0 != $0 ? $0 : $1)", "($0 < $1 ? $0 : $1)"},
