@@ -5,8 +5,8 @@
 # host had loaded first. They are copied to lib/tickgraph with a prefix instead.
 cmake_policy(VERSION 3.28)
 
-# These belong to the host: a process must have one unwinder, and OpenCL's loader knows the host's drivers.
-set(host_libraries "^lib(gcc_s|OpenCL)\\.so")
+# This belongs to the host, since a process must have one unwinder.
+set(host_libraries "^libgcc_s\\.so")
 set(root "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
 cmake_path(ABSOLUTE_PATH root NORMALIZE)
 set(private_folder "${root}/lib/tickgraph")

@@ -13,8 +13,6 @@ ROOT = Path(__file__).resolve().parents[1]
 DIST = ROOT / "dist"
 VERSIONS = ("3.11", "3.12", "3.13", "3.14", "3.15")
 PLATFORM = "manylinux_2_28_x86_64"
-# Its loader knows the machine's own drivers.
-HOST_LIBRARY = "libOpenCL.so.1"
 
 
 def python_of(version: str, conda: str) -> Path:
@@ -32,7 +30,7 @@ def make_wheel(python: Path) -> None:
         subprocess.run([python, "-m", "build", "--wheel", "--outdir", scratch, ROOT], check=True)
         (wheel,) = Path(scratch).glob("*.whl")
         subprocess.run([python, ROOT / "tools/private_versions.py", wheel], check=True)
-        repair = ["repair", "--plat", PLATFORM, "--only-plat", "--exclude", HOST_LIBRARY]
+        repair = ["repair", "--plat", PLATFORM, "--only-plat"]
         subprocess.run([python, "-m", "auditwheel", *repair, "--wheel-dir", DIST, wheel], check=True)
 
 

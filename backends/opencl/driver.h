@@ -3,8 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <CL/cl.h>
-
+#include <tickgraph/backends/opencl/loader.h>
 #include <tickgraph/base/handle.h>
 
 /// Owners of OpenCL's objects, and what the installed drivers offer.

@@ -11,7 +11,8 @@ class Library {
   enum class Binding { Now, Lazy };
 
   Library() = default;
-  /// A `file` with no folder is looked for where the system's loader looks.
+  /// A `file` with no folder is looked for where the system's loader looks. An empty one means the
+  /// program, with the libraries whose symbols are open to all.
   Library(const std::string& file, Binding binding);
 
   explicit operator bool() const { return handle_ != nullptr; }
