@@ -1,8 +1,8 @@
 """Gives the newer symbol versions of a wheel's own libstdc++ names of their own.
 
 auditwheel takes every GLIBCXX or CXXABI version for a demand on the host, whichever library meets it. Those
-that the oldest host lacks always come from our copy, and now say so. Older ones keep their names: they include
-objects that a process has only once, which must go with the functions of the same library.
+that the oldest host lacks always come from our copy, and now say so. Older ones keep their names: they
+include objects that a process has only once, which must go with the functions of the same library.
 """
 
 import struct

@@ -20,11 +20,11 @@ struct Late<Result(Arguments...), kName> {
   }
 };
 
+// NOLINTBEGIN(readability-identifier-naming, bugprone-macro-parentheses)
 #define TICKGRAPH_OPENCL_FUNCTION(name)          \
   inline constexpr char kNameOf##name[] = #name; \
   inline constexpr auto name = &Late<decltype(::name), kNameOf##name>::call
 
-// NOLINTBEGIN(readability-identifier-naming)
 TICKGRAPH_OPENCL_FUNCTION(clBuildProgram);
 TICKGRAPH_OPENCL_FUNCTION(clCreateBuffer);
 TICKGRAPH_OPENCL_FUNCTION(clCreateCommandQueue);
@@ -60,7 +60,7 @@ TICKGRAPH_OPENCL_FUNCTION(clReleaseProgram);
 TICKGRAPH_OPENCL_FUNCTION(clRetainContext);
 TICKGRAPH_OPENCL_FUNCTION(clSetKernelArg);
 TICKGRAPH_OPENCL_FUNCTION(clWaitForEvents);
-// NOLINTEND(readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming, bugprone-macro-parentheses)
 
 #undef TICKGRAPH_OPENCL_FUNCTION
 
