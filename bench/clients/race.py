@@ -1,16 +1,12 @@
-"""The group `clients`: unmodified libraries, on ONNX Runtime and on tickgraph in its place.
+"""The group `clients`: unmodified libraries, on ONNX Runtime and on tickgraph in its place."""
 
-They are installed on first use, into a virtual environment in the user's cache.
-"""
-
-import subprocess
-import sys
 import wave
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from clients.environment import GENAI_VERSION, python_with
 from cpu import cases, report
 from generation.race import STORY
 from quantized.models import folder_of
@@ -23,8 +19,6 @@ THREADS = (0,)
 HEADING = (
     f"{'':26}{'tickgraph':>10}{'ORT':>10}{'ratio':>8}{'first':>10}{'ORT':>10}{'MiB':>7}{'ORT':>7}{'error':>9}"
 )
-ENVIRONMENT = cases.CACHE / "clients"
-COMMON_PACKAGES = ("onnxruntime==1.32.0", "ml_dtypes")
 SILERO = cases.SHARED / "silero_vad"
 TOLERANCE = 1e-3
 
@@ -55,17 +49,8 @@ CASES = (
     Case("rapidocr", "3.10.0"),
     Case("piper-tts", "1.8.0", model=lambda: folder_of("piper")),
     Case("sherpa-onnx", "2.0.4", speech, lambda: SILERO, "LD_PRELOAD"),
-    Case("onnxruntime-genai", "0.18.0", story, lambda: folder_of("smollm2_gqa"), "ORT_LIB_PATH"),
+    Case("onnxruntime-genai", GENAI_VERSION, story, lambda: folder_of("smollm2_gqa"), "ORT_LIB_PATH"),
 )
-
-
-def python_with(case: Case) -> Path:
-    python = ENVIRONMENT / "bin/python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
-    install = ["-m", "pip", "install", "--quiet", "--no-compile", "--disable-pip-version-check"]
-    subprocess.run([python, *install, f"{case.name}=={case.version}", *COMMON_PACKAGES], check=True)
-    return python
 
 
 def has_imported_a_model(worker: Worker) -> bool:
@@ -75,7 +60,7 @@ def has_imported_a_model(worker: Worker) -> bool:
 
 def measure(case: Case, threads: int, seconds: float, build: Path) -> tuple[str, bool]:
     """The case's line, and whether the client ran on tickgraph and got ONNX Runtime's result."""
-    python, model = python_with(case), case.model()
+    python, model = python_with(f"{case.name}=={case.version}"), case.model()
     with Workers("clients.programs", case.inputs(), threads, build) as workers:
         if case.library_variable:
             variables = {case.library_variable: str(build / "lib/libtickgraph_onnxruntime.so")}

@@ -1,6 +1,6 @@
 """The group `generation`: an export's folder as one graph, from the prompt to the last token.
 
-The peers are those of the exporters' environment, and also the build's own ONNX Runtime.
+ONNX Runtime and its GenAI library each race in two versions, the newest first.
 """
 
 import difflib
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from clients import environment
 from cpu import cases, report
 from generation.engines import empty_caches
 from quantized.models import EXPORTERS, folder_of
@@ -24,7 +25,7 @@ HEADING = f"{'':26}{'threads':>8}{'tokens':>7}{'agree':>7}{'time':>10}{'ratio':>
 # Rounded activations turn a close choice now and then, so two correct engines agree on only about this share.
 LEAST_ROUNDED_AGREEMENT = 0.85
 # "Write a long story about a lighthouse keeper.", as SmolLM2's chat template has it.
-STORY = [1, 4093, 198, 19161, 253, 986, 1977, 563, 253, 43753, 35715, 30, 2, 198, 1, 520, 9531, 198]
+STORY = [1, 4093, 198, 19161, 253, 986, 1977, 563, 253, 33059, 40061, 30, 2, 198, 1, 520, 9531, 198]
 TRANSCRIBE_ENGLISH = [50258, 50259, 50359, 50363]
 
 
@@ -63,8 +64,11 @@ def whisper(size: str, precision: str) -> Case:
     return Case(f"transcribe_{size}_{precision}", folder, speech, peers, precision != "float32")
 
 
+GENAI_PEERS = tuple(
+    (python, "onnxruntime-genai", "smollm2_int4") for python in (environment.PYTHON, EXPORTERS)
+)
 CASES = (
-    Case("story_smollm2_int4", "smollm2_int4", story, ((EXPORTERS, "onnxruntime-genai", "smollm2_int4"),)),
+    Case("story_smollm2_int4", "smollm2_int4", story, GENAI_PEERS),
     *(whisper(size, precision) for size in ("tiny", "base") for precision in ("float32", "int8")),
 )
 
@@ -85,6 +89,8 @@ def share_that_follows(folder: Path, prompt: np.ndarray, tokens: np.ndarray) -> 
 def measure(case: Case, threads: int, seconds: float, build: Path) -> tuple[str, bool]:
     """A line for each engine, and whether our tokens agree with the first peer's."""
     request, folder = case.request(), folder_of(case.folder)
+    if case.peers == GENAI_PEERS:
+        environment.python_with(f"onnxruntime-genai=={environment.GENAI_VERSION}")
     with Workers("generation.engines", request, threads, build) as workers:
         ours = workers.start(sys.executable, "tickgraph", folder)
         peers = [workers.start(python, engine, folder_of(model)) for python, engine, model in case.peers]
