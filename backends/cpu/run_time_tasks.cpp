@@ -30,7 +30,7 @@ void RunTimeTasks::Slot::run(Context& context) const {
     made_for_.clear();
     const bool has_nothing_to_do =
         std::ranges::any_of(step_.term_axes, [&](const Dim& axis) { return plan.sizes(axis) == 0; });
-    task_ = has_nothing_to_do ? nullptr : step_.make(plan);
+    if (!task_ || !task_->follow(plan.sizes)) task_ = has_nothing_to_do ? nullptr : step_.make(plan);
     for (const Length& length : step_.lengths) made_for_.push_back(plan.symbols[length.symbol]);
   }
   if (!task_) return;

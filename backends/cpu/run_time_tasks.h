@@ -14,8 +14,8 @@ struct RunTimeStep {
   Dims term_axes;
 };
 
-/// One executor's tasks for those steps. Each reads its lengths when it runs, and is made again if they have
-/// changed.
+/// One executor's tasks for those steps. Each reads its lengths when it runs, and follows them or is made
+/// again if they have changed.
 class RunTimeTasks {
  public:
   /// `reserve_scratch` gives the running session at least that much scratch memory.

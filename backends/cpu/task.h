@@ -64,6 +64,8 @@ class Task {
   virtual std::string name() const = 0;
   /// Aligned memory that is its own while it runs, for all its threads together.
   virtual size_t scratch_bytes() const { return 0; }
+  /// Adapts it to other lengths of its plan. False if it must be made again instead.
+  virtual bool follow(const Sizes& /*sizes*/) { return false; }
 };
 
 /// Makes a step's task for each plan. It holds whatever does not depend on sizes, such as packed weights. For

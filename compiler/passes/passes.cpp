@@ -156,6 +156,7 @@ void run_passes(Emitter& emit, bool optimize) {
   fold_epilogues(emit);
   fuse_kernels(emit);
   remove_dead_steps(emit);
+  share_results(emit);
   if (emit.backend().wants_joined_matmuls()) join_matmuls(emit);
   update_in_place(emit);
   forward_copies(emit);

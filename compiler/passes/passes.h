@@ -16,6 +16,8 @@ void hoist_invariants(Emitter& emit);
 void fold_epilogues(Emitter& emit);
 /// Merges kernels with those that produce what they read.
 void fuse_kernels(Emitter& emit);
+/// Drops each small kernel that would give what an earlier one of its block gave.
+void share_results(Emitter& emit);
 /// Makes one matmul of those that multiply the same operand by constants.
 void join_matmuls(Emitter& emit);
 /// Lets a scatter change a loop's carried value where it lies, so that a trip costs only what it writes.

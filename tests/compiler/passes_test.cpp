@@ -93,6 +93,25 @@ TEST_CASE("a normalisation written as nine nodes is one kernel") {
   CHECK(steps.size() == 1);
 }
 
+TEST_CASE("a small result that several layers work out alike is made once") {
+  const int64_t width = GENERATE(8, 20'000);
+  Sketch sketch;
+  const ValueId angles = floats(sketch, {1, width});
+  Values results;
+  for (const ScalarOp function : {Cos, Cos, Sin}) {
+    const ValueId turn = sketch.math(text("turn", results.size()), function, {angles});
+    results.push_back(
+        sketch.node(text("layer", results.size()), op::MatMul{}, {turn, weights(sketch, {width, 40})}));
+  }
+  const auto cosines = [](const Step& step) {
+    const auto* kernel = std::get_if<Kernel>(&step.work);
+    return kernel != nullptr ? std::ranges::count(kernel->exprs, Cos, &Expr::function) : 0;
+  };
+  int64_t count = 0;
+  for (const Step& step : optimised_steps(std::move(sketch).finish_with(results))) count += cosines(step);
+  CHECK(count == (width == 8 ? 1 : 2));
+}
+
 TEST_CASE("transposes and slices are views, and producers write straight into a Concat") {
   Sketch sketch;
   const ValueId x = sketch.node("turn", op::Transpose{}, {floats(sketch, {8, 12})});

@@ -76,6 +76,11 @@ class TiledTask final : public Task {
   size_t scratch_bytes() const override {
     return parts_ * part_bytes_ + (shares_units_ ? 1 : parts_) * kept_bytes();
   }
+  bool follow(const Sizes& sizes) override {
+    for (const auto& [cursor, start, offset, element_size] : program_.sliding)
+      program_.cursors[cursor] = start + sizes(offset) * element_size;
+    return program_.slides;
+  }
 
  private:
   /// What one part of the work is done with.
@@ -195,7 +200,7 @@ class TiledTask final : public Task {
 
 std::unique_ptr<Task> make_kernel_task(const Kernel& kernel, const Plan& plan, const Machine& machine) {
   TileProgram program = compile_tiles(kernel, plan, machine.routines);
-  if (program.tiling.single()) return std::make_unique<SingleTileTask>(std::move(program));
+  if (!program.has_cursors()) return std::make_unique<SingleTileTask>(std::move(program));
   return std::make_unique<TiledTask>(std::move(program), kernel, machine);
 }
 

@@ -39,8 +39,35 @@ Operation for_storage_type(DataType type, const Visit& visit) {
   }
 }
 
+/// A fixed count, for which the compiler writes vector code and nothing else.
+constexpr int64_t kStrip = 64;
+
+/// One row of an input as strips of adjacent elements. One that is the same along the row repeats one strip.
+template <class T>
+class Strips {
+ public:
+  Strips(const std::byte* row, int64_t step) : row_(reinterpret_cast<const T*>(row)), moves_(step != 0) {
+    if (!moves_) repeated_.fill(*row_);
+  }
+  const T* from(int64_t column) const { return moves_ ? row_ + column : repeated_.data(); }
+
+ private:
+  const T* row_;
+  bool moves_;
+  std::array<T, kStrip> repeated_;
+};
+
+template <class Out, class Compute, class... In>
+void map_strip(Out* out, const Compute& compute, const In*... in) {
+  // The result may replace an input, but only element for element.
+#pragma GCC ivdep
+  for (int64_t i = 0; i < kStrip; ++i) out[i] = compute(in[i]...);
+}
+
+enum class Calls { OneByOne, InStrips };
+
 /// Sets each element of the result to `compute` of the inputs, whose types are `In`.
-template <class... In, class Compute>
+template <Calls kCalls, class... In, class Compute>
 void map_points(const Instruction& instruction, const Tile& tile, const Compute& compute) {
   using Out = std::invoke_result_t<Compute, In...>;
   const int64_t rows = tile.counts[instruction.rows];
@@ -50,10 +77,26 @@ void map_points(const Instruction& instruction, const Tile& tile, const Compute&
     for (int64_t row = 0; row < rows; ++row) {
       Out* out = tile.row<Out>(instruction.out, row);
       const std::array in{tile.row<const std::byte>(instruction.in[kInput], row)...};
-      for (int64_t column = 0; column < columns; ++column)
+      int64_t column = 0;
+      if (kCalls == Calls::InStrips && columns >= kStrip) {
+        [&](const Strips<In>&... strips) {
+          for (; column + kStrip <= columns; column += kStrip)
+            map_strip(out + column, compute, strips.from(column)...);
+        }({in[kInput], steps[kInput]}...);
+      }
+      for (; column < columns; ++column)
         out[column] = compute(*reinterpret_cast<const In*>(in[kInput] + column * steps[kInput])...);
     }
   }(std::index_sequence_for<In...>());
+}
+
+/// The compiler makes vectors of bytes, but not of Bools.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+
+template <class T>
+Stored<T> stored(T value) {
+  return value;
 }
 
 /// The type in which sums and products of T wrap.
@@ -77,11 +120,16 @@ auto combine(T a, T b) {
   if constexpr (kFunction == LessEqual) return a <= b;
   if constexpr (kFunction == And) return static_cast<T>(x & y);
   if constexpr (kFunction == Or) return static_cast<T>(x | y);
+  if constexpr (kFunction == IsNan) return std::isnan(a);
 }
 
 template <ScalarOp kFunction, class T>
 void apply_inline(const Instruction& instruction, const Tile& tile) {
-  map_points<T, T>(instruction, tile, [](T a, T b) { return combine<kFunction>(a, b); });
+  constexpr bool kMayPassOne =
+      std::is_same_v<T, bool> && (kFunction == ScalarOp::Add || kFunction == ScalarOp::Sub);
+  using Operand = std::conditional_t<kMayPassOne, T, Stored<T>>;
+  map_points<Calls::InStrips, Operand, Operand>(
+      instruction, tile, [](Operand a, Operand b) { return stored(combine<kFunction>(a, b)); });
 }
 
 void record(const Tile& tile, const Fault& fault) {
@@ -92,7 +140,7 @@ void record(const Tile& tile, const Fault& fault) {
 template <class T, class Out>
 void apply_from_table(const Instruction& instruction, const Tile& tile) {
   const ScalarInfo& info = scalar_info(instruction.function);
-  map_points<T, T>(instruction, tile, [&](T a, T b) {
+  map_points<Calls::OneByOne, T, T>(instruction, tile, [&](T a, T b) {
     if constexpr (std::is_floating_point_v<T>) {
       return static_cast<Out>(info.real(a, b));
     } else {
@@ -107,11 +155,13 @@ void apply_from_table(const Instruction& instruction, const Tile& tile) {
 
 template <class T>
 void select(const Instruction& instruction, const Tile& tile) {
-  map_points<bool, T, T>(instruction, tile, [](bool condition, T a, T b) { return condition ? a : b; });
+  map_points<Calls::InStrips, uint8_t, Stored<T>, Stored<T>>(
+      instruction, tile, [](uint8_t condition, Stored<T> a, Stored<T> b) { return condition != 0 ? a : b; });
 }
 
 void logical_not(const Instruction& instruction, const Tile& tile) {
-  map_points<bool>(instruction, tile, [](bool value) { return !value; });
+  map_points<Calls::InStrips, uint8_t>(instruction, tile,
+                                       [](uint8_t value) -> uint8_t { return value ^ 1U; });
 }
 
 template <class T>
@@ -121,6 +171,8 @@ Operation apply_to(ScalarOp function) {
     if (function == And) return apply_inline<And, T>;
     if (function == Or) return apply_inline<Or, T>;
     if (function == Not && std::is_same_v<T, bool>) return logical_not;
+  } else if (function == IsNan) {
+    return apply_inline<IsNan, T>;
   }
   switch (function) {
     case Add: return apply_inline<Add, T>;
@@ -156,7 +208,11 @@ To convert(From value) {
 
 template <class From, class To>
 void cast_points(const Instruction& instruction, const Tile& tile) {
-  map_points<From>(instruction, tile, [](From value) { return convert<To>(value); });
+  // Saturating and 16-bit floats take branches, so strips would only add code.
+  constexpr bool kIsPlain =
+      !kIsHalf<From> && !kIsHalf<To> && (std::is_integral_v<From> || std::is_floating_point_v<To>);
+  map_points<kIsPlain ? Calls::InStrips : Calls::OneByOne, Stored<From>>(
+      instruction, tile, [](Stored<From> value) { return stored(convert<To>(value)); });
 }
 
 template <ScalarOp kFunction, class T>
@@ -171,17 +227,23 @@ void reduce_points(const Instruction& instruction, const Tile& tile) {
       return along_columns ? tile.at<T>(in, result, i) : tile.at<T>(in, i, result);
     };
     T total = item(0);
-    for (int64_t i = 1; i < length; ++i) total = combine<kFunction>(total, item(i));
+    int64_t i = 1;
+    if (std::is_integral_v<T> && along_columns && in.column_stride == sizeof(T)) {
+      for (const T* row = tile.row<const T>(in, result); i + kStrip <= length; i += kStrip)
+        for (int64_t next = 0; next < kStrip; ++next) total = combine<kFunction>(total, row[i + next]);
+    }
+    for (; i < length; ++i) total = combine<kFunction>(total, item(i));
     out[result] = tile.continues ? combine<kFunction>(out[result], total) : total;
   }
 }
 
 void check_points(const Instruction& instruction, const Tile& tile) {
-  map_points<int64_t, int64_t>(instruction, tile, [&](int64_t index, int64_t size) -> int64_t {
-    if (index >= -size && index < size) return index < 0 ? index + size : index;
-    record(tile, {Fault::Kind::BadIndex, instruction.node, index, size});
-    return 0;
-  });
+  map_points<Calls::OneByOne, int64_t, int64_t>(
+      instruction, tile, [&](int64_t index, int64_t size) -> int64_t {
+        if (index >= -size && index < size) return index < 0 ? index + size : index;
+        record(tile, {Fault::Kind::BadIndex, instruction.node, index, size});
+        return 0;
+      });
 }
 
 }  // namespace

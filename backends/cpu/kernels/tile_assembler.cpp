@@ -39,7 +39,9 @@ Place TileAssembler::memory(Address start, const Affine& at, int64_t element_siz
   for (size_t axis = 0; axis < strides_.size(); ++axis)
     strides_[axis] = plan_.sizes(at.strides[axis]) * element_size;
   Place place{.grid = {start + plan_.sizes(at.offset) * element_size}, .element_size = element_size};
-  if (!program_.tiling.single()) {
+  if (program_.has_cursors()) {
+    if (program_.slides)
+      program_.sliding.push_back({program_.cursors.size(), start, at.offset, element_size});
     program_.cursors.push_back(place.grid.address);
     program_.cursor_strides.insert(program_.cursor_strides.end(), strides_.begin(), strides_.end());
     place.grid.address = {kFirstSlotBase + static_cast<int32_t>(program_.cursors.size()) - 1};

@@ -423,10 +423,21 @@ class TileCompiler {
   const bool loads_first_;
 };
 
+bool has_run_time_offsets_only(const Kernel& kernel) {
+  bool has_offset = false;
+  bool has_other = std::ranges::any_of(kernel.extents, &Dim::is_run_time);
+  for_each_affine(kernel, [&](const Affine& at) {
+    has_offset = has_offset || at.offset.is_run_time();
+    has_other = has_other || std::ranges::any_of(at.strides, &Dim::is_run_time);
+  });
+  return has_offset && !has_other;
+}
+
 }  // namespace
 
 TileProgram compile_tiles(const Kernel& kernel, const Plan& plan, const Routines& routines) {
-  TileProgram program{.tiling = choose_tiling(kernel, plan.sizes)};
+  TileProgram program{.tiling = choose_tiling(kernel, plan.sizes),
+                      .slides = has_run_time_offsets_only(kernel)};
   TileCompiler(program, kernel, plan, routines).compile();
   return program;
 }

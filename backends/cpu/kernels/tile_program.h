@@ -7,8 +7,9 @@ namespace tickgraph::cpu {
 
 /// A Kernel bound to its sizes, as instructions. It holds pointers into itself, so it can only be moved.
 ///
-/// With a single tile, instructions use the run's own table of bases. With more, they use a table in which
-/// the slots' places are taken by cursors: one for each load and store, at the tile's first point.
+/// With a single tile in a fixed place, instructions use the run's own table of bases. Otherwise they use a
+/// table in which the slots' places are taken by cursors: one for each load and store, at the tile's first
+/// point.
 struct TileProgram {
   /// A reduction, and what combines the results of threads that each did some of its tiles.
   struct Total {
@@ -23,8 +24,21 @@ struct TileProgram {
     std::vector<Total> totals;
   };
 
+  /// A cursor that starts a run-time number of elements after `start`.
+  struct Sliding {
+    size_t cursor = 0;
+    Address start;
+    Dim offset;
+    int64_t element_size = 0;
+  };
+
+  bool has_cursors() const { return slides || !tiling.single(); }
+
   std::vector<Instruction> instructions;
   Tiling tiling;
+  /// The kernel's only run-time Dims are offsets, as when it appends to a cache.
+  bool slides = false;
+  std::vector<Sliding> sliding;
   /// Used only if the tiling sweeps.
   std::vector<Pass> passes;
   /// Where each cursor starts, and its stride in bytes on each of the kernel's axes.
