@@ -33,7 +33,10 @@ constexpr int kDots = 4;
 /// Each sum of a tile takes two registers: one for integers and one for floats.
 constexpr int kMostTileRows = HWY_REGISTERS >= 32 ? 6 : 3;
 constexpr int64_t kWordBits = 32;
-constexpr int64_t kDotLookaheadBytes = 4096;
+/// Codes are asked for twice, in the order of memory: this early into the second cache, which keeps memory
+/// busy, and shortly before their use into the first.
+constexpr int64_t kDotLookaheadBytes = 8192;
+constexpr int64_t kDotNearBytes = 1536;
 
 /// Up to this many rows, dot products are quicker than unpacking.
 int64_t most_dot_rows(const BlockSizes& sizes) { return sizes.rounds ? 4 : 2; }
@@ -363,9 +366,10 @@ void dot_chunk(const BlockSizes& sizes, const Workspace& space, const Chunk& chu
   const int64_t blocks = sizes.blocks;
   const int64_t words = space.vectors * kLanes;
   const int64_t columns_ahead = divide_up(kDotLookaheadBytes, kDots * row_bytes) * kDots;
+  const int64_t near_bytes = std::max(kDotNearBytes, kDots * row_bytes);
   for (int64_t column = 0; column < kChunkWidth; column += kDots) {
     for (int64_t at = 0; at < kDots * blocks; at += kCacheLine / sizeof(float))
-      __builtin_prefetch(displaced(chunk.scales, ((column + columns_ahead) * blocks + at) * 4), 0, 2);
+      __builtin_prefetch(displaced(chunk.scales, ((column + columns_ahead) * blocks + at) * 4), 0, 3);
     Vector sums[kDots];
     HWY_UNROLL(4)
     for (Vector& sum : sums) sum = splat(0);
@@ -380,9 +384,10 @@ void dot_chunk(const BlockSizes& sizes, const Workspace& space, const Chunk& chu
       Vector terms[kDots];
       HWY_UNROLL(4)
       for (int dot = 0; dot < kDots; ++dot) {
-        const uint8_t* from = chunk.codes + (column + dot) * row_bytes + word * 4;
-        __builtin_prefetch(displaced(from, columns_ahead * row_bytes), 0, 2);
-        codes[dot] = load_words(from);
+        const uint8_t* in_order = chunk.codes + column * row_bytes + word * 4 * kDots + dot * kVectorBytes;
+        __builtin_prefetch(displaced(in_order, columns_ahead * row_bytes), 0, 2);
+        __builtin_prefetch(displaced(in_order, near_bytes), 0, 3);
+        codes[dot] = load_words(chunk.codes + (column + dot) * row_bytes + word * 4);
         zeros[dot] = kZeros ? by_word(chunk.zeros, dot) : splat(0);
       }
       const int64_t first_code = row * space.row_length + word * (kWordBits / kBits);
@@ -419,6 +424,9 @@ void multiply_by_dots(const BlockGemm& gemm, const Routines& routines, const Wor
                               dot_chunk<kBits, kDot, true, true>};
   const auto dot = kForms[(gemm.sizes.rounds ? 2 : 0) + (gemm.zeros != nullptr ? 1 : 0)];
   const Results& results = gemm.results;
+  // The first codes come in while the rows are laid out.
+  for (int64_t at = 0; at < kDotLookaheadBytes; at += kCacheLine)
+    __builtin_prefetch(displaced(gemm.codes, gemm.first_column * gemm.sizes.row_bytes() + at), 0, 2);
   find_word_blocks<kBits>(gemm.sizes, space);
   for (int64_t row = 0; row < results.rows; ++row) lay_out_for_dots<kBits>(gemm, space, row);
   for (int64_t column = 0; column < results.columns; column += kChunkWidth) {
