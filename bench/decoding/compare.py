@@ -27,21 +27,16 @@ LONG_PROMPT_TOKENS = 1000
 Result = dict[str, Any]
 
 
-def read_bandwidth() -> float:
+def read_bandwidth(build: Path) -> float:
     """Bytes a second at which one core reads memory that no cache holds."""
-    data = np.ones(1 << 27, np.float32)
-    best = float("inf")
-    for _ in range(3):
-        start = time.perf_counter()
-        data.max()
-        best = min(best, time.perf_counter() - start)
-    return data.nbytes / best
+    peaks = json.loads(subprocess.check_output([build / "bin/tickgraph_bench", "peaks", str(1 << 29)]))
+    return float(peaks["bytes"])
 
 
 class Comparison:
     def __init__(self, build: Path, models: Path, options: argparse.Namespace) -> None:
         self.build, self.models, self.options = build, models, options
-        self.bandwidth = read_bandwidth()
+        self.bandwidth = read_bandwidth(build)
         self.all_match = True
 
     def measure(self, way: str, export: Export, prompt: int, tokens: int) -> Result:

@@ -241,7 +241,11 @@ Tensor PlanRunner::make_result(const ReadyPlan& ready, const ReadyPlan::Result& 
   const bool is_reported = has_reported_size(ready.segment(), yield);
   const Shape shape =
       is_reported ? Shape(ready.bound->plan->sizes(yield.shape)) : ready.yield_shapes[result.yield];
-  const bool grows = !is_reported && std::ranges::any_of(yield.shape, &Dim::is_run_time);
+  // Under a limit, only a cache gets room to spare.
+  const auto may_grow = [&](const Dim& size) {
+    return context_.engine->options().backend.memory_limit ? size.is_run_time() : !size.is_constant();
+  };
+  const bool grows = !is_reported && std::ranges::any_of(yield.shape, may_grow);
   const auto allocate = [&](bool on_device, const char* role) {
     return allocating_for(ready, result.writer, [&](OriginId origin) {
       if (!grows) return context_.allocate(type, shape, on_device, {role, origin});

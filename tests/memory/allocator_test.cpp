@@ -100,6 +100,16 @@ TEST_CASE("a few sizes in random order are not taken for a cycle") {
   CHECK(most_held <= 20 * kMiB);
 }
 
+TEST_CASE("many equal buffers of ever new sizes are not taken for a cycle") {
+  const auto resource = metered();
+  Allocator allocator(resource);
+  for (size_t run = 0; run < 6; ++run) {
+    std::vector<Buffer> caches(40);
+    for (Buffer& cache : caches) cache = take(allocator, kMiB + run * (kMiB / 16));
+    CHECK(resource->used_bytes() <= allocator.live_bytes() * 5 / 4);
+  }
+}
+
 TEST_CASE("a short cycle of sizes stops missing") {
   Allocator allocator(host_resource());
   const auto cycle = [&] {
