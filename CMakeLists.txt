@@ -15,7 +15,7 @@ add_subdirectory(program)
 add_subdirectory(compiler)
 add_subdirectory(backends)
 add_subdirectory(runtime)
-tickgraph_add_subdirectories(cli python ort)
+tickgraph_add_subdirectories(cli ort python)
 
 if(TICKGRAPH_BUILD_TESTS)
   enable_testing()

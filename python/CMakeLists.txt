@@ -36,3 +36,19 @@ file(CREATE_LINK ../../bin ${package}/bin SYMBOLIC)
 if(SKBUILD)
   install(TARGETS tickgraph_python LIBRARY DESTINATION .)
 endif()
+
+if(NOT TARGET tickgraph_onnxruntime)
+  return()
+endif()
+# Clients such as onnxruntime-genai look for ONNX Runtime's C library inside its Python package. A wheel can hold
+# no link, so this library is empty and only needs ours.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(tickgraph_python_capi MODULE ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+target_link_libraries(tickgraph_python_capi PRIVATE
+                      -Wl,--push-state,--no-as-needed tickgraph_onnxruntime -Wl,--pop-state)
+set_target_properties(tickgraph_python_capi PROPERTIES OUTPUT_NAME onnxruntime INSTALL_RPATH $ORIGIN/../../lib
+                      LIBRARY_OUTPUT_DIRECTORY ${package}/onnxruntime/capi)
+add_dependencies(tickgraph_python tickgraph_python_capi)
+if(SKBUILD)
+  install(TARGETS tickgraph_python_capi LIBRARY DESTINATION onnxruntime/capi)
+endif()

@@ -49,7 +49,7 @@ CASES = (
     Case("rapidocr", "3.10.0"),
     Case("piper-tts", "1.8.0", model=lambda: folder_of("piper")),
     Case("sherpa-onnx", "2.0.4", speech, lambda: SILERO, "LD_PRELOAD"),
-    Case("onnxruntime-genai", GENAI_VERSION, story, lambda: folder_of("smollm2_gqa"), "ORT_LIB_PATH"),
+    Case("onnxruntime-genai", GENAI_VERSION, story, lambda: folder_of("smollm2_gqa")),
 )
 
 

@@ -1,10 +1,12 @@
 """tickgraph.onnxruntime. A test that takes `ort` runs on ONNX Runtime too, which shows what to expect."""
 
+import ctypes
 import json
 import subprocess
 import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -267,6 +269,11 @@ sys.exit(3)
     assert (done.returncode, done.stdout) == (3, "4\n9\n"), done.stderr
     assert sorted(path.name for path in tmp_path.glob("times/*.tgrun")) == ["1-count.tgrun", "2-count.tgrun"]
     assert "Loop" in (tmp_path / "times/2-count.txt").read_text()
+
+
+def test_the_c_library_lies_where_clients_look_for_it():
+    (library,) = Path(tickgraph.onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*")
+    assert ctypes.CDLL(str(library)).OrtGetApiBase() != 0
 
 
 @pytest.mark.skipif(tickgraph.onnxruntime.get_device() != "GPU", reason="there is no CUDA device")
