@@ -59,12 +59,14 @@ void score(const Matrix& queries, const Matrix& keys, Rows<float> scores) {
 /// For x at most 0, or NaN. What would be denormal is 0, which keeps the multiplications after it quick.
 HWY_INLINE Vector weight_of(Vector x) {
   constexpr float kLeast = -87.0F;
-  const Vector n = hn::Round(hn::Mul(x, splat(1.44269504F)));
+  // Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
+  constexpr float kRounder = 0x1.8p23F + 127;
+  const Vector rounded = hn::MulAdd(x, splat(1.44269504F), splat(kRounder));
+  const Vector n = hn::Sub(rounded, splat(kRounder));
   const Vector r = hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
   const Vector mantissa =
       polynomial(r, 1.0F, 1.0F, 0.499999934F, 0.166665205F, 0.0416683899F, 0.00836873597F, 0.00138145594F);
-  const Vector power = hn::BitCast(
-      kFloats, hn::ShiftLeft<23>(hn::Add(hn::ConvertInRangeTo(kIntegers, n), hn::Set(kIntegers, 127))));
+  const Vector power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kIntegers, rounded)));
   return hn::IfThenZeroElse(hn::Lt(x, splat(kLeast)), hn::Mul(mantissa, power));
 }
 
@@ -80,6 +82,12 @@ float exponentiate(float* scores, int64_t count, const float* bias, float soft_c
     largest = hn::Max(largest, x);
   };
   int64_t at = 0;
+  for (; bias == nullptr && soft_cap == 0 && at + 4 * kLanes <= count; at += 4 * kLanes) {
+    const auto pair = [&](int64_t first) TICKGRAPH_INLINE_LAMBDA {
+      return hn::Max(load(scores + first), load(scores + first + kLanes));
+    };
+    largest = hn::Max(largest, hn::Max(pair(at), pair(at + 2 * kLanes)));
+  }
   for (; at + kLanes <= count; at += kLanes) to_logits(at, kLanes);
   if (at < count) to_logits(at, count - at);
 
