@@ -32,14 +32,8 @@ class HoldingPolicy {
   size_t budget_after_miss(size_t peak_need, size_t capacity) {
     std::shift_right(misses_.begin(), misses_.end(), 1);
     misses_.front() = capacity;
-    lenient_misses_ = was_evicted(capacity) && repeats() ? kLongestCycle : std::max(lenient_misses_ - 1, 0);
-    return peak_need + std::max(kLeastSlack, lenient_misses_ > 0 ? peak_need : peak_need / 8);
-  }
-
-  void note_eviction(size_t capacity) {
-    if (was_evicted(capacity)) return;
-    std::shift_right(evicted_.begin(), evicted_.end(), 1);
-    evicted_.front() = capacity;
+    lenient_misses_ = repeats() ? kLongestCycle : std::max(lenient_misses_ - 1, 0);
+    return peak_need + std::max(kLeastSlack, lenient_misses_ > 0 ? peak_need : peak_need / 16);
   }
 
  private:
@@ -48,10 +42,9 @@ class HoldingPolicy {
   /// So many misses must each repeat an earlier one, which random sizes all but never do.
   static constexpr int kEvidence = 12;
 
-  /// Many equal buffers that are wanted at once, such as a decoder's caches, also miss in a row.
-  bool was_evicted(size_t capacity) const { return std::ranges::count(evicted_, capacity) > 0; }
-
   bool repeats() const {
+    // Many equal buffers that are wanted at once, such as a decoder's caches, are no cycle.
+    if (std::count(misses_.begin(), misses_.begin() + kEvidence, misses_.front()) == kEvidence) return false;
     for (int period = 1; period <= kLongestCycle; ++period) {
       if (std::equal(misses_.begin(), misses_.begin() + kEvidence, misses_.begin() + period)) return true;
     }
@@ -60,7 +53,6 @@ class HoldingPolicy {
 
   /// Their capacities, the latest first.
   std::array<size_t, kLongestCycle + kEvidence> misses_{};
-  std::array<size_t, kLongestCycle> evicted_{};
   int lenient_misses_ = 0;
 };
 
@@ -304,7 +296,6 @@ class Allocator::Pool {
       MemoryBlock* block = cache_.blocks().oldest();
       cache_.remove(block);
       ++evictions_;
-      policy_.note_eviction(block->capacity);
       lock.unlock();
       destroy(block);
     }

@@ -7,8 +7,9 @@
 namespace tickgraph {
 namespace {
 
-/// malloc would keep freed blocks of up to 32 MiB for itself, where no eviction can reach them.
-constexpr size_t kMappedFrom = size_t{256} << 10;
+/// malloc would keep freed blocks of up to 32 MiB for itself, where no eviction can reach them. And
+/// the holes that a growing cache leaves in its heap are too small for the next size.
+constexpr size_t kMappedFrom = size_t{32} << 10;
 
 class HostResource final : public MemoryResource {
  public:

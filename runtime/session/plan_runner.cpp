@@ -46,11 +46,11 @@ bool has_reported_size(const Segment& segment, const Yield& yield) {
   });
 }
 
-/// Sixteen sizes to each doubling, so that a result that grows a little on each run mostly finds a freed
-/// buffer.
-int64_t size_class(int64_t elements) {
-  const int64_t grain = std::max<int64_t>(std::bit_floor(static_cast<uint64_t>(elements)) / 16, 1);
-  return round_up(elements, grain);
+/// A few sizes to each doubling, so that a result that grows a little on each run mostly finds a freed
+/// buffer. A cache passes through all of them, so it gets fewer.
+int64_t size_class(int64_t elements, bool is_cache) {
+  const int64_t grain = std::bit_floor(static_cast<uint64_t>(elements)) / (is_cache ? 4 : 16);
+  return round_up(elements, std::max<int64_t>(grain, 1));
 }
 
 const op::Random& random_op(const Program& program, const RandomStream& stream) {
@@ -241,16 +241,16 @@ Tensor PlanRunner::make_result(const ReadyPlan& ready, const ReadyPlan::Result& 
   const bool is_reported = has_reported_size(ready.segment(), yield);
   const Shape shape =
       is_reported ? Shape(ready.bound->plan->sizes(yield.shape)) : ready.yield_shapes[result.yield];
+  const bool is_cache = std::ranges::any_of(yield.shape, &Dim::is_run_time);
   // Under a limit, only a cache gets room to spare.
-  const auto may_grow = [&](const Dim& size) {
-    return context_.engine->options().backend.memory_limit ? size.is_run_time() : !size.is_constant();
-  };
-  const bool grows = !is_reported && std::ranges::any_of(yield.shape, may_grow);
+  const bool grows = !is_reported && (is_cache || (!context_.engine->options().backend.memory_limit &&
+                                                   !std::ranges::all_of(yield.shape, &Dim::is_constant)));
   const auto allocate = [&](bool on_device, const char* role) {
     return allocating_for(ready, result.writer, [&](OriginId origin) {
       if (!grows) return context_.allocate(type, shape, on_device, {role, origin});
       const Buffer roomy =
-          context_.allocate(type, {size_class(shape.elements())}, on_device, {role, origin}).buffer();
+          context_.allocate(type, {size_class(shape.elements(), is_cache)}, on_device, {role, origin})
+              .buffer();
       return Tensor(type, shape, roomy.view(0, shape.elements() * element_size(type)));
     });
   };
