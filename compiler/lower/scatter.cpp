@@ -43,7 +43,9 @@ Views scatter_in_turns(const LoweringContext& node, op::ScatterMode mode, const 
   Emitter& emit = node.emit;
   const Dim& turns = updates.shape.front();
   const View first_updates = selected(updates, 0, 0);
-  const bool pays = turns <= kMaxTurns ||
+  // A cache's length would pass the bound in mid-generation, which costs a compilation.
+  const bool outgrows = !node.is_discrete_device && (turns.symbols() & emit.cache_lengths()) != 0;
+  const bool pays = (!outgrows && turns <= kMaxTurns) ||
                     (!node.is_discrete_device && product(first_updates.shape) >= kLeastElementsPerTurn);
   if (!pays || (mode != op::ScatterMode::Replace && !node.is_arithmetic())) return {};
   start_from_input(node, result);
