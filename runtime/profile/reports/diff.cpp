@@ -15,23 +15,28 @@ constexpr double kLeastNodeNoiseNs = 25;
 /// A smaller change in an arm's entries per execution is not reported.
 constexpr double kLeastControlChange = 0.01;
 
-double quartile_range(const Histogram& times) { return times.quantile(0.75) - times.quantile(0.25); }
+/// Twice the distance from the median to the quartile on the side of `other`: the interquartile range, if the
+/// times spread evenly. A busy machine stretches only the upper side, which cannot explain a faster median.
+double spread_towards(const Histogram& times, const Histogram& other) {
+  return 2 * std::abs(times.quantile(other.median() > times.median() ? 0.75 : 0.25) - times.median());
+}
 
 /// Half the width of a box plot's notch: medians whose notches do not overlap differ at about 95% confidence.
-double notch(const Histogram& times) {
-  return 1.58 * quartile_range(times) / std::sqrt(std::max<double>(1, static_cast<double>(times.count())));
+double notch(const Histogram& times, const Histogram& other) {
+  return 1.58 * spread_towards(times, other) /
+         std::sqrt(std::max<double>(1, static_cast<double>(times.count())));
 }
 
 TimeChange change_of(const Histogram& before, const Histogram& after) {
   return {before.median(), after.median(),
-          std::max(notch(before) + notch(after), kLeastNoise * before.median())};
+          std::max(notch(before, after) + notch(after, before), kLeastNoise * before.median())};
 }
 
 /// Among many nodes some would pass a test of confidence by chance, so they must leave their usual range.
 TimeChange node_change_of(const Histogram& before, const Histogram& after) {
   TimeChange change = change_of(before, after);
-  change.noise_ns =
-      std::max({change.noise_ns, quartile_range(before), quartile_range(after), kLeastNodeNoiseNs});
+  change.noise_ns = std::max(
+      {change.noise_ns, spread_towards(before, after), spread_towards(after, before), kLeastNodeNoiseNs});
   return change;
 }
 

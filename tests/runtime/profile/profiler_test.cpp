@@ -136,6 +136,14 @@ TEST_CASE_METHOD(Example, "profiles of one model merge") {
   CHECK_FAILS(merged(both, other), "one model");
 }
 
+TEST_CASE_METHOD(Example, "preempted runs do not hide a slowdown") {
+  const RunRecord before = record(true, {8000, 8100, 8200, 8000, 8100});
+  const RunRecord after = record(true, {800'000, 810'000, 820'000, 9'000'000, 9'500'000});
+  const RecordDiff slower = diff_records(before, after);
+  CHECK(slower.wall.slowdown() > 90);
+  CHECK(slower.times.size() == 2);
+}
+
 TEST_CASE_METHOD(Example, "a diff ranks what exceeds the noise") {
   const RunRecord before = record(true, {7000, 8000, 9000, 8000});
   const RecordDiff noise = diff_records(before, record(true, {7200, 8200, 9200, 8200}));
