@@ -10,7 +10,13 @@ namespace tickgraph::cuda {
 namespace {
 
 struct Nvrtc : SharedLibrary {
-  Nvrtc() : SharedLibrary("nvrtc", CUDART_VERSION / 1000) {}
+  Nvrtc() : SharedLibrary("nvrtc", CUDART_VERSION / 1000) {
+    // NVRTC asks the loader for this by name, and so misses it in a folder that only our search path names.
+    int major = 0;
+    int minor = 0;
+    nvrtcVersion(&major, &minor);
+    const os::Library builtins(text("libnvrtc-builtins.so.", major, '.', minor), os::Library::Binding::Lazy);
+  }
   TICKGRAPH_IMPORT(nvrtcVersion);
   TICKGRAPH_IMPORT(nvrtcGetErrorString);
   TICKGRAPH_IMPORT(nvrtcCreateProgram);
