@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include <tickgraph/compiler/passes/passes.h>
+#include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph {
 namespace {
@@ -13,17 +14,6 @@ namespace {
 constexpr int64_t kMostSharedBytes = 64 << 10;
 /// Kernels that read the same buffers are compared with this many of the latest.
 constexpr size_t kMostCandidates = 16;
-
-bool same_map(const Affine& a, const Affine& b) {
-  return a.offset.same(b.offset) && same(a.strides, b.strides);
-}
-
-/// Whichever node a failure would be blamed on: the first of two equal kernels always fails first.
-bool same_expr(const Expr& a, const Expr& b) {
-  return a.kind == b.kind && a.type == b.type && a.function == b.function && a.args == b.args &&
-         a.buffer == b.buffer && std::bit_cast<uint64_t>(a.real) == std::bit_cast<uint64_t>(b.real) &&
-         a.integer == b.integer && same_map(a.at, b.at);
-}
 
 class ResultSharer {
  public:
@@ -67,15 +57,16 @@ class ResultSharer {
     });
   }
 
+  /// If they can fail, the earlier one does so first.
   bool give_the_same(const Kernel& a, const Kernel& b) const {
     const auto same_store = [&](const Store& x, const Store& y) {
-      return x.value == y.value && x.offset == y.offset && same_map(x.at, y.at) &&
+      return x.value == y.value && x.offset == y.offset && same(x.at, y.at) &&
              buffers_[x.buffer].type == buffers_[y.buffer].type &&
              buffers_[x.buffer].length.same(buffers_[y.buffer].length);
     };
     return a.inner_rank == b.inner_rank && same(a.extents, b.extents) &&
            std::ranges::equal(a.stores, b.stores, same_store) &&
-           std::ranges::equal(a.exprs, b.exprs, same_expr);
+           std::ranges::equal(a.exprs, b.exprs, [](const Expr& x, const Expr& y) { return same(x, y); });
   }
 
   /// Lets one of the `earlier` steps stand for step `at`, or else adds that to them.

@@ -7,10 +7,11 @@
 namespace tickgraph {
 namespace {
 
-bool same(const Expr& a, const Expr& b) {
-  return a.kind == b.kind && a.args == b.args && a.function == b.function && a.type == b.type &&
-         a.buffer == b.buffer && a.integer == b.integer &&
-         std::bit_cast<uint64_t>(a.real) == std::bit_cast<uint64_t>(b.real) && same(a.at, b.at);
+/// The other operand if `expr` adds or subtracts a constant +0, and otherwise kNone.
+ExprId without_zero(const Kernel& kernel, const Expr& expr, ScalarOp function) {
+  if (expr.kind != ExprKind::Apply || expr.function != function || !is_float(expr.type)) return kNone;
+  const Expr& term = kernel.exprs[expr.args[1]];
+  return term.kind == ExprKind::Constant && std::bit_cast<uint64_t>(term.real) == 0 ? expr.args[0] : kNone;
 }
 
 /// Keeps the expressions for which `replacement(id, expr)` is kNone. It sees `expr` with its arguments
@@ -47,6 +48,12 @@ int64_t spacing(const Kernel& kernel, size_t axis) {
 }  // namespace
 
 bool same(const Affine& a, const Affine& b) { return a.offset.same(b.offset) && same(a.strides, b.strides); }
+
+bool same(const Expr& a, const Expr& b) {
+  return a.kind == b.kind && a.args == b.args && a.function == b.function && a.type == b.type &&
+         a.buffer == b.buffer && a.integer == b.integer &&
+         std::bit_cast<uint64_t>(a.real) == std::bit_cast<uint64_t>(b.real) && same(a.at, b.at);
+}
 
 bool can_fail(const Kernel& kernel, const Expr& expr) {
   if (expr.kind != ExprKind::Apply || !divides(expr.function) || is_float(expr.type))
@@ -116,7 +123,13 @@ void simplify_axes(Kernel& kernel) {
 }
 
 void simplify_exprs(Kernel& kernel) {
-  rewrite_exprs(kernel, [&](size_t, const Expr& expr) {
+  rewrite_exprs(kernel, [&](size_t, Expr& expr) {
+    // Zero points are often 0. Adding one changes only the sign of a zero, which an integer lacks.
+    if (const ExprId rest = without_zero(kernel, expr, ScalarOp::Sub); rest != kNone) return rest;
+    if (expr.kind == ExprKind::Cast && is_integer(expr.type)) {
+      const ExprId rest = without_zero(kernel, kernel.exprs[expr.args[0]], ScalarOp::Add);
+      if (rest != kNone) expr.args[0] = rest;
+    }
     const auto twin = std::ranges::find_if(kernel.exprs, [&](const Expr& kept) { return same(kept, expr); });
     return twin == kernel.exprs.end() ? kNone : static_cast<ExprId>(twin - kernel.exprs.begin());
   });

@@ -14,6 +14,8 @@ void for_each_affine(AnyKernel& kernel, const Visit& visit) {
 }
 
 bool same(const Affine& a, const Affine& b);
+/// Whichever nodes their failures would be blamed on.
+bool same(const Expr& a, const Expr& b);
 /// Whether the expression is a Check, or an integer division by something that may be 0.
 bool can_fail(const Kernel& kernel, const Expr& expr);
 /// Those that can fail and that nothing uses. A back end must still evaluate them.
@@ -31,7 +33,7 @@ void remap_axes(Kernel& kernel, std::span<const AxisSource> sources, Dims extent
 /// Drops axes of size 1, puts the fastest-moving axis of each kind last, and merges axes that step evenly.
 void simplify_axes(Kernel& kernel);
 
-/// Merges equal expressions, and removes those that no store needs and that cannot fail.
+/// Merges equal expressions, and removes those that change nothing, or that no store needs and cannot fail.
 void simplify_exprs(Kernel& kernel);
 
 /// The Load that a kernel merely copies to its one store, or null.

@@ -80,6 +80,15 @@ class Requantizer {
       high = clamp(high, least, most);
     }
     const bool rounds = results_.rounds;
+    // A store of bytes might change these for all that the compiler knows, so it would load them for each
+    // row.
+    Vector factors[kPanelVectors];
+    Vector biases[kPanelVectors];
+    HWY_UNROLL(4)
+    for (int vector = 0; vector < kPanelVectors; ++vector) {
+      factors[vector] = vector * kLanes < columns ? load(factors_ + vector * kLanes) : zero;
+      biases[vector] = vector * kLanes < columns ? load(biases_ + vector * kLanes) : zero;
+    }
     for (int64_t row = 0; row < rows; ++row) {
       auto* out = reinterpret_cast<Out*>(out_.next());
       const float* addend = results_.addend.first != nullptr ? addend_.next() : nullptr;
@@ -91,7 +100,8 @@ class Requantizer {
         if constexpr (std::is_same_v<Out, int32_t>) {
           store(hn::BitCast(kFloats, sum), reinterpret_cast<float*>(out + column), lanes);
         } else {
-          Vector y = hn::MulAdd(hn::ConvertTo(kFloats, sum), load(factors_ + column), load(biases_ + column));
+          Vector y =
+              hn::MulAdd(hn::ConvertTo(kFloats, sum), factors[column / kLanes], biases[column / kLanes]);
           if (addend != nullptr) y = hn::Add(y, load(addend + column, lanes));
           y = clamp(y, low, high);
           if constexpr (sizeof(Out) == 1) {
