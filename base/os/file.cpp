@@ -11,6 +11,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include <tickgraph/base/checked.h>
 #include <tickgraph/base/error.h>
 #include <tickgraph/base/os/file.h>
 #include <tickgraph/base/os/memory.h>
@@ -81,14 +82,19 @@ File open_to_read(const std::filesystem::path& path) { return {path, O_RDONLY | 
 
 /// Modules hold their own copies of this code, and know each other's mappings by this type's name.
 struct Unmap {
+  std::byte* start;
   size_t size;
-  void operator()(void* start) const { ::munmap(start, size); }
+  void operator()(void* /*start*/) const { ::munmap(start, size); }
 };
 
 void release_file_pages(const std::shared_ptr<void>& mapping, std::span<std::byte> bytes) {
-  if (std::get_deleter<Unmap>(mapping) == nullptr) return;
-  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % ::getpagesize();
-  ::madvise(bytes.data() - lead, lead + bytes.size(), MADV_DONTNEED);
+  const Unmap* whole = std::get_deleter<Unmap>(mapping);
+  if (whole == nullptr) return;
+  // Reading a byte maps up to a huge page around it, which takes in neighbours that were released before.
+  const auto offset = static_cast<size_t>(bytes.data() - whole->start);
+  const size_t first = offset / kHugePageBytes * kHugePageBytes;
+  const size_t end = std::min(whole->size, round_up(offset + bytes.size(), kHugePageBytes));
+  ::madvise(whole->start + first, end - first, MADV_DONTNEED);
 }
 
 namespace {
@@ -98,7 +104,7 @@ MappedFile map_whole(const File& file) {
   if (size == 0) return {};
   void* base = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
   file.check(base != MAP_FAILED);
-  return {std::shared_ptr<void>(base, Unmap{size}), size};
+  return {std::shared_ptr<void>(base, Unmap{static_cast<std::byte*>(base), size}), size};
 }
 
 }  // namespace

@@ -7,14 +7,17 @@
 namespace tickgraph::os {
 
 void* map_pages(size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
   void* pages = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) return nullptr;
-  if (bytes >= kHugePage) ::madvise(pages, bytes, MADV_HUGEPAGE);
+  if (bytes >= kHugePageBytes) ::madvise(pages, bytes, MADV_HUGEPAGE);
   return pages;
 }
 
 void unmap_pages(void* start, size_t bytes) noexcept { ::munmap(start, bytes); }
+
+void avoid_huge_pages(void* start, size_t bytes) {
+  if (bytes >= kHugePageBytes) ::madvise(start, bytes, MADV_NOHUGEPAGE);
+}
 
 void trim_heap() { ::malloc_trim(0); }
 

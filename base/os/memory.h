@@ -4,9 +4,13 @@
 
 namespace tickgraph::os {
 
+inline constexpr size_t kHugePageBytes = size_t{2} << 20;
+
 /// Zeroed pages straight from the system, huge ones where they fit. Null if it refuses.
 void* map_pages(size_t bytes);
 void unmap_pages(void* start, size_t bytes) noexcept;
+/// For memory that will be used only in parts, so that the rest takes no room.
+void avoid_huge_pages(void* start, size_t bytes);
 
 /// Has malloc give its free memory back to the system.
 void trim_heap();

@@ -1,3 +1,4 @@
+#include <tickgraph/base/os/memory.h>
 #include <tickgraph/compiler/specialize/environment.h>
 #include <tickgraph/graph/ops/strided.h>
 
@@ -23,6 +24,7 @@ Tensor Environment::copy_with_capacity(const Slot& cache, int64_t capacity) {
   whole[room.axis] = capacity;
   const Buffer to = allocator_.tensor(from.type(), whole, queue_.stream(), {"cache"}).buffer();
   const AroundAxis around(from.shape(), room.axis);
+  if (to.kind == MemoryKind::Host && capacity > around.size) os::avoid_huge_pages(to.data(), to.size);
   const size_t position_bytes = around.inner * element_size(from.type());
   const int64_t old_capacity = room.capacity > 0 ? room.capacity : around.size;
   const bool is_one_run = old_capacity == around.size && capacity == around.size;
