@@ -41,7 +41,8 @@ ARCHITECTURES = {
     "mistral": (GROUPED | {"sliding_window": 8}, {}),
     "mt5": ({"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "decoder_start_token_id": 0}, {}),
     "opt": (DECODER | {"ffn_dim": 48, "word_embed_proj_dim": 32, "init_std": 0.3}, {}),
-    "phi": (GROUPED, {"num_beams": 2, "early_stopping": True}),
+    # Optimum cannot export it with grouped heads.
+    "phi": (DECODER | {"intermediate_size": 48}, {"num_beams": 2, "early_stopping": True}),
     "qwen2": (GROUPED, {"repetition_penalty": 1.2, "eos_token_id": [2, 9, 11]}),
     "qwen3": (GROUPED | {"head_dim": 8}, {"num_beams": 2, "early_stopping": "never"}),
 }
