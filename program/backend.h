@@ -38,6 +38,16 @@ struct BackendOptions {
   friend bool operator==(const BackendOptions&, const BackendOptions&) = default;
 };
 
+/// `runs` runs of `bytes` each. A pitch is the distance from one run's start to the next.
+struct PitchedCopy {
+  Buffer from;
+  Buffer to;
+  size_t bytes = 0;
+  size_t runs = 1;
+  size_t from_pitch = 0;
+  size_t to_pitch = 0;
+};
+
 /// A session's stream, library handles and workspaces.
 class Queue {
  public:
@@ -46,11 +56,12 @@ class Queue {
   /// Copies between any two kinds of memory, in order with the queue's other work. Host memory may be
   /// read or reused as soon as it returns.
   virtual void copy(const Buffer& from, const Buffer& to, size_t bytes) = 0;
-  /// The same for several runs of `bytes` each. A pitch is the distance from one run's start to the next.
-  virtual void copy_runs(const Buffer& from, size_t from_pitch, const Buffer& to, size_t to_pitch,
-                         size_t bytes, size_t runs) {
-    for (size_t run = 0; run < runs; ++run)
-      copy(from.view(run * from_pitch, bytes), to.view(run * to_pitch, bytes), bytes);
+  /// The same for copies that may happen in any order.
+  virtual void copy_all(std::span<const PitchedCopy> copies) {
+    for (const auto& [from, to, bytes, runs, from_pitch, to_pitch] : copies) {
+      for (size_t run = 0; run < runs; ++run)
+        copy(from.view(run * from_pitch, bytes), to.view(run * to_pitch, bytes), bytes);
+    }
   }
 };
 

@@ -26,14 +26,17 @@ uint64_t measure_tick_ns(const Builtins& builtins, Allocator& pinned_memory) {
 
 }  // namespace
 
-std::string builtins_source() { return text("#define TG_STOPPED ", gpu::kStopped, '\n', kBuiltinsSource); }
+std::string builtins_source() {
+  return text("#define TG_STOPPED ", gpu::kStopped, "\n#define TG_MOST_COPIES ", kMostPitchedCopies, '\n',
+              kBuiltinsSource);
+}
 
 Builtins::Builtins(KernelStore& store) {
   constexpr std::array kNames{"tg_transfer",       "tg_peek",      "tg_poke",        "tg_branch",
                               "tg_loop",           "tg_fail_step", "tg_stamp_start", "tg_stamp_end",
-                              "tg_measure_clocks", "tg_transpose"};
-  const std::array members{&transfer,  &peek,        &poke,      &branch,         &loop,
-                           &fail_step, &stamp_start, &stamp_end, &measure_clocks, &transpose};
+                              "tg_measure_clocks", "tg_transpose", "tg_copy_all"};
+  const std::array members{&transfer,    &peek,      &poke,           &branch,    &loop, &fail_step,
+                           &stamp_start, &stamp_end, &measure_clocks, &transpose, &copy};
   std::vector<DeviceKernel> loaded = store.load_unit(builtins_source(), kNames);
   for (size_t i = 0; i < members.size(); ++i) *members[i] = std::move(loaded[i]);
 }

@@ -5,6 +5,9 @@
 
 namespace tickgraph::cuda {
 
+/// How many copies one launch of `copy` makes.
+inline constexpr size_t kMostPitchedCopies = 80;
+
 /// The hand-written kernels around the generated ones. Their parameters are in device/builtins.cuh.
 struct Builtins {
   explicit Builtins(KernelStore& store);
@@ -19,6 +22,7 @@ struct Builtins {
   DeviceKernel stamp_end;
   DeviceKernel measure_clocks;
   DeviceKernel transpose;
+  DeviceKernel copy;
 };
 
 /// It also measures the device's timer, and tells the store if that is coarse. So it must be the store's

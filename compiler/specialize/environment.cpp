@@ -17,7 +17,7 @@ Provenance as_cache(const Liveness& liveness, ValueId owner, const Value& value,
   return provenance;
 }
 
-Tensor Environment::copy_with_capacity(const Slot& cache, int64_t capacity) {
+PitchedCopy Environment::plan_move(const Slot& cache, int64_t capacity) {
   const Tensor& from = cache.value.tensor();
   const Room& room = cache.provenance.room;
   Shape whole = from.shape();
@@ -27,25 +27,42 @@ Tensor Environment::copy_with_capacity(const Slot& cache, int64_t capacity) {
   if (to.kind == MemoryKind::Host && capacity > around.size) os::avoid_huge_pages(to.data(), to.size);
   const size_t position_bytes = around.inner * element_size(from.type());
   const int64_t old_capacity = room.capacity > 0 ? room.capacity : around.size;
-  if (old_capacity == around.size && capacity == around.size) {
-    queue_.copy(from.buffer(), to, from.bytes());
-  } else {
-    queue_.copy_runs(from.buffer(), old_capacity * position_bytes, to, capacity * position_bytes,
-                     around.size * position_bytes, around.outer);
-  }
-  return {from.type(), from.shape(), to};
+  if (old_capacity == around.size && capacity == around.size) return {from.buffer(), to, from.bytes()};
+  return {.from = from.buffer(),
+          .to = to,
+          .bytes = around.size * position_bytes,
+          .runs = static_cast<size_t>(around.outer),
+          .from_pitch = old_capacity * position_bytes,
+          .to_pitch = capacity * position_bytes};
 }
 
-void Environment::reserve(ValueId value, int64_t capacity) {
-  Slot& cache = slots_[places_[value]];
-  cache.value = copy_with_capacity(cache, capacity);
-  cache.provenance.room.capacity = capacity;
+void Environment::reserve(std::span<const std::pair<ValueId, int64_t>> capacities) {
+  // A GPU takes longer to start a small copy than to make it. But each cache of a batch is held twice.
+  constexpr size_t kBatchBytes = 32 << 20;
+  std::vector<PitchedCopy> batch;
+  size_t bytes = 0;
+  for (size_t next = 0; next < capacities.size();) {
+    const Buffer& to =
+        batch.emplace_back(plan_move(slot(capacities[next].first), capacities[next].second)).to;
+    bytes += to.size;
+    if (++next < capacities.size() && !to.on_host() && bytes < kBatchBytes) continue;
+    queue_.copy_all(batch);
+    for (size_t i = 0; const auto& [value, capacity] : capacities.first(next).last(batch.size())) {
+      Slot& cache = slots_[places_[value]];
+      cache.value = Tensor(cache.value.tensor().type(), cache.value.tensor().shape(), batch[i++].to);
+      cache.provenance.room.capacity = capacity;
+    }
+    batch.clear();
+    bytes = 0;
+  }
 }
 
 Value Environment::share(ValueId value) {
   if (value == kNone || provenance(value).room.capacity == 0) return share_with_room(value);
-  const Slot& cache = slot(value);
-  return copy_with_capacity(cache, cache.value.tensor().shape()[cache.provenance.room.axis]);
+  const Tensor& cache = (*this)[value].tensor();
+  const PitchedCopy copy = plan_move(slot(value), cache.shape()[provenance(value).room.axis]);
+  queue_.copy_all({&copy, 1});
+  return Tensor(cache.type(), cache.shape(), copy.to);
 }
 
 Value Environment::share_with_room(ValueId value) {

@@ -55,8 +55,8 @@ class Environment {
   /// A share in the value, which is then no longer fresh. It may also be one of the graph's stored tensors.
   Value share(ValueId value);
   Value share_with_room(ValueId value);
-  /// Moves a cache to new memory of that capacity.
-  void reserve(ValueId value, int64_t capacity);
+  /// Moves each cache to new memory of that capacity.
+  void reserve(std::span<const std::pair<ValueId, int64_t>> capacities);
   /// Brings a tensor to the host, for good.
   const Tensor& on_host(ValueId value);
 
@@ -75,8 +75,8 @@ class Environment {
   };
   const Slot& slot(ValueId value) const { return places_[value] == kNone ? empty_ : slots_[places_[value]]; }
 
-  /// A copy of a cache, laid out for that capacity.
-  Tensor copy_with_capacity(const Slot& cache, int64_t capacity);
+  /// Allocates for a cache of that capacity, and says how to copy it there.
+  PitchedCopy plan_move(const Slot& cache, int64_t capacity);
 
   const Liveness& liveness_;
   Queue& queue_;

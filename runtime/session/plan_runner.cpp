@@ -207,13 +207,15 @@ void PlanRunner::reserve_arena(const ReadyPlan& ready) {
 }
 
 void PlanRunner::reserve_caches(const ReadyPlan& ready) {
+  std::vector<std::pair<ValueId, int64_t>> moves;
   for (const CacheInput& cache : ready.segment().caches) {
     const Room& room = environment_.provenance(cache.value).room;
     const int64_t capacity = ready.sizing.symbols[cache.capacity];
     const bool may_stay_dense =
         room.capacity == 0 && !cache.extended && capacity == ready.sizing.sizes(cache.length);
-    if (room.capacity != capacity && !may_stay_dense) environment_.reserve(cache.value, capacity);
+    if (room.capacity != capacity && !may_stay_dense) moves.emplace_back(cache.value, capacity);
   }
+  environment_.reserve(moves);
 }
 
 void PlanRunner::fill_scalar_table(ReadyPlan& ready) {

@@ -302,7 +302,10 @@ void RegionRunner::run_loop(const Entry& entry) {
 
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (!liveness_.needs_value(node.outputs[i])) continue;
-    if (i < loop.carried) {
+    if (i < loop.carried && !liveness_.outlives(node.outputs[i], entry.index + 1)) {
+      // Taking a cache would copy it.
+      environment_.release(parameters[1 + i]);
+    } else if (i < loop.carried) {
       Provenance provenance = environment_.provenance(parameters[1 + i]);
       provenance.fresh = provenance.fresh || provenance.room.capacity > 0;
       provenance.room = {};

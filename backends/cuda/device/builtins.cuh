@@ -1,4 +1,5 @@
-// The hand-written kernels around the generated ones. Before this text stand the prelude and TG_STOPPED.
+// The hand-written kernels around the generated ones. Before this text stand the prelude, TG_STOPPED and
+// TG_MOST_COPIES.
 
 extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned int value);
 
@@ -19,6 +20,36 @@ TG_KERNEL(512) void tg_transfer(const uint4* from, uint4* to, int count,
   if (TG_THREAD != 0) return;
   __threadfence_system();
   *done = 1;
+}
+
+struct tg_pitched_copy {
+  const char* from;
+  char* to;
+  ulong bytes, runs, from_pitch, to_pitch;
+};
+// `shares` thread blocks make each copy.
+struct tg_copies {
+  tg_pitched_copy each[TG_MOST_COPIES];
+  ulong shares;
+};
+
+template <class Unit>
+TG_FUNCTION void tg_copy_units(const tg_pitched_copy& copy, uint share, uint shares) {
+  const ulong in_run = copy.bytes / sizeof(Unit);
+#pragma unroll 4
+  for (ulong unit = share * blockDim.x + TG_THREAD; unit < in_run * copy.runs; unit += shares * blockDim.x) {
+    const ulong run = unit / in_run, at = unit % in_run;
+    ((Unit*)(copy.to + run * copy.to_pitch))[at] = __ldg((const Unit*)(copy.from + run * copy.from_pitch) + at);
+  }
+}
+
+TG_KERNEL(512) void tg_copy_all(const __grid_constant__ tg_copies copies) {
+  const uint shares = copies.shares, share = TG_BLOCK % shares;
+  const tg_pitched_copy& copy = copies.each[TG_BLOCK / shares];
+  const ulong bits = (ulong)copy.from | (ulong)copy.to | copy.bytes | copy.from_pitch | copy.to_pitch;
+  if (bits % 16 == 0) tg_copy_units<uint4>(copy, share, shares);
+  else if (bits % 4 == 0) tg_copy_units<uint>(copy, share, shares);
+  else tg_copy_units<uchar>(copy, share, shares);
 }
 
 TG_KERNEL(1) void tg_peek(const char* address, int bytes, const ulong* status, long* answer) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <atomic>
 #include <thread>
+#include <utility>
 
 #include <tickgraph/backends/cuda/execution/queue.h>
 #include <tickgraph/backends/cuda/megakernel/launch.h>
@@ -13,6 +14,10 @@ constexpr int64_t kSpinNs = 20'000'000;
 constexpr std::chrono::microseconds kNap(100);
 /// A faulting kernel never signals, so the stream is asked too, but seldom: that takes over a microsecond.
 constexpr int64_t kQueryIntervalNs = 200'000;
+
+constexpr size_t kPitchedCopyWords = 6;
+constexpr int kCopyThreads = 512;
+constexpr size_t kCopiedByThreadBlock = 32 << 10;
 
 }  // namespace
 
@@ -55,15 +60,40 @@ void CudaQueue::copy(const Buffer& from, const Buffer& to, size_t bytes) {
   if (from.on_host() || to.on_host()) check(cudaStreamSynchronize(stream_), "copying memory");
 }
 
-void CudaQueue::copy_runs(const Buffer& from, size_t from_pitch, const Buffer& to, size_t to_pitch,
-                          size_t bytes, size_t runs) {
-  if (bytes == 0 || runs == 0 || from.on_host() || to.on_host() ||
-      std::max(from_pitch, to_pitch) > context_.properties.memPitch)
-    return Queue::copy_runs(from, from_pitch, to, to_pitch, bytes, runs);
+void CudaQueue::copy_all(std::span<const PitchedCopy> copies) {
+  if (copies.empty() || (copies.size() == 1 && copies.front().runs == 1)) return Queue::copy_all(copies);
   const DeviceScope scope(context_.device);
-  check(cudaMemcpy2DAsync(to.data(), to_pitch, from.data(), from_pitch, bytes, runs, cudaMemcpyDefault,
-                          stream_),
-        "copying memory");
+  const auto is_own = [&, is_only_device = device_count() == 1](const Buffer& buffer) {
+    if (buffer.on_host() || is_only_device) return !buffer.on_host();
+    cudaPointerAttributes attributes{};
+    check(cudaPointerGetAttributes(&attributes, buffer.data()), "copying memory");
+    return attributes.device == context_.device;
+  };
+  std::vector<uint64_t> table;
+  size_t largest = 0;
+  const auto launch = [&] {
+    const auto count = static_cast<int64_t>(table.size() / kPitchedCopyWords);
+    const auto shares =
+        std::min<int64_t>((largest - 1) / kCopiedByThreadBlock + 1, context_.traits.processors);
+    table.resize(kMostPitchedCopies * kPitchedCopyWords);
+    table.push_back(shares);
+    launch_kernel(context_.builtins.copy, {count * shares, kCopyThreads}, {stream_},
+                  std::exchange(table, {}));
+    largest = 0;
+  };
+  for (const PitchedCopy& copy : copies) {
+    const auto& [from, to, bytes, runs, from_pitch, to_pitch] = copy;
+    if (bytes == 0 || runs == 0) continue;
+    if (!is_own(from) || !is_own(to)) {
+      Queue::copy_all({&copy, 1});
+      continue;
+    }
+    table.insert(table.end(),
+                 {argument(from.data()), argument(to.data()), bytes, runs, from_pitch, to_pitch});
+    largest = std::max(largest, bytes * runs);
+    if (table.size() == kMostPitchedCopies * kPitchedCopyWords) launch();
+  }
+  if (!table.empty()) launch();
 }
 
 cudaStream_t CudaQueue::capture_stream() {

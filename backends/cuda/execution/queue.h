@@ -33,8 +33,7 @@ class CudaQueue final : public Queue {
 
   Stream stream() const override { return stream_; }
   void copy(const Buffer& from, const Buffer& to, size_t bytes) override;
-  void copy_runs(const Buffer& from, size_t from_pitch, const Buffer& to, size_t to_pitch, size_t bytes,
-                 size_t runs) override;
+  void copy_all(std::span<const PitchedCopy> copies) override;
 
   cudaStream_t cuda_stream() const { return stream_; }
   /// For capturing graphs, which the caller's stream may not allow.

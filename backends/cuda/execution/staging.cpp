@@ -101,7 +101,13 @@ void Staging::lay_out() {
                                            Transfer::OnDevice, &Slot::via) > 0;
 }
 
-void Staging::send_inputs(Frame& frame) const {
+void Staging::make_copies() {
+  queue_.copy_all(copies_);
+  copies_.clear();
+}
+
+void Staging::send_inputs(Frame& frame) {
+  copies_.clear();
   const int64_t start = frame.timed ? steady_ns() : 0;
   for (size_t i = 0; is_input(i); ++i) {
     const auto [room, via, offset, address, has_moved] = slots_[i];
@@ -110,12 +116,15 @@ void Staging::send_inputs(Frame& frame) const {
     const std::byte* source = frame.slots[i + 1]->data();
     if (via == Transfer::Packed) {
       std::memcpy(pinned_ + offset, source, bytes);
+    } else if (via == Transfer::OnDevice) {
+      copies_.push_back({*frame.slots[i + 1], on_device(offset, bytes), bytes});
     } else {
       check(cudaMemcpyAsync(device_ + offset, source, bytes, cudaMemcpyDefault, queue_.cuda_stream()),
             "copying an input");
     }
     if (via != Transfer::OnDevice) frame.tally.transfer_bytes += bytes;
   }
+  make_copies();
   if (frame.timed) frame.tally.transfer_ns += static_cast<double>(steady_ns() - start);
   queue_.signals().done = 0;
 }
@@ -150,15 +159,14 @@ void Staging::launch_closing(LaunchSite site, bool timed) const {
   transfer(site, device_ + first, pinned_ + first, packed_end_ - first, 0, signals_done());
 }
 
-void Staging::queue_device_outputs(const Frame& frame) const {
+void Staging::queue_device_outputs(const Frame& frame) {
   for (size_t i = plan_.program->inputs.size(); i < slots_.size(); ++i) {
     const auto [room, via, offset, address, has_moved] = slots_[i];
     const size_t bytes = room == 0 ? 0 : std::min(room, frame.slots[i + 1]->size);
-    if (bytes == 0 || via != Transfer::OnDevice) continue;
-    check(cudaMemcpyAsync(frame.slots[i + 1]->data(), device_ + offset, bytes, cudaMemcpyDefault,
-                          queue_.cuda_stream()),
-          "copying an output");
+    if (bytes > 0 && via == Transfer::OnDevice)
+      copies_.push_back({on_device(offset, bytes), *frame.slots[i + 1], bytes});
   }
+  make_copies();
 }
 
 std::span<const uint64_t> Staging::receive_outputs(Frame& frame) const {
@@ -171,8 +179,7 @@ std::span<const uint64_t> Staging::receive_outputs(Frame& frame) const {
     if (via == Transfer::Packed) {
       std::memcpy(frame.slots[i + 1]->data(), pinned_ + offset, bytes);
     } else {
-      queue_.copy({.base = device_ + offset, .size = bytes, .kind = MemoryKind::Device}, *frame.slots[i + 1],
-                  bytes);
+      queue_.copy(on_device(offset, bytes), *frame.slots[i + 1], bytes);
     }
     frame.tally.transfer_bytes += bytes;
   }
