@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <tickgraph/backends/cpu/executor.h>
+#include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/base/stop.h>
 #include <tickgraph/program/scheduler.h>
 
@@ -45,7 +46,7 @@ class CpuPlan final : public DevicePlan {
   CpuPlan(const Plan& bound, std::vector<std::unique_ptr<Task>> step_tasks,
           std::span<const RunTimeStep> steps_without_task, std::span<const Fork> forks,
           const Machine& machine)
-      : plan(bound), tasks(std::move(step_tasks)), run_time_steps(steps_without_task) {
+      : plan(bound), pool(machine.pool), tasks(std::move(step_tasks)), run_time_steps(steps_without_task) {
     for (const auto& task : tasks) one_by_one.push_back(task.get());
     forked = one_by_one;
     for (const Fork& fork : forks) {
@@ -76,6 +77,7 @@ class CpuPlan final : public DevicePlan {
   };
 
   const Plan& plan;
+  ThreadPool& pool;
   /// The steps', and then the forks'.
   std::vector<std::unique_ptr<Task>> tasks;
   std::span<const RunTimeStep> run_time_steps;
@@ -177,6 +179,7 @@ class CpuExecutor final : public Executor {
       const Buffer* buffer = frame.slots[slot];
       bases_[kFirstSlotBase + slot] = buffer != nullptr ? reinterpret_cast<uintptr_t>(buffer->data()) : 0;
     }
+    const ThreadPool::Region region(plan_.pool);
     frame.timed ? walk<TimedDriver>(frame) : walk<Driver>(frame);
   }
 

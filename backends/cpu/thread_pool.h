@@ -8,11 +8,34 @@
 
 namespace tickgraph::cpu {
 
-/// Workers that help whoever calls `for_each`. They start on first use, also in a forked child, spin briefly
-/// after each job, and then sleep. Any number of threads may call at once: one gets the help, and the others
-/// work alone.
+/// Workers that help whoever calls `for_each`. They start on first use, also in a forked child. Any number of
+/// threads may call at once, and share the workers evenly.
 class ThreadPool {
+  using Call = void (*)(const void* closure, int64_t item, int thread);
+  class Workers;
+
  public:
+  /// A parallel region of the thread that makes it. From its first shared job to its end it keeps a team of
+  /// workers, each in the same seat, who wait awake between jobs. A job outside any region is one by itself.
+  class Region {
+   public:
+    explicit Region(ThreadPool& pool);
+    Region(const Region&) = delete;
+    Region& operator=(const Region&) = delete;
+    ~Region();
+
+   private:
+    friend ThreadPool;
+    bool share(int64_t count, const void* closure, Call call);
+
+    ThreadPool& pool_;
+    Region* outer_;
+    Workers* workers_ = nullptr;
+    int team_ = -1;
+    /// A job within a job is not shared.
+    bool is_in_job_ = false;
+  };
+
   /// `threads` counts the caller.
   explicit ThreadPool(int threads) : threads_(threads) {}
   ThreadPool(const ThreadPool&) = delete;
@@ -24,7 +47,7 @@ class ThreadPool {
   /// Calls `body(item, thread)` for each item below `count`, and returns when all have ended. Calls that
   /// overlap have different values of `thread`, all below `threads()`. Unless the work is `shared`, the
   /// caller does it all as thread 0. Otherwise each thread starts on its own run of adjacent items, which
-  /// follows from `count` alone, and then helps with the others.
+  /// follows from `count` and the size of the team, and then helps with the others.
   ///
   /// It polls between items, and `body` may poll too but throw nothing else. Stopped comes out once no thread
   /// is at work, with some items not done.
@@ -46,8 +69,6 @@ class ThreadPool {
   }
 
  private:
-  using Call = void (*)(const void* closure, int64_t item, int thread);
-  class Workers;
   static constexpr int64_t kCyclesNotWorthPolling = 20'000;
 
   /// False, with nothing done, if there is no help to be had.

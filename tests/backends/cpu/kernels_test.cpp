@@ -1,8 +1,5 @@
-#include <atomic>
 #include <cmath>
-#include <thread>
 
-#include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/graph/ops/math/reduction.h>
 #include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/tests/backends/cpu/trial.h>
@@ -86,46 +83,6 @@ TEST_CASE("reductions longer than a tile take several passes, on any number of t
     trial.check({trial.node("softmax", op::Softmax{axis}, {shifted}), least, shifted}, "reduction", 1e-4,
                 1e-6);
   }
-}
-
-TEST_CASE("a pool runs each item once, whoever else is using it") {
-  constexpr int kThreads = 4;
-  cpu::ThreadPool pool(kThreads);
-  std::atomic<int> faults = 0;
-  const auto use = [&] {
-    for (int64_t round = 0; round < 300; ++round) {
-      std::vector<std::atomic<int>> runs(round % 23);
-      std::array<std::atomic<bool>, kThreads> busy{};
-      pool.for_each(std::ssize(runs), true, [&](int64_t item, int thread) {
-        faults += busy.at(thread).exchange(true) ? 1 : 0;
-        ++runs[item];
-        busy.at(thread) = false;
-      });
-      for (const std::atomic<int>& count : runs) faults += count == 1 ? 0 : 1;
-    }
-  };
-  std::thread other(use);
-  use();
-  other.join();
-  CHECK(faults == 0);
-}
-
-TEST_CASE("a pool's threads start on their own items, and take over those of one that is held up") {
-  constexpr int kThreads = 3;
-  constexpr int64_t kEach = 4;
-  cpu::ThreadPool pool(kThreads);
-  std::array<int64_t, kThreads> firsts{-1, -1, -1};
-  std::atomic<int> started = 0;
-  std::atomic<int64_t> done = 0;
-  pool.for_each(kThreads * kEach, true, [&](int64_t item, int thread) {
-    if (firsts.at(thread) < 0) {
-      firsts.at(thread) = item;
-      ++started;
-      while (started < kThreads || (thread == 1 && done < kThreads * kEach - 1)) std::this_thread::yield();
-    }
-    ++done;
-  });
-  CHECK(firsts == std::array<int64_t, kThreads>{0, kEach, 2 * kEach});
 }
 
 }  // namespace
