@@ -1,10 +1,10 @@
 #pragma once
 
-#include <string_view>
-#include <vector>
+#include <string>
 
 #include <tickgraph/backends/cpu/attention/routines.h>
 #include <tickgraph/backends/cpu/contractions/gemm.h>
+#include <tickgraph/backends/cpu/instruction_set.h>
 #include <tickgraph/backends/cpu/kernels/instruction.h>
 
 namespace tickgraph::cpu {
@@ -18,30 +18,9 @@ struct LineRoutines;
 struct MoveRoutines;
 struct TypedGemmRoutines;
 
-/// Baseline is SSE2 or NEON.
-enum class SimdTarget {
-  Baseline,
-  NeonDot,
-  NeonI8mm,
-  NeonBf16,
-  Avx2,
-  Avx2Vnni,
-  Avx512,
-  Avx512Vnni,
-  Avx512Bf16,
-  Amx
-};
-
-/// All the vector code, compiled for one instruction set. The files of simd/ fill it in.
-struct Routines {
-  std::string_view name;
-  /// Whether one instruction adds four products of bytes to each 32-bit lane.
-  bool has_byte_dot = false;
-  /// Whether one instruction multiplies two rows of eight bytes by two columns.
-  bool has_i8mm = false;
-  bool has_bf16_dot = false;
-  /// Whether the processor multiplies whole tiles of bytes.
-  bool has_amx = false;
+/// All the vector code for one instruction set. The files of simd/ fill it in.
+struct Routines : InstructionSet {
+  std::string name;
   /// Floats in a vector.
   int64_t lanes = 0;
 
@@ -91,6 +70,9 @@ struct Routines {
   void (*spread_tile)(const WinogradTile& tile, const Rows<const float>& image, int64_t channels) = nullptr;
   /// From terms to results, whose addend has the strides of the output. False if a sum is not finite.
   bool (*gather_tile)(const WinogradTile& tile, const Results& results) = nullptr;
+  /// Likewise. `results.rows` is the outputs of a whole segment.
+  void (*spread_segment)(const WinogradSegment& segment, Rows<const float> line, int64_t channels) = nullptr;
+  bool (*gather_segment)(const WinogradSegment& segment, const Results& results) = nullptr;
 
   /// Null unless there is a version for this width of window and this stride along a line.
   DepthwiseRoutine (*depthwise)(int64_t width, int64_t stride) = nullptr;
@@ -104,10 +86,9 @@ struct Routines {
   AttentionRoutines attention;
 };
 
-/// Those that this processor can run, the best last.
-std::vector<SimdTarget> simd_targets();
-/// Makes back ends that are created from now on use this one of them, so that tests can reach each.
-void choose_simd_target(SimdTarget target);
+/// Makes back ends that are created from now on use this one of `instruction_sets()`, so that tests can reach
+/// each.
+void choose_instruction_set(const InstructionSet& set);
 const Routines& routines();
 
 namespace simd {

@@ -34,9 +34,8 @@ struct Machine {
   }
 };
 
-/// The least work for a thread. Handing it over takes a few thousand cycles, and data must then change
-/// caches.
-inline constexpr double kCyclesPerThread = 30'000;
+/// The least work for a thread. A barrier takes a thousand cycles or two, and data must then change caches.
+inline constexpr double kCyclesPerThread = 12'000;
 /// The rows of a recurrent layer's batch that a thread needs to make up for reading all the weights itself.
 inline constexpr int64_t kRecurrentRowsPerThread = 4;
 /// Enough rows of a matmul to hide the time that its weights take to arrive.
@@ -106,9 +105,8 @@ TaskMaker prepare_overlap_add(const Preparation& with, const ConvStep& step, con
 std::unique_ptr<Task> make_line_task(const Machine& machine, const Plan& plan, const PoolStep& step);
 std::unique_ptr<Task> make_line_task(const Machine& machine, const Plan& plan, const ConvStep& step,
                                      const Weights& weights);
+/// In two dimensions.
 bool suits_winograd(const Routines& routines, const Program& program, const ConvStep& step);
-/// Gives `direct` back unless Winograd's method suits the step.
-TaskMaker prefer_winograd(const Preparation& with, const ConvStep& step, TaskMaker direct);
 
 Address address_of(const Plan& plan, BufferId buffer);
 /// Of its first element. Null for a view that is none.

@@ -39,6 +39,20 @@ bool is_worth_defining(const Op& op) {
   return op.is<op::Elementwise>() || op.is<op::Cast>() || op.is<op::Softmax>() || op.is<op::MatMul>();
 }
 
+/// Whether the value is also an output, but for its shape and type. Attention whose weights must be written
+/// out anyway would compute them twice if it became one step.
+bool is_also_output(const Liveness& liveness, ValueId value) {
+  const auto origin = [&](ValueId seen) {
+    for (seen = liveness.source_of(seen); liveness.producer(seen) != kNone;) {
+      const Node& node = liveness.graph().nodes[liveness.producer(seen)];
+      if (!node.op.is<op::Reshape>() && !node.op.is<op::Cast>()) break;
+      seen = liveness.source_of(node.inputs.front());
+    }
+    return seen;
+  };
+  return std::ranges::count(liveness.outputs(), origin(value), origin) > 0;
+}
+
 }  // namespace
 
 Segment compile_segment(const CompileContext& context, const Entry& entry, Environment& environment,
@@ -237,7 +251,9 @@ Views Specializer::apply_rule(const TracedNode& node, LoweringRule rule) {
       emit_,   node.op, node.operands, inputs, node.outputs, context_.optimize, context_.is_discrete_device,
       in_place};
   const Emitter::Mark start = emit_.mark();
-  Views outputs = context_.optimize && node.op.is<op::MatMul>() ? lower_attention(context) : Views{};
+  const bool may_be_attention = context_.optimize && node.op.is<op::MatMul>() &&
+                                !is_also_output(liveness_, graph_.nodes[node.id].inputs.front());
+  Views outputs = may_be_attention ? lower_attention(context) : Views{};
   const bool is_attention = !outputs.empty();
   if (!is_attention) outputs = rule(context);
   if (outputs.empty() || emit_.refused_since(start)) return {};

@@ -19,6 +19,7 @@ struct AttentionCase {
   int64_t depth = 16;
   MaskForm mask = MaskForm::None;
   DataType type = DataType::Float32;
+  bool shows_weights = false;
 };
 
 constexpr int64_t kBatch = 2;
@@ -61,7 +62,9 @@ Graph exported_attention(const AttentionCase& sizes) {
   const Term scores = matmul(q * 0.5, transpose(repeated_heads(k), {0, 1, 3, 2}) * 0.75);
   Term weights = emit(op::Softmax{}, {masked(scores, sizes.mask)});
   if (sizes.mask == MaskForm::AllHidden) weights = select(elementwise(ScalarOp::IsNan, weights), 0, weights);
-  return std::move(g).finish_with({matmul(weights, repeated_heads(v)).id()});
+  std::vector<ValueId> outputs{matmul(weights, repeated_heads(v)).id()};
+  if (sizes.shows_weights) outputs.push_back(reshape(weights, {-1}).id());
+  return std::move(g).finish_with(outputs);
 }
 
 std::vector<Value> attention_inputs(const AttentionCase& sizes) {
@@ -82,6 +85,10 @@ const std::vector<AttentionCase> kAttentionCases{
     {20, 20, 16, MaskForm::AllHidden},
     {13, 65, 16, MaskForm::None},
     {1, 40, 16, MaskForm::Additive, DataType::Float16},
+    {14, 700, 20, MaskForm::None},
+    {60, 600, 8, MaskForm::Window},
+    {11, 530, 8, MaskForm::PerHead},
+    {12, 300, 8, MaskForm::AllHidden},
 };
 
 TEST_CASE("attention in plain ops matches the reference") {
@@ -96,11 +103,20 @@ TEST_CASE("attention in plain ops matches the reference") {
 }
 
 TEST_CASE("attention matches the reference with every instruction set") {
-  const cpu::SimdTarget target = GENERATE(from_range(cpu::simd_targets()));
-  cpu::choose_simd_target(target);
-  for (const AttentionCase& sizes : {kAttentionCases[1], kAttentionCases[2], kAttentionCases[6]})
+  const cpu::InstructionSet set = GENERATE(from_range(cpu::instruction_sets()));
+  cpu::choose_instruction_set(set);
+  for (const AttentionCase& sizes :
+       {kAttentionCases[1], kAttentionCases[2], kAttentionCases[6], kAttentionCases[11], kAttentionCases[12]})
     Comparison(exported_attention(sizes), {.backend = {.threads = 2}}).check(attention_inputs(sizes));
-  cpu::choose_simd_target(cpu::simd_targets().back());
+  cpu::choose_instruction_set(cpu::instruction_sets().back());
+}
+
+TEST_CASE("attention whose weights are an output too computes them once") {
+  const AttentionCase sizes{.queries = 20, .keys = 30, .shows_weights = true};
+  Comparison both(exported_attention(sizes), {});
+  both.check(attention_inputs(sizes));
+  CHECK(both.count_steps<AttentionStep>() == 0);
+  CHECK(both.count_steps<MatMulStep>() == 2);
 }
 
 TEST_CASE("a long prompt's attention takes memory linear in its length") {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <tickgraph/backends/cpu/attention/bias_block.h>
+#include <tickgraph/backends/cpu/contractions/weights.h>
 #include <tickgraph/backends/cpu/routines.h>
 #include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/base/checked.h>
@@ -15,9 +16,11 @@
 namespace tickgraph::cpu {
 namespace {
 
-/// A block's scores should fit the second cache beside the keys and values, and fill whole tiles of the
-/// matmul.
-constexpr int64_t kBlockScores = 48 << 10;
+/// A block's scores for a stretch of this many keys fit the second cache beside those keys and their values.
+constexpr int64_t kStretchKeys = 256;
+/// A block's bias is made for all the keys at once.
+constexpr int64_t kBlockBiases = 192 << 10;
+/// A block should fill whole tiles of the matmul.
 constexpr int64_t kRowsPerTile = 6;
 constexpr int64_t kMostBlockQueries = 16 * kRowsPerTile;
 /// With more, packing the keys and values pays for itself.
@@ -43,8 +46,6 @@ class AttentionTask : public Task {
         depth_(plan.sizes(step.keys.shape.back())),
         features_(plan.sizes(step.values.shape.back())),
         block_queries_(block_queries),
-        // The extra vector keeps rows off the same cache sets.
-        pitch_(round_up(key_count_, machine.routines.lanes) + machine.routines.lanes),
         entries_per_head_(std::gcd(keys_.repeats(), values_.repeats())),
         bias_(machine, plan, step.bias, block_queries, key_count_),
         threads_(machine.threads_for_matmul(queries_.count, query_count_, depth_ + features_, key_count_)) {
@@ -65,27 +66,41 @@ class AttentionTask : public Task {
       copy_scaled(from, queries_.column_stride, scale, to, depth_);
   }
 
-  /// Turns a block's scores of those keys into weights, and leaves each row's sum in `totals`.
-  void exponentiate(float* scores, const BiasBlock& bias, Range keys, float* totals) const {
-    for (int64_t row = 0; row < block_queries_; ++row) {
-      const float* terms =
-          bias.rows.first != nullptr ? bias.rows.first + row * bias.rows.stride + keys.first : nullptr;
-      totals[row] = machine_.routines.attention.exponentiate(scores + row * pitch_, keys.size(), terms,
-                                                             static_cast<float>(step_.soft_cap));
-    }
+  /// Turns a block's scores of those keys into weights.
+  void exponentiate(Rows<float> scores, const BiasBlock& bias, Range keys, RunningSoftmax* softmax) const {
+    const float* terms = bias.rows.first != nullptr ? bias.rows.first + keys.first : nullptr;
+    machine_.routines.attention.exponentiate({scores,
+                                              block_queries_,
+                                              keys.size(),
+                                              {terms, bias.rows.stride},
+                                              static_cast<float>(step_.soft_cap),
+                                              softmax});
   }
 
   /// Divides dense rows by their totals, into the output.
   void normalize(const Context& context, int64_t entry, Range queries, const float* sums,
-                 const float* totals) const {
+                 const RunningSoftmax* softmax) const {
     float* out = out_.at<float>(context, entry) + queries.first * out_.row_stride;
     for (int64_t row = 0; row < queries.size(); ++row, out += out_.row_stride, sums += features_) {
-      if (step_.nan_as_zero && std::isnan(totals[row])) {
-        std::fill_n(out, features_, 0.0F);
+      const float total = softmax[row].total;
+      if (total > 0) {
+        copy_scaled(sums, 1, 1 / total, out, features_);
       } else {
-        copy_scaled(sums, 1, 1 / totals[row], out, features_);
+        std::fill_n(out, features_, step_.nan_as_zero ? 0.0F : NAN);
       }
     }
+  }
+
+  /// Starts `count` of them in that place.
+  static RunningSoftmax* start_softmax(std::byte* place, int64_t count) {
+    auto* softmax = reinterpret_cast<RunningSoftmax*>(place);
+    std::fill_n(softmax, count, RunningSoftmax());
+    return softmax;
+  }
+
+  /// From one row of scores to the next. The extra vector keeps rows off the same cache sets.
+  int64_t pitch_for(int64_t keys) const {
+    return round_up(keys, machine_.routines.lanes) + machine_.routines.lanes;
   }
 
   void copy_scaled(const float* from, int64_t stride, float factor, float* to, int64_t count) const {
@@ -104,8 +119,6 @@ class AttentionTask : public Task {
   int64_t depth_;
   int64_t features_;
   int64_t block_queries_;
-  /// From one row of scores to the next.
-  int64_t pitch_;
   int64_t entries_per_head_;
   BiasEvaluator bias_;
   int threads_;
@@ -117,11 +130,13 @@ class AttentionTask : public Task {
 class FewQueriesTask final : public AttentionTask {
  public:
   FewQueriesTask(const Machine& machine, const Plan& plan, const AttentionStep& step, int64_t queries)
-      : AttentionTask(machine, plan, step, queries), together_(std::gcd(entries_per_head_, bias_.repeats())) {
+      : AttentionTask(machine, plan, step, queries),
+        together_(std::gcd(entries_per_head_, bias_.repeats())),
+        pitch_(pitch_for(key_count_)) {
     const int64_t rows = together_ * query_count_;
     queries_at_ = reserve_floats(rows * depth_);
     scores_at_ = reserve_floats(rows * pitch_);
-    totals_at_ = reserve_floats(rows);
+    softmax_at_ = reserve(rows * sizeof(RunningSoftmax));
     sums_at_ = reserve_floats(rows * features_);
   }
 
@@ -156,31 +171,35 @@ class FewQueriesTask final : public AttentionTask {
       gather_queries(context, first_entry + i, 0, floats(queries_at_) + i * query_count_ * depth_);
     routines.score({floats(queries_at_), rows, depth_, depth_, 1}, visible(keys_, depth_),
                    {floats(scores_at_), pitch_});
+    RunningSoftmax* softmax = start_softmax(scratch + softmax_at_, rows);
     for (int64_t row = 0; row < rows; row += query_count_)
-      exponentiate(floats(scores_at_) + row * pitch_, bias, keys, floats(totals_at_) + row);
+      exponentiate({floats(scores_at_) + row * pitch_, pitch_}, bias, keys, softmax + row);
     routines.mix({floats(scores_at_), rows, keys.size(), pitch_, 1}, visible(values_, features_),
                  {floats(sums_at_), features_});
     for (int64_t i = 0; i < together_; ++i)
       normalize(context, first_entry + i, {0, query_count_}, floats(sums_at_) + i * query_count_ * features_,
-                floats(totals_at_) + i * query_count_);
+                softmax + i * query_count_);
   }
 
   /// Batch entries that are done at once: they have one head and one bias.
   int64_t together_;
+  int64_t pitch_;
   size_t queries_at_ = 0;
   size_t scores_at_ = 0;
-  size_t totals_at_ = 0;
+  size_t softmax_at_ = 0;
   size_t sums_at_ = 0;
 };
 
-/// For prompts: packs the keys and values of some heads, and takes blocks of queries through two matmuls.
+/// For prompts: packs the keys and values of some heads, and takes blocks of queries through two matmuls, a
+/// stretch of the keys at a time.
 class BlockedTask final : public AttentionTask {
  public:
   BlockedTask(const Machine& machine, const Plan& plan, const AttentionStep& step, int64_t block_queries)
       : AttentionTask(machine, plan, step, block_queries),
         key_floats_(depth_ * round_up(key_count_, machine.routines.lanes)),
-        value_pitch_(round_up(features_, machine.routines.lanes)),
-        head_floats_(round_up<int64_t>(key_floats_ + key_count_ * value_pitch_, kBufferAlignment)),
+        pitch_(pitch_for(std::min(key_count_, kStretchKeys))),
+        head_floats_(round_up<int64_t>(key_floats_ + key_count_ * round_up(features_, machine.routines.lanes),
+                                       kBufferAlignment)),
         heads_(queries_.count / entries_per_head_),
         blocks_(divide_up(query_count_, block_queries)) {
     // Threads take whole heads if that comes out even, and otherwise each packs the same heads for its own
@@ -193,7 +212,7 @@ class BlockedTask final : public AttentionTask {
     packed_at_ = reserve_floats(divide_up(heads_, head_parts_) * head_floats_);
     queries_at_ = reserve_floats(block_queries * depth_);
     scores_at_ = reserve_floats(block_queries * pitch_);
-    totals_at_ = reserve_floats(block_queries);
+    softmax_at_ = reserve(block_queries * sizeof(RunningSoftmax));
     sums_at_ = reserve_floats(block_queries * features_);
   }
 
@@ -226,52 +245,61 @@ class BlockedTask final : public AttentionTask {
   std::string name() const override { return text("attention, ", block_queries_, " queries at a time"); }
 
  private:
-  /// The keys become the panels of a Gemm's weights, and the values follow as a matrix of whole vectors.
+  /// The keys, and then the values, each become the panels of a Gemm's weights.
   void pack(const Context& context, int64_t entry, float* to) const {
-    const Routines& routines = machine_.routines;
-    for (int64_t key = 0; key < key_count_; key += routines.panel_width) {
-      const int64_t width = std::min(routines.panel_width, key_count_ - key);
-      routines.pack({keys_.at<float>(context, entry) + key * keys_.row_stride, depth_, width,
-                     keys_.column_stride, keys_.row_stride},
-                    nullptr, to + key * depth_, round_up(width, routines.lanes));
-    }
-    routines.pack(
+    copy_to_panels(
+        machine_.routines,
+        {keys_.at<float>(context, entry), depth_, key_count_, keys_.column_stride, keys_.row_stride}, nullptr,
+        to);
+    copy_to_panels(
+        machine_.routines,
         {values_.at<float>(context, entry), key_count_, features_, values_.row_stride, values_.column_stride},
-        nullptr, to + key_floats_, value_pitch_);
+        nullptr, to + key_floats_);
   }
 
   void attend(const Context& context, int64_t entry, int64_t first_query, int64_t repeated,
               const float* packed, const BiasBlock& bias, std::byte* scratch) const {
     const auto floats = [&](size_t at) { return reinterpret_cast<float*>(scratch + at); };
     const Routines& routines = machine_.routines;
-    const Range keys = bias.visible;
-    const Range panels{keys.first / routines.panel_width * routines.panel_width,
-                       std::min(round_up(keys.end, routines.panel_width), key_count_)};
+    const Range visible = bias.visible;
+    const Rows<float> sums{floats(sums_at_), features_};
+    RunningSoftmax* softmax = start_softmax(scratch + softmax_at_, block_queries_);
     gather_queries(context, entry, first_query, floats(queries_at_));
-    const DepthRun over_depth{.depth = depth_};
-    routines.multiply({.in = {floats(queries_at_), depth_},
-                       .depth_runs = {&over_depth, 1},
-                       .weights = packed + panels.first * depth_,
-                       .depth = depth_,
-                       .results = {.rows = block_queries_,
-                                   .columns = panels.size(),
-                                   .out = {floats(scores_at_) + panels.first, pitch_}}});
-    float* weights = floats(scores_at_) + keys.first;
-    exponentiate(weights, bias, keys, floats(totals_at_));
-    const DepthRun over_keys{.depth = keys.size()};
-    routines.multiply(
-        {.in = {weights, pitch_},
-         .depth_runs = {&over_keys, 1},
-         .weights = packed + key_floats_ + keys.first * value_pitch_,
-         .depth = keys.size(),
-         .weight_stride = value_pitch_,
-         .results = {.rows = block_queries_, .columns = features_, .out = {floats(sums_at_), features_}}});
+    const int64_t start = visible.first / routines.panel_width * routines.panel_width;
+    for (int64_t first = start; first < visible.end; first += kStretchKeys) {
+      const Range keys{std::max(first, visible.first), std::min(first + kStretchKeys, visible.end)};
+      // The last panel is padded to whole vectors, and so are the rows of scores.
+      const int64_t end =
+          std::min(round_up(keys.end, routines.panel_width), round_up(key_count_, routines.lanes));
+      const DepthRun over_depth{.depth = depth_};
+      routines.multiply(
+          {.in = {floats(queries_at_), depth_},
+           .depth_runs = {&over_depth, 1},
+           .weights = packed + first * depth_,
+           .depth = depth_,
+           .results = {.rows = block_queries_, .columns = end - first, .out = {floats(scores_at_), pitch_}}});
+      float* weights = floats(scores_at_) + (keys.first - first);
+      exponentiate({weights, pitch_}, bias, keys, softmax);
+      for (int64_t row = 0; first > start && row < block_queries_; ++row) {
+        float* own = sums.first + row * features_;
+        if (softmax[row].correction != 1) copy_scaled(own, 1, softmax[row].correction, own, features_);
+      }
+      const DepthRun over_keys{.weight_row = keys.first, .depth = keys.size()};
+      routines.multiply({.in = {weights, pitch_},
+                         .depth_runs = {&over_keys, 1},
+                         .weights = packed + key_floats_,
+                         .depth = key_count_,
+                         .results = {.rows = block_queries_,
+                                     .columns = features_,
+                                     .out = sums,
+                                     .addend = {first > start ? sums.first : nullptr, features_}}});
+    }
     normalize(context, entry, {first_query + repeated, first_query + block_queries_},
-              floats(sums_at_) + repeated * features_, floats(totals_at_) + repeated);
+              sums.first + repeated * features_, softmax + repeated);
   }
 
   int64_t key_floats_;
-  int64_t value_pitch_;
+  int64_t pitch_;
   int64_t head_floats_;
   int64_t heads_;
   int64_t blocks_;
@@ -280,7 +308,7 @@ class BlockedTask final : public AttentionTask {
   size_t packed_at_ = 0;
   size_t queries_at_ = 0;
   size_t scores_at_ = 0;
-  size_t totals_at_ = 0;
+  size_t softmax_at_ = 0;
   size_t sums_at_ = 0;
 };
 
@@ -294,8 +322,8 @@ TaskMaker prepare(const Preparation& with, const AttentionStep& step) {
     if (queries <= kMostFewQueries && has_adjacent_features)
       return std::make_unique<FewQueriesTask>(machine, plan, step, queries);
 
-    const int64_t fitting =
-        kBlockScores / plan.sizes(step.keys.shape.end()[-2]) / kRowsPerTile * kRowsPerTile;
+    const int64_t keys = plan.sizes(step.keys.shape.end()[-2]);
+    const int64_t fitting = step.bias ? kBlockBiases / keys / kRowsPerTile * kRowsPerTile : kMostBlockQueries;
     const int64_t blocks = divide_up(queries, std::clamp(fitting, 4 * kRowsPerTile, kMostBlockQueries));
     return std::make_unique<BlockedTask>(machine, plan, step, divide_up(queries, blocks));
   };

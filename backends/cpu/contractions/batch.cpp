@@ -49,27 +49,31 @@ Results results_of(const Context& context, const Batch& batch, const BoundEpilog
   return results;
 }
 
+int64_t partition_cost(int64_t jobs, int threads, int64_t rows, int64_t columns) {
+  // Bringing a weight to a core takes about as long as using it on this many rows, and likewise an input.
+  constexpr int64_t kUsesPerFetch = 24;
+  return divide_up(jobs, threads) * (rows + kUsesPerFetch) * (columns + kUsesPerFetch);
+}
+
 JobPartition JobPartition::of(const Batch& batch, int threads, int64_t most_rows, int64_t panel_width) {
   constexpr int64_t kFewestRows = 6;
-  JobPartition partition{threads, divide_up(batch.rows, most_rows), 1, panel_width};
+  const int64_t fewest_parts = divide_up(batch.rows, most_rows);
+  JobPartition best{threads, fewest_parts, 1, panel_width};
+  if (threads == 1) return best;
+  const int64_t most_parts = std::max(fewest_parts, batch.rows / kFewestRows);
   const int64_t panels = divide_up(batch.columns, panel_width);
-  const auto evenness = [&](const JobPartition& way) {
-    const auto fill = [](int64_t items, int64_t parts) {
-      return static_cast<double>(items) / static_cast<double>(divide_up(items, parts) * parts);
-    };
-    return fill(batch.count * way.parts(), threads) * fill(panels, way.column_parts);
-  };
-  // Threads that divide the columns share the rows, and the reverse: it is cheaper to share the smaller.
-  JobPartition best = partition;
-  for (int64_t tries = 0; tries < 4 * threads && evenness(best) < 0.95; ++tries) {
-    const bool rows_divide = batch.rows / (partition.row_parts + 1) >= kFewestRows;
-    if (partition.column_parts < panels && partition.column_parts < threads &&
-        (!rows_divide || batch.columns / partition.column_parts >= batch.rows / partition.row_parts)) {
-      ++partition.column_parts;
-    } else if (rows_divide) {
-      ++partition.row_parts;
+  int64_t least_cost = INT64_MAX;
+  for (int64_t column_parts = 1; column_parts <= std::min<int64_t>(panels, threads); ++column_parts) {
+    const int64_t jobs_across = batch.count * column_parts;
+    const int64_t fewest_rounds = divide_up(jobs_across * fewest_parts, threads);
+    for (const int64_t rounds : {fewest_rounds, fewest_rounds + 1}) {
+      const int64_t row_parts = std::min(rounds * threads / jobs_across, most_parts);
+      const int64_t cost = partition_cost(jobs_across * row_parts, threads, divide_up(batch.rows, row_parts),
+                                          divide_up(panels, column_parts) * panel_width);
+      if (cost >= least_cost) continue;
+      least_cost = cost;
+      best = {threads, row_parts, column_parts, panel_width};
     }
-    if (evenness(partition) > evenness(best)) best = partition;
   }
   return best;
 }

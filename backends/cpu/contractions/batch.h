@@ -54,6 +54,9 @@ class Batch {
   std::vector<Axis> axes_;
 };
 
+/// In proportion to the time that the threads take over matmuls of at most this size each.
+int64_t partition_cost(int64_t jobs, int threads, int64_t rows, int64_t columns);
+
 /// How a batch of matmuls is cut into jobs.
 struct JobPartition {
   int threads = 1;

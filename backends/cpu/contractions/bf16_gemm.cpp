@@ -8,14 +8,16 @@ namespace {
 
 /// AMX takes whole tiles, so both operands are padded to them with zeros.
 int64_t pair_count(const Routines& routines, int64_t depth) {
-  return round_up(divide_up(depth, 2), routines.has_amx ? kAmxSide : 1);
+  return round_up(divide_up(depth, 2), routines.has_bf16_tiles ? kAmxSide : 1);
 }
 
 }  // namespace
 
 bool rounds_to_bf16(const Preparation& with, const View& weights) {
-  return with.machine.precision == Precision::Bf16 && with.machine.routines.multiply_pairs != nullptr &&
-         with.program.type_of(weights) == DataType::Float32 && is_fixed(with.program, weights);
+  const Routines& routines = with.machine.routines;
+  return with.machine.precision == Precision::Bf16 && with.program.type_of(weights) == DataType::Float32 &&
+         is_fixed(with.program, weights) &&
+         (routines.has_bf16_dot || (routines.has_bf16_tiles && tiles_are_granted()));
 }
 
 Weights pack_pairs(const Preparation& with, const View& view, const WeightLayout& layout,
@@ -44,7 +46,7 @@ Weights pack_pairs(const Preparation& with, const View& view, const WeightLayout
 }
 
 int64_t bf16_cost_depth(const Routines& routines, int64_t depth) {
-  return divide_up(depth, routines.has_amx ? 4 : 2);
+  return divide_up(depth, routines.has_bf16_tiles ? 4 : 2);
 }
 
 size_t bf16_row_bytes(const Routines& routines, int64_t rows, int64_t depth) {
@@ -73,6 +75,7 @@ void multiply_in_bf16(const Routines& routines, const Gemm& gemm, const std::byt
                            .weights = reinterpret_cast<const float*>(packed) + column * pairs,
                            .depth = pairs,
                            .streams = true,
+                           .is_last = gemm.is_last,
                            .results = results});
 }
 

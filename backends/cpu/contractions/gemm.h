@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -81,6 +82,8 @@ struct Gemm {
   int64_t weight_stride = 0;
   /// Whether the weights are too many to be in the cache already, and so worth asking for early.
   bool streams = false;
+  /// Whether those that follow them are another thread's, and so not worth asking for.
+  bool is_last = false;
   /// Whether they come from main memory, which then sets the pace for a few rows.
   bool is_cold = false;
   /// For weights that were just unpacked: what will be unpacked next, with its bytes for each row of them.
@@ -152,8 +155,8 @@ struct Recurrence {
   Rows<float> c;
 };
 
-/// A square of pixels of a Winograd convolution, and the 36 terms that stand for it. Channels come in whole
-/// vectors.
+/// A square of pixels of a Winograd convolution, and the 36 terms that stand for it. Terms and input
+/// channels come in whole vectors.
 struct WinogradTile {
   static constexpr int kInputs = 6;
   static constexpr int kOutputs = 4;
@@ -163,6 +166,18 @@ struct WinogradTile {
 
   /// The part of the square that lies in the image.
   Range lines;
+  Range pixels;
+  float* terms = nullptr;
+  int64_t term_stride = 0;
+};
+
+/// The same for a stretch of a line.
+struct WinogradSegment {
+  static constexpr int kTerms = 8;
+  /// Polynomials are evaluated at 0, at each of these with either sign, and at infinity.
+  static constexpr std::array kPoints{1.0F, 2.0F, 0.5F};
+
+  /// The part of the stretch that lies in the line.
   Range pixels;
   float* terms = nullptr;
   int64_t term_stride = 0;

@@ -33,7 +33,6 @@ class IntegerConvTask final : public Task {
         sweep_(cut(plan, step)) {
     if (x_zero_.flip() != 0 || group_bytes_ != group_inputs_)
       image_bytes_ = round_up<size_t>(checked_mul(input_rows_, group_bytes_), kBufferAlignment);
-    if (threads_ > 1) parts_ = std::min(groups_ * group_panels_, divide_up(4 * threads_, sweep_.boxes()));
     thread_bytes_ =
         sweep_.copy_bytes() +
         PanelMultiplier::scratch_bytes(machine.routines, std::min(kRowsPerJob, count_pixels(plan, step.out)),
@@ -77,20 +76,23 @@ class IntegerConvTask final : public Task {
     return pixels;
   }
 
-  /// Also chooses the number of threads.
+  /// Also chooses the numbers of threads and of parts.
   Sweep cut(const Plan& plan, const ConvStep& step) {
     const int64_t pixels = count_pixels(plan, step.out);
     const int64_t depth = panels_ != nullptr ? panels_->quads() : tap_count(step.axes);
     threads_ = machine_.threads_for_matmul(groups_, pixels, depth, group_outputs_);
-    const int64_t boxes_wanted = threads_ > 1 ? divide_up(2 * threads_, groups_ * group_panels_) : 1;
     const int64_t quads = groups_ * group_bytes_ / kQuad;
     // The zero point is taken from the sums for all the taps at once, so none may be left out.
-    return {std::move(sweeps_of(plan, step.x, step.axes, false, Taps::All).front()),
+    SweepAxes axes = std::move(sweeps_of(plan, step.x, step.axes, false, Taps::All).front());
+    const SweepPartition partition = SweepPartition::of(axes, threads_, kRowsPerJob, groups_ * group_panels_,
+                                                        divide_up(group_outputs_, group_panels_));
+    parts_ = partition.parts;
+    return {std::move(axes),
             {.channels = quads,
              .padded_channels = quads,
              .depth = panels_ != nullptr ? group_bytes_ / kQuad : 1,
              .joins_taps = panels_ != nullptr,
-             .most_positions = std::min(kRowsPerJob, divide_up(pixels, boxes_wanted))}};
+             .most_positions = partition.most_positions}};
   }
 
   const float* unsigned_quads(const Context& context, int32_t zero) const {
@@ -158,8 +160,8 @@ class IntegerConvTask final : public Task {
   /// One for each group of each pixel.
   int64_t input_rows_;
   int threads_ = 1;
-  Sweep sweep_;
   int64_t parts_ = 1;
+  Sweep sweep_;
   size_t image_bytes_ = 0;
   size_t thread_bytes_ = 0;
 };

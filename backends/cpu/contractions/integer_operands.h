@@ -77,7 +77,9 @@ class IntegerPanels {
 
  private:
   /// What may be read past the last panel.
-  int64_t slack_bytes() const { return routines_.has_amx ? kAmxSide * kQuad * routines_.panel_width : 0; }
+  int64_t slack_bytes() const {
+    return routines_.has_byte_tiles ? kAmxSide * kQuad * routines_.panel_width : 0;
+  }
 
   const Routines& routines_;
   WeightLayout layout_;

@@ -15,6 +15,11 @@ constexpr int64_t kLeastBandWidth = 256;
 constexpr int64_t kLeastBanded = 1 << 17;
 /// A copy of `b` is made again for each part of the rows.
 constexpr int64_t kMostRowsPerCopy = 1536;
+/// For many rows, several panels are copied at a time.
+constexpr int64_t kMostCopiedFloats = 128 << 10;
+/// A thread's columns are cut into pieces, so that others can take over from one that is slow.
+constexpr int64_t kLeastPieceWidth = 64;
+constexpr int64_t kMostPieces = 8;
 
 class FloatMatMulTask : public Task {
  protected:
@@ -77,20 +82,39 @@ class MatMulTask final : public FloatMatMulTask {
   MatMulTask(const Machine& machine, const Plan& plan, const MatMulStep& step, const Weights* weights)
       : FloatMatMulTask(machine, plan, step), weights_(weights), depth_run_{.depth = batch_.depth} {
     const int64_t width = machine.routines.panel_width;
+    copy_width_ = width;
     partition_ = JobPartition::of(
         batch_, machine.threads_for_matmul(batch_.count, batch_.rows, batch_.depth, batch_.columns),
         weights != nullptr ? kRowsPerJob : kMostRowsPerCopy, width);
     in_place_ = batch_.rows <= kMostRowsInPlace && batch_.b.column_stride == 1 && factors_ == nullptr;
     in_bands_ =
         in_place_ && batch_.b.row_stride >= kLeastBandWidth && batch_.depth * batch_.columns >= kLeastBanded;
+    const int64_t job_rows = divide_up(batch_.rows, partition_.row_parts);
+    const int64_t job_columns = divide_up(batch_.columns, partition_.column_parts);
+    if (weights == nullptr) {
+      const int64_t most =
+          std::min({job_rows, job_columns, kMostCopiedFloats / std::max<int64_t>(batch_.depth, 1)});
+      if (!in_place_) copy_width_ = std::max(most / width * width, width);
+    } else if (partition_.threads > 1) {
+      const double cycles = machine.matmul_cycles(1, job_rows, batch_.depth, job_columns);
+      pieces_ = std::max<int64_t>(std::min({job_columns / kLeastPieceWidth,
+                                            static_cast<int64_t>(cycles / kCyclesPerThread), kMostPieces}),
+                                  1);
+    }
     if (weights == nullptr || weights->halves() != nullptr)
-      panel_bytes_ = round_up(batch_.depth * width * sizeof(float), kBufferAlignment);
+      panel_bytes_ = round_up(batch_.depth * copy_width_ * sizeof(float), kBufferAlignment);
   }
 
   void run(Context& context) const override {
-    machine_.pool.for_each(
-        batch_.count * partition_.parts(), partition_.threads > 1,
-        [&](int64_t job, int thread) { multiply(context, partition_.job(batch_, job), thread); });
+    const int64_t jobs = batch_.count * partition_.parts();
+    machine_.pool.for_each(jobs * pieces_, partition_.threads > 1, [&](int64_t index, int thread) {
+      if (pieces_ == 1) return multiply(context, partition_.job(batch_, index), true, thread);
+      JobPartition::Job job = partition_.job(batch_, index / pieces_);
+      const Range all = job.columns;
+      const Range piece = Range::part(index % pieces_, pieces_, all.size(), partition_.panel_width);
+      job.columns = {all.first + piece.first, all.first + piece.end};
+      multiply(context, job, job.columns.end == all.end, thread);
+    });
   }
   std::string name() const override {
     if (weights_ == nullptr) return "product";
@@ -101,7 +125,7 @@ class MatMulTask final : public FloatMatMulTask {
   }
 
  private:
-  void multiply(const Context& context, const JobPartition::Job& job, int thread) const {
+  void multiply(const Context& context, const JobPartition::Job& job, bool ends_job, int thread) const {
     const auto& [at, rows, columns] = job;
     const Routines& routines = machine_.routines;
     const Matrices& a = batch_.a;
@@ -110,6 +134,7 @@ class MatMulTask final : public FloatMatMulTask {
               .in_step = a.column_stride,
               .depth_runs = {&depth_run_, 1},
               .depth = batch_.depth,
+              .is_last = ends_job && partition_.column_parts > 1,
               .results = results.of_columns(columns.first, columns.size())};
     auto* panel = reinterpret_cast<float*>(context.scratch() + thread * panel_bytes_);
     if (weights_ != nullptr) {
@@ -119,15 +144,14 @@ class MatMulTask final : public FloatMatMulTask {
     const Matrices& b = batch_.b;
     if (in_bands_ && columns.size() % routines.lanes == 0)
       return multiply_in_bands(gemm, context.at<float>(b.first) + at.b + columns.first);
-    for (int64_t column = columns.first; column < columns.end; column += routines.panel_width) {
-      if (column > columns.first) poll_stop(rows.size() * batch_.depth * 2);
-      const int64_t width = std::min(routines.panel_width, columns.end - column);
+    for (int64_t column = columns.first; column < columns.end; column += copy_width_) {
+      if (column > columns.first) poll_stop(rows.size() * batch_.depth * copy_width_ / routines.lanes);
+      const int64_t width = std::min(copy_width_, columns.end - column);
       const float* first = context.at<float>(b.first) + at.b + column * b.column_stride;
       const bool copies = !in_place_ || width % routines.lanes != 0;
       if (copies) {
-        routines.pack({first, batch_.depth, width, b.row_stride, b.column_stride},
-                      factors_ != nullptr ? factors_ + column : nullptr, panel,
-                      round_up(width, routines.lanes));
+        copy_to_panels(routines, {first, batch_.depth, width, b.row_stride, b.column_stride},
+                       factors_ != nullptr ? factors_ + column : nullptr, panel);
       }
       gemm.weights = copies ? panel : first;
       gemm.weight_stride = copies ? 0 : b.row_stride;
@@ -161,6 +185,8 @@ class MatMulTask final : public FloatMatMulTask {
   JobPartition partition_;
   bool in_place_ = false;
   bool in_bands_ = false;
+  int64_t copy_width_ = 0;
+  int64_t pieces_ = 1;
   size_t panel_bytes_ = 0;
 };
 
@@ -189,6 +215,7 @@ class Bf16Task final : public FloatMatMulTask {
           {.in = {context.at<float>(a.first) + job.rows.first * a.row_stride, a.row_stride},
            .depth_runs = {&depth_run, 1},
            .depth = batch_.depth,
+           .is_last = partition_.column_parts > 1,
            .results =
                results_of(context, batch_, epilogue_, job).of_columns(job.columns.first, job.columns.size())},
           weights_.get<std::byte>(context, {}), job.columns.first,

@@ -1,6 +1,7 @@
 #include <numeric>
 #include <utility>
 
+#include <tickgraph/backends/cpu/contractions/batch.h>
 #include <tickgraph/backends/cpu/contractions/sweep.h>
 #include <tickgraph/base/checked.h>
 
@@ -41,6 +42,32 @@ std::vector<SweepAxis> phases_of(const Plan& plan, const op::WindowAxis& window,
   return phases;
 }
 
+/// A box has several positions on two axes at most.
+struct BoxShape {
+  size_t row_axis = 0;
+  size_t line_axis = 0;
+  Point extents{};
+};
+
+BoxShape choose_box_shape(const SweepAxes& axes, int64_t most_positions) {
+  const auto next_long_axis = [&](size_t before) {
+    for (size_t i = before; i-- > 0;)
+      if (axes[i].positions > 1) return i;
+    return std::min(before, kSweepAxes - 1);
+  };
+  BoxShape box{.row_axis = next_long_axis(kSweepAxes)};
+  box.line_axis = next_long_axis(box.row_axis);
+  int64_t room = most_positions;
+  for (size_t i = kSweepAxes; i-- > 0;) {
+    int64_t most = i == box.row_axis || i == box.line_axis ? room : 1;
+    if (i == box.row_axis && box.line_axis != i && axes[box.line_axis].taps.size() > 1)
+      most = std::min(most, kLongestLine);
+    box.extents[i] = divide_up(axes[i].positions, divide_up(axes[i].positions, most));
+    room /= box.extents[i];
+  }
+  return box;
+}
+
 }  // namespace
 
 int64_t tap_count(std::span<const op::WindowAxis> axes) {
@@ -75,9 +102,40 @@ std::vector<SweepAxes> sweeps_of(const Plan& plan, const View& x, std::span<cons
   return sweeps;
 }
 
+SweepPartition SweepPartition::of(const SweepAxes& axes, int threads, int64_t most_positions, int64_t panels,
+                                  int64_t panel_width) {
+  constexpr int64_t kEnoughBoxesEach = 4;
+  SweepPartition best{most_positions};
+  if (threads == 1) return best;
+  int64_t least_cost = INT64_MAX;
+  for (int64_t most = most_positions, boxes = 0; most > 0 && boxes < kEnoughBoxesEach * threads;) {
+    const BoxShape box = choose_box_shape(axes, most);
+    int64_t positions = 1;
+    boxes = 1;
+    for (size_t i = 0; i < kSweepAxes; ++i) {
+      positions *= box.extents[i];
+      boxes *= divide_up(axes[i].positions, box.extents[i]);
+    }
+    for (int64_t parts = 1; parts <= std::min<int64_t>(panels, threads); ++parts) {
+      const int64_t cost =
+          partition_cost(boxes * parts, threads, positions, divide_up(panels, parts) * panel_width);
+      if (cost >= least_cost) continue;
+      least_cost = cost;
+      best = {most, parts};
+    }
+    most = positions - 1;
+  }
+  return best;
+}
+
 Sweep::Sweep(SweepAxes axes, const Options& options) : options_(options) {
-  for (size_t i = 0; i < kSweepAxes; ++i) axes_[i] = {std::move(axes[i])};
-  choose_chunks();
+  const BoxShape box = choose_box_shape(axes, options.most_positions);
+  row_axis_ = box.row_axis;
+  line_axis_ = box.line_axis;
+  for (size_t i = 0; i < kSweepAxes; ++i) {
+    const int64_t chunks = divide_up(axes[i].positions, box.extents[i]);
+    axes_[i] = {std::move(axes[i]), box.extents[i], chunks};
+  }
   bool copies = options.padded_channels != options.channels;
   Point input_extents;
   Point copy_extents;
@@ -99,26 +157,6 @@ Sweep::Sweep(SweepAxes axes, const Options& options) : options_(options) {
   if (!copies) return;
   copy_ = lay_out(copy_extents, options.padded_channels, true);
   copy_bytes_ = round_up(copy_.cell_strides[0] * copy_extents[0] * sizeof(float), kBufferAlignment);
-}
-
-void Sweep::choose_chunks() {
-  const auto next_long_axis = [&](size_t before) {
-    for (size_t i = before; i-- > 0;)
-      if (axes_[i].positions > 1) return i;
-    return std::min(before, kSweepAxes - 1);
-  };
-  row_axis_ = next_long_axis(kSweepAxes);
-  line_axis_ = next_long_axis(row_axis_);
-  int64_t room = options_.most_positions;
-  for (size_t i = kSweepAxes; i-- > 0;) {
-    Axis& axis = axes_[i];
-    int64_t most = i == row_axis_ || i == line_axis_ ? room : 1;
-    if (i == row_axis_ && line_axis_ != i && axes_[line_axis_].taps.size() > 1)
-      most = std::min(most, kLongestLine);
-    axis.chunk = divide_up(axis.positions, divide_up(axis.positions, most));
-    axis.chunks = divide_up(axis.positions, axis.chunk);
-    room /= axis.chunk;
-  }
 }
 
 Sweep::Layout Sweep::lay_out(const Point& extents, int64_t pixel, bool is_copy) const {

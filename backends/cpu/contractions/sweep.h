@@ -40,6 +40,16 @@ bool can_sweep(std::span<const op::WindowAxis> axes, bool transposed);
 std::vector<SweepAxes> sweeps_of(const Plan& plan, const View& x, std::span<const op::WindowAxis> axes,
                                  bool transposed, Taps taps = Taps::Useful);
 
+/// How a sweep is cut into jobs: each is a box, and one of `parts` runs of the panels of output channels.
+struct SweepPartition {
+  int64_t most_positions = 0;
+  int64_t parts = 1;
+
+  /// Boxes are smaller than `most_positions`, and there are several parts, only if the threads need that.
+  static SweepPartition of(const SweepAxes& axes, int threads, int64_t most_positions, int64_t panels,
+                           int64_t panel_width);
+};
+
 /// Cuts a sweep into boxes of positions, and presents each box's input as rows with no edges: in place if it
 /// reads no padding, and otherwise as a padded copy.
 class Sweep {
@@ -96,7 +106,6 @@ class Sweep {
     std::vector<DepthRun> depth_runs;
   };
 
-  void choose_chunks();
   Layout lay_out(const Point& extents, int64_t pixel, bool is_copy) const;
   void copy_cells(size_t axis, const float* from, float* to, const Point& firsts, const Point& counts,
                   const Routines& routines, float padding) const;

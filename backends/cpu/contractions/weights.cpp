@@ -101,6 +101,16 @@ Weights pack_panels(const Preparation& with, const View& view, const WeightLayou
   return {with, view, recipe, scale, static_cast<size_t>(elements * size), pack};
 }
 
+void copy_to_panels(const Routines& routines, const Matrix& from, const float* factors, float* to) {
+  for (int64_t column = 0; column < from.columns; column += routines.panel_width) {
+    const int64_t width = std::min(routines.panel_width, from.columns - column);
+    routines.pack(
+        {from.first + column * from.column_stride, from.rows, width, from.row_stride, from.column_stride},
+        factors != nullptr ? factors + column : nullptr, to + column * from.rows,
+        round_up(width, routines.lanes));
+  }
+}
+
 void multiply_panels(const Routines& routines, Gemm gemm, const Weights& weights, const std::byte* packed,
                      int64_t first, float* scratch) {
   const HalfRoutines* halves = weights.halves();

@@ -62,6 +62,9 @@ WeightLayout layout_of(const ConvStep& step);
 Weights pack_panels(const Preparation& with, const View& view, const WeightLayout& layout, int64_t width,
                     const Tensor& scale);
 
+/// Packs a matrix of floats that changes from run to run. `factors` has one for each column, or is null.
+void copy_to_panels(const Routines& routines, const Matrix& from, const float* factors, float* to);
+
 /// Completes `gemm` with the panels that start at element `first` of what `pack_panels` made, and runs it.
 /// 16-bit weights may need `scratch` to hold one panel of floats.
 void multiply_panels(const Routines& routines, Gemm gemm, const Weights& weights, const std::byte* packed,

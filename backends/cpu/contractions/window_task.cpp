@@ -3,6 +3,7 @@
 #include <tickgraph/backends/cpu/contractions/bf16_gemm.h>
 #include <tickgraph/backends/cpu/contractions/sweep.h>
 #include <tickgraph/backends/cpu/contractions/weights.h>
+#include <tickgraph/backends/cpu/contractions/winograd_task.h>
 #include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/base/checked.h>
 
@@ -12,7 +13,7 @@ namespace {
 /// What a box of a window that keeps channels apart may take of the cache, in floats.
 constexpr int64_t kChannelWindowFloats = 16'384;
 
-/// Runs the boxes of a window's sweeps, each in `parts` jobs.
+/// Runs the boxes of a window's sweeps, each in one job or several.
 class SweepTask : public Task {
  public:
   size_t scratch_bytes() const override {
@@ -33,14 +34,19 @@ class SweepTask : public Task {
     for (size_t axis = 0; axis + 1 < out.rank(); ++axis) pixels_ *= plan.sizes(out.shape[axis]);
   }
 
-  void add_sweeps(std::vector<SweepAxes> sweeps, const Sweep::Options& options) {
+  /// The boxes may be made smaller for `threads_`, who may also divide the `panels` of each box.
+  void add_sweeps(std::vector<SweepAxes> sweeps, Sweep::Options options, int64_t panels) {
+    partition_ = SweepPartition::of(sweeps.front(), threads_, options.most_positions, panels,
+                                    divide_up(outputs_, panels));
+    options.most_positions = partition_.most_positions;
     for (SweepAxes& axes : sweeps)
       copy_bytes_ = std::max(copy_bytes_, sweeps_.emplace_back(std::move(axes), options).copy_bytes());
   }
 
   /// Calls `body(box, results, part, panel)`, with the results of all the channels and the thread's panel.
   template <class Body>
-  void for_each_box(const Context& context, int64_t parts, const Body& body) const {
+  void for_each_box(const Context& context, const Body& body) const {
+    const int64_t parts = partition_.parts;
     for (const Sweep& sweep : sweeps_) {
       machine_.pool.for_each(sweep.boxes() * parts, threads_ > 1, [&](int64_t job, int thread) {
         auto* copy = reinterpret_cast<float*>(context.scratch() + shared_bytes_ +
@@ -68,6 +74,7 @@ class SweepTask : public Task {
   int64_t pixels_ = 1;
   int threads_ = 1;
   std::vector<Sweep> sweeps_;
+  SweepPartition partition_;
   /// Room for each thread to widen weights in, or to round its rows in.
   size_t panel_bytes_ = 0;
 
@@ -88,15 +95,13 @@ class ConvTask final : public SweepTask {
         depth_(group_inputs_ * tap_count(step.axes)),
         group_panels_(divide_up(group_outputs_, machine.routines.panel_width)) {
     threads_ = machine.threads_for_matmul(groups_, pixels_, depth_, group_outputs_);
-    const int64_t panels = groups_ * group_panels_;
-    const int64_t boxes_wanted = threads_ > 1 ? divide_up(2 * threads_, panels) : 1;
     add_sweeps(sweeps_of(plan, step.x, step.axes, step.transposed),
                {.channels = inputs_,
                 .padded_channels = inputs_,
                 .depth = group_inputs_,
                 .joins_taps = true,
-                .most_positions = std::min(kRowsPerJob, divide_up(pixels_, boxes_wanted))});
-    if (threads_ > 1) parts_ = std::min(panels, divide_up(4 * threads_, sweeps_.front().boxes()));
+                .most_positions = kRowsPerJob},
+               groups_ * group_panels_);
     if (weights.halves() != nullptr)
       panel_bytes_ = round_up(depth_ * machine.routines.panel_width * sizeof(float), kBufferAlignment);
   }
@@ -105,23 +110,23 @@ class ConvTask final : public SweepTask {
     const Routines& routines = machine_.routines;
     const auto* weights = weights_->get<std::byte>(context, source_);
     const int64_t padded_outputs = round_up(group_outputs_, routines.lanes);
-    for_each_box(
-        context, parts_, [&](const Sweep::Box& box, const Results& results, int64_t part, float* scratch) {
-          const Range panels = Range::part(part, parts_, groups_ * group_panels_);
-          for (int64_t panel = panels.first; panel < panels.end;) {
-            const int64_t group = panel / group_panels_;
-            const int64_t end = std::min(panels.end, (group + 1) * group_panels_);
-            const int64_t column = (panel - group * group_panels_) * routines.panel_width;
-            const int64_t columns = std::min((end - panel) * routines.panel_width, group_outputs_ - column);
-            multiply_panels(routines,
-                            {.in = {box.in.first + group * group_inputs_, box.in.stride, box.in.line_stride},
-                             .depth_runs = box.depth_runs,
-                             .depth = depth_,
-                             .results = results.of_columns(group * group_outputs_ + column, columns)},
-                            *weights_, weights, (group * padded_outputs + column) * depth_, scratch);
-            panel = end;
-          }
-        });
+    for_each_box(context, [&](const Sweep::Box& box, const Results& results, int64_t part, float* scratch) {
+      const Range panels = Range::part(part, partition_.parts, groups_ * group_panels_);
+      for (int64_t panel = panels.first; panel < panels.end;) {
+        const int64_t group = panel / group_panels_;
+        const int64_t end = std::min(panels.end, (group + 1) * group_panels_);
+        const int64_t column = (panel - group * group_panels_) * routines.panel_width;
+        const int64_t columns = std::min((end - panel) * routines.panel_width, group_outputs_ - column);
+        multiply_panels(routines,
+                        {.in = {box.in.first + group * group_inputs_, box.in.stride, box.in.line_stride},
+                         .depth_runs = box.depth_runs,
+                         .depth = depth_,
+                         .is_last = partition_.parts > 1 && end == panels.end,
+                         .results = results.of_columns(group * group_outputs_ + column, columns)},
+                        *weights_, weights, (group * padded_outputs + column) * depth_, scratch);
+        panel = end;
+      }
+    });
   }
   std::string name() const override { return "direct convolution"; }
 
@@ -132,7 +137,6 @@ class ConvTask final : public SweepTask {
   int64_t group_outputs_;
   int64_t depth_;
   int64_t group_panels_;
-  int64_t parts_ = 1;
 };
 
 /// As ConvTask, for one group. Each job rounds its windows to rows of bf16 first.
@@ -146,42 +150,40 @@ class Bf16ConvTask final : public SweepTask {
     constexpr int64_t kFewestPositions = 32;
     const Routines& routines = machine.routines;
     threads_ = machine.threads_for_matmul(1, pixels_, bf16_cost_depth(routines, depth_), outputs_);
-    const int64_t positions = std::clamp(std::min(kMostRounded / depth_, divide_up(pixels_, threads_)),
-                                         kFewestPositions, kRowsPerJob);
-    add_sweeps(sweeps_of(plan, step.x, step.axes, false, Taps::All), {.channels = inputs_,
-                                                                      .padded_channels = inputs_,
-                                                                      .depth = inputs_,
-                                                                      .joins_taps = true,
-                                                                      .most_positions = positions});
-    parts_ =
-        std::clamp<int64_t>(threads_ / sweeps_.front().boxes(), 1, divide_up(outputs_, routines.panel_width));
-    panel_bytes_ = round_up(bf16_row_bytes(routines, positions, depth_), kBufferAlignment);
+    add_sweeps(sweeps_of(plan, step.x, step.axes, false, Taps::All),
+               {.channels = inputs_,
+                .padded_channels = inputs_,
+                .depth = inputs_,
+                .joins_taps = true,
+                .most_positions = std::clamp(kMostRounded / depth_, kFewestPositions, kRowsPerJob)},
+               divide_up(outputs_, routines.panel_width));
+    panel_bytes_ = round_up(bf16_row_bytes(routines, std::min(pixels_, partition_.most_positions), depth_),
+                            kBufferAlignment);
   }
 
   void run(Context& context) const override {
     const Routines& routines = machine_.routines;
-    for_each_box(context, parts_,
-                 [&](const Sweep::Box& box, const Results& results, int64_t part, float* scratch) {
-                   const Range columns = Range::part(part, parts_, outputs_, routines.panel_width);
-                   multiply_in_bf16(routines,
-                                    {.in = box.in,
-                                     .depth_runs = box.depth_runs,
-                                     .depth = depth_,
-                                     .results = results.of_columns(columns.first, columns.size())},
-                                    weights_->get<std::byte>(context, {}), columns.first, scratch);
-                 });
+    for_each_box(context, [&](const Sweep::Box& box, const Results& results, int64_t part, float* scratch) {
+      const Range columns = Range::part(part, partition_.parts, outputs_, routines.panel_width);
+      multiply_in_bf16(routines,
+                       {.in = box.in,
+                        .depth_runs = box.depth_runs,
+                        .depth = depth_,
+                        .is_last = partition_.parts > 1,
+                        .results = results.of_columns(columns.first, columns.size())},
+                       weights_->get<std::byte>(context, {}), columns.first, scratch);
+    });
   }
   std::string name() const override { return "bf16 convolution"; }
 
  private:
   int64_t depth_;
-  int64_t parts_ = 1;
 };
 
 /// Without AMX, or with few weights, the copy of the windows costs more than bf16 gains.
 bool suits_bf16(const Preparation& with, const ConvStep& step, const WeightLayout& layout) {
   constexpr int64_t kLeastSide = 32;
-  return with.machine.routines.has_amx && rounds_to_bf16(with, step.weights) && !step.transposed &&
+  return with.machine.routines.has_bf16_tiles && rounds_to_bf16(with, step.weights) && !step.transposed &&
          step.groups == 1 && layout.rows() >= kLeastSide && layout.columns >= kLeastSide;
 }
 
@@ -233,16 +235,12 @@ class ChannelWindowTask final : public SweepTask {
 
   void run(Context& context) const override {
     const float* weights = weights_ != nullptr ? weights_->get<float>(context, source_) : nullptr;
-    for_each_box(
-        context, 1, [&](const Sweep::Box& box, const Results& results, int64_t /*part*/, float* /*panel*/) {
-          const float* divisors = kind_ == Kind::Sum ? divisors_.data<float>() + box.out_first : nullptr;
-          machine_.routines.slide({kind_,
-                                   box.in,
-                                   box.depth_runs,
-                                   weights,
-                                   {divisors, box.out_stride, box.out_line_stride},
-                                   results});
-        });
+    for_each_box(context, [&](const Sweep::Box& box, const Results& results, int64_t /*part*/,
+                              float* /*panel*/) {
+      const float* divisors = kind_ == Kind::Sum ? divisors_.data<float>() + box.out_first : nullptr;
+      machine_.routines.slide(
+          {kind_, box.in, box.depth_runs, weights, {divisors, box.out_stride, box.out_line_stride}, results});
+    });
   }
   std::string name() const override { return weights_ != nullptr ? "depthwise convolution" : "pool"; }
 
@@ -254,10 +252,12 @@ class ChannelWindowTask final : public SweepTask {
     threads_ =
         machine_.threads_for(static_cast<double>(pixels_ * (taps + 2) * padded) / machine_.routines.lanes);
     const int64_t fits = std::max<int64_t>(kRowsPerJob, kChannelWindowFloats / padded);
-    add_sweeps(std::move(sweeps), {.channels = inputs_,
-                                   .padded_channels = padded,
-                                   .padding = kind_ == Kind::Max ? Results().low : 0,
-                                   .most_positions = std::min(fits, divide_up(pixels_, threads_))});
+    add_sweeps(std::move(sweeps),
+               {.channels = inputs_,
+                .padded_channels = padded,
+                .padding = kind_ == Kind::Max ? Results().low : 0,
+                .most_positions = fits},
+               1);
   }
 
   Kind kind_ = Kind::Weighted;
@@ -321,7 +321,7 @@ TaskMaker prepare(const Preparation& with, const ConvStep& step) {
                const Plan& plan) { return std::make_unique<Bf16ConvTask>(machine, plan, step, pairs); };
   }
   const int64_t width = machine.routines.panel_width;
-  return prefer_winograd(
+  return (step.axes.size() == 1 ? prefer_winograd_segments : prefer_winograd_squares)(
       with, step,
       [&machine, &step, weights = pack_panels(with, step.weights, layout, width, step.epilogue.scale)](
           const Plan& plan) { return std::make_unique<ConvTask>(machine, plan, step, weights); });

@@ -64,7 +64,7 @@ inline constexpr int64_t kCacheLine = 64;
 struct Lookahead {
   const char* next = nullptr;
   int64_t step = 0;
-  /// Instead, all of each row of weights is asked for kColdLookaheadBytes early.
+  /// Instead, all of each row of weights is asked for kColdLookaheadBytes early, or read in several streams.
   bool is_cold = false;
 };
 
@@ -74,8 +74,21 @@ inline constexpr int64_t kColdLookaheadBytes = 16 << 10;
 
 /// How the 32-bit elements of two operands add to a sum.
 struct FloatTerms {
-  static HWY_INLINE Vector add(Vector a, Vector b, Vector sum) { return hn::MulAdd(a, b, sum); }
+  static HWY_INLINE Vector add(Vector a, Vector b, Vector sum) {
+#if HWY_TARGET == HWY_AVX2
+    // Left to choose the form, GCC 14 moves the sums of an unrolled loop between registers, and spills them.
+    asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+    return sum;
+#else
+    return hn::MulAdd(a, b, sum);
+#endif
+  }
 };
+
+/// The widest panel, and the most rows, whose sums leave registers for the operands.
+inline constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
+constexpr int most_rows(int vectors) { return vectors == kPanelVectors ? 6 : 8; }
 
 /// A block of sums that stays in registers.
 template <int kRows, int kVectors, class Terms = FloatTerms>
@@ -98,7 +111,20 @@ struct Sums {
   HWY_INLINE void add(const float* const (&rows)[kRows], int64_t offset, int64_t step, int64_t depth,
                       const float* weights, int64_t weight_stride, Lookahead& ahead) {
     const float* const end = weights + depth * weight_stride;
-    if (kRows <= 4 && ahead.is_cold) {
+    if (HWY_TARGET == HWY_AVX2 && kRows <= 4 && ahead.is_cold) {
+      // These processors read memory faster along several streams than along one that is asked for early.
+      constexpr int kStreams = kRows <= 2 ? 4 : 2;
+      const int64_t length = depth / kStreams;
+      for (int64_t left = length; left > 0; --left, offset += step, weights += weight_stride) {
+        HWY_UNROLL(4)
+        for (int stream = 0; stream < kStreams; ++stream)
+          add_row(sets[stream % kSets], rows, offset + stream * length * step,
+                  weights + stream * length * weight_stride);
+      }
+      offset += (kStreams - 1) * length * step;
+      weights += (kStreams - 1) * length * weight_stride;
+      depth -= kStreams * length;
+    } else if (kRows <= 4 && ahead.is_cold) {
       for (; weights != end; offset += step, weights += weight_stride) {
         HWY_UNROLL(4)
         for (int64_t byte = 0; byte < kVectors * kLanes * 4; byte += kCacheLine)
@@ -112,6 +138,19 @@ struct Sums {
         HWY_UNROLL(4)
         for (int set = 0; set < kSets; ++set, offset += step, weights += weight_stride)
           add_row(sets[set], rows, offset, weights);
+      }
+    }
+    // AVX2's tiles are so small that counting would take a fifth of the instructions. That shows on narrow
+    // cores, and on one that runs two threads.
+    constexpr int64_t kRowsPerTrip = 4;
+    if (HWY_TARGET == HWY_AVX2 && kRows > 4 && kVectors == kPanelVectors && step == 1 &&
+        weight_stride == kPanelWidth && ahead.step * kRowsPerTrip <= kCacheLine) {
+      const int64_t ahead_step = kRowsPerTrip * ahead.step;
+      for (const int64_t last = offset + depth - kRowsPerTrip; offset <= last; offset += kRowsPerTrip) {
+        __builtin_prefetch(std::exchange(ahead.next, ahead.next + ahead_step), 0, 2);
+        HWY_UNROLL(4)
+        for (int i = 0; i < kRowsPerTrip; ++i, weights += kPanelWidth)
+          add_row(sets[0], rows, offset + i, weights);
       }
     }
     for (; weights != end; offset += step, weights += weight_stride) {
@@ -144,11 +183,6 @@ struct Sums {
     }
   }
 };
-
-/// The widest panel, and the most rows, whose sums leave registers for the operands.
-inline constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
-inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
-constexpr int most_rows(int vectors) { return vectors == kPanelVectors ? 6 : 8; }
 
 }  // namespace tickgraph::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

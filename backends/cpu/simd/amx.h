@@ -1,22 +1,11 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
-
-#include <tickgraph/base/os/processor.h>
 
 /// Intel's Advanced Matrix Extensions: eight registers, each a tile of 16 rows of 64 bytes. They are written
 /// in assembly because Highway has no target for them, and GCC's intrinsics do not say what memory they
 /// touch.
 namespace tickgraph::cpu::amx {
-
-/// Whether the system lets this process use the tiles. The first call asks for that.
-inline bool is_granted() {
-  // Not a guarded static, which a forked child could find locked.
-  static std::atomic<int> answer = -1;
-  if (answer.load() < 0) answer = os::request_tile_registers() ? 1 : 0;
-  return answer.load() == 1;
-}
 
 /// The tiles may be used while one of these lives. Afterwards the system need not save them for the thread.
 class Tiles {
@@ -58,6 +47,12 @@ template <int kTile>
 template <int kTile>
 [[gnu::always_inline]] inline void zero() {
   asm volatile("tilezero %%tmm%c0" : : "n"(kTile));
+}
+
+/// Adds rows of unsigned bytes times quads of signed ones to Int32 sums.
+template <int kSums, int kRows, int kWeights>
+[[gnu::always_inline]] inline void multiply_quads() {
+  asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "n"(kSums), "n"(kRows), "n"(kWeights));
 }
 
 /// Adds rows of bf16 times pairs of them to Float32 sums.

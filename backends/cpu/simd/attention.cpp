@@ -56,24 +56,42 @@ void score(const Matrix& queries, const Matrix& keys, Rows<float> scores) {
   }
 }
 
-/// For x at most 0, or NaN. What would be denormal is 0, which keeps the multiplications after it quick.
-HWY_INLINE Vector weight_of(Vector x) {
+/// Replaces each x, which is at most 0 or NaN, by exp(x). What would be denormal is 0, which keeps the
+/// multiplications after it quick. The vectors take each step together, since each step waits for the last.
+template <int kCount>
+HWY_INLINE void to_weights(Vector (&x)[kCount]) {
   constexpr float kLeast = -87.0F;
+  // Its biased exponent is 0.
+  constexpr float kVanishing = -88.0F;
   // Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
   constexpr float kRounder = 0x1.8p23F + 127;
-  const Vector rounded = hn::MulAdd(x, splat(1.44269504F), splat(kRounder));
-  const Vector n = hn::Sub(rounded, splat(kRounder));
-  const Vector r = hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
-  const Vector mantissa =
-      polynomial(r, 1.0F, 1.0F, 0.499999934F, 0.166665205F, 0.0416683899F, 0.00836873597F, 0.00138145594F);
-  const Vector power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kIntegers, rounded)));
-  return hn::IfThenZeroElse(hn::Lt(x, splat(kLeast)), hn::Mul(mantissa, power));
+  constexpr float kPerLn2 = 1.44269504F;
+  // A minimax fit of 2^f from -1/2 to 1/2, within 1e-7. The highest power comes first.
+  constexpr float kCoefficients[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
+                                     0.240222424F,   0.693147004F,   1.0F};
+  constexpr int kSteps = std::ssize(kCoefficients) * kCount;
+  Vector fractions[kCount];
+  Vector powers[kCount];
+  HWY_UNROLL(4)
+  for (int i = 0; i < kCount; ++i) {
+    x[i] = hn::IfThenElse(hn::Lt(x[i], splat(kLeast)), splat(kVanishing), x[i]);
+    const Vector rounded = hn::MulAdd(x[i], splat(kPerLn2), splat(kRounder));
+    fractions[i] = hn::MulSub(x[i], splat(kPerLn2), hn::Sub(rounded, splat(kRounder)));
+    powers[i] = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kIntegers, rounded)));
+    x[i] = splat(kCoefficients[0]);
+  }
+  HWY_UNROLL(32)
+  for (int i = kCount; i < kSteps; ++i)
+    x[i % kCount] = hn::MulAdd(x[i % kCount], fractions[i % kCount], splat(kCoefficients[i / kCount]));
+  HWY_UNROLL(4)
+  for (int i = 0; i < kCount; ++i) x[i] = hn::Mul(x[i], powers[i]);
 }
 
-float exponentiate(float* scores, int64_t count, const float* bias, float soft_cap) {
+/// Caps a row's scores and adds the bias, hides the lanes after the last, and gives the largest of each lane.
+HWY_INLINE Vector to_logits(float* scores, int64_t count, const float* bias, float soft_cap) {
   const Vector lowest = splat(-std::numeric_limits<float>::infinity());
   Vector largest = lowest;
-  const auto to_logits = [&](int64_t at, int64_t lanes) TICKGRAPH_INLINE_LAMBDA {
+  const auto convert = [&](int64_t at, int64_t lanes) TICKGRAPH_INLINE_LAMBDA {
     Vector x = load(scores + at);
     if (soft_cap != 0) x = hn::Mul(hyperbolic_tangent(x), splat(soft_cap));
     if (bias != nullptr) x = hn::Add(x, load(bias + at, lanes));
@@ -82,24 +100,68 @@ float exponentiate(float* scores, int64_t count, const float* bias, float soft_c
     largest = hn::Max(largest, x);
   };
   int64_t at = 0;
-  for (; bias == nullptr && soft_cap == 0 && at + 4 * kLanes <= count; at += 4 * kLanes) {
-    const auto pair = [&](int64_t first) TICKGRAPH_INLINE_LAMBDA {
-      return hn::Max(load(scores + first), load(scores + first + kLanes));
-    };
-    largest = hn::Max(largest, hn::Max(pair(at), pair(at + 2 * kLanes)));
+  for (; soft_cap == 0 && at + 4 * kLanes <= count; at += 4 * kLanes) {
+    Vector x[4];
+    HWY_UNROLL(4)
+    for (int i = 0; i < 4; ++i) x[i] = load(scores + at + i * kLanes);
+    if (bias != nullptr) {
+      HWY_UNROLL(4)
+      for (int i = 0; i < 4; ++i)
+        store(x[i] = hn::Add(x[i], load(bias + at + i * kLanes)), scores + at + i * kLanes);
+    }
+    largest = hn::Max(largest, hn::Max(hn::Max(x[0], x[1]), hn::Max(x[2], x[3])));
   }
-  for (; at + kLanes <= count; at += kLanes) to_logits(at, kLanes);
-  if (at < count) to_logits(at, count - at);
+  for (; at + kLanes <= count; at += kLanes) convert(at, kLanes);
+  if (at < count) convert(at, count - at);
+  return largest;
+}
 
-  // A NaN may get lost in the maximum, but not in the sum.
-  largest = hn::MaxOfLanes(kFloats, largest);
-  Vector total = splat(0);
-  for (at = 0; at < count; at += kLanes) {
-    const Vector weight = weight_of(hn::Sub(load(scores + at), largest));
-    store(weight, scores + at);
-    total = hn::Add(total, weight);
+template <int kRows>
+HWY_INLINE void exponentiate_rows(const ScoreBlock& block, int64_t first) {
+  RunningSoftmax* const softmax = block.softmax + first;
+  float* const scores = block.scores.first + first * block.scores.stride;
+  const int64_t stride = block.scores.stride;
+  const int64_t keys = block.keys;
+  float largest[kRows];
+  float changes[kLanes] = {};
+  for (int row = 0; row < kRows; ++row) {
+    const float* bias =
+        block.bias.first != nullptr ? block.bias.first + (first + row) * block.bias.stride : nullptr;
+    // A NaN may get lost in the maximum, but not in the sum.
+    largest[row] =
+        std::max(softmax[row].largest,
+                 hn::ReduceMax(kFloats, to_logits(scores + row * stride, keys, bias, block.soft_cap)));
+    changes[row] = softmax[row].largest - largest[row];
   }
-  return hn::ReduceSum(kFloats, total);
+  Vector totals[kRows];
+  HWY_UNROLL(4)
+  for (Vector& total : totals) total = splat(0);
+  for (int64_t at = 0; at < keys; at += kLanes) {
+    Vector x[kRows];
+    HWY_UNROLL(4)
+    for (int row = 0; row < kRows; ++row)
+      x[row] = hn::Sub(load(scores + row * stride + at), splat(largest[row]));
+    to_weights(x);
+    HWY_UNROLL(4)
+    for (int row = 0; row < kRows; ++row) {
+      store(x[row], scores + row * stride + at);
+      totals[row] = hn::Add(totals[row], x[row]);
+    }
+  }
+  Vector corrections[] = {load(changes)};
+  to_weights(corrections);
+  store(corrections[0], changes);
+  HWY_UNROLL(4)
+  for (int row = 0; row < kRows; ++row)
+    softmax[row] = {largest[row], softmax[row].total * changes[row] + hn::ReduceSum(kFloats, totals[row]),
+                    changes[row]};
+}
+
+void exponentiate(const ScoreBlock& block) {
+  constexpr int kRows = HWY_REGISTERS >= 32 ? 4 : 3;
+  int64_t row = 0;
+  for (; row + kRows <= block.queries; row += kRows) exponentiate_rows<kRows>(block, row);
+  for (; row < block.queries; ++row) exponentiate_rows<1>(block, row);
 }
 
 constexpr int kMixedVectors = HWY_REGISTERS >= 32 ? 4 : 2;

@@ -26,19 +26,13 @@ template <class Form, bool kZeros, int kPairs>
 void multiply_block_strip(const BlockSizes& sizes, const Workspace& space, const Results& results,
                           int64_t first_row, Lookahead& lookahead) {
   constexpr int kSums = kPairs * kPairSums;
-  const int64_t size = group_size(sizes);
-  const int64_t block_groups = sizes.format.block_size / size;
-  const int64_t row_length = space.row_length;
-  const int64_t groups = space.groups;
-  const int8_t* steps = space.steps + first_row * row_length;
-  const float* group_scales = space.group_scales + first_row * groups;
-  const int32_t* group_offsets = space.group_offsets + first_row * groups;
+  RoundedRows in(sizes, space, first_row);
   const float* codes = space.unpacked;
   const float* scales = space.scales_by_column;
   const float* zeros = space.zeros_by_column;
   const auto by_row = [&](const auto* values, int i) TICKGRAPH_INLINE_LAMBDA {
-    const auto* first = values + i / kPairSums * 2 * groups;
-    return Form::by_row(first[0], first[groups], i % kPairSums);
+    const auto* first = values + i / kPairSums * 2 * in.groups;
+    return Form::by_row(first[0], first[in.groups], i % kPairSums);
   };
   const auto by_column = [&](const float* values, int i) TICKGRAPH_INLINE_LAMBDA {
     return hn::BitCast(kFloats, Form::by_column(values, i % kPairSums));
@@ -47,12 +41,12 @@ void multiply_block_strip(const BlockSizes& sizes, const Workspace& space, const
   Vector totals[kPairs][kPairSums];
   HWY_UNROLL(16)
   for (int i = 0; i < kSums; ++i) totals[i / kPairSums][i % kPairSums] = splat(0);
-  for (int64_t group = 0, left = block_groups; group < groups; ++group, ++group_scales, ++group_offsets) {
+  for (int64_t group = 0, left = in.block_groups; group < in.groups; ++group, in.next_group()) {
     __builtin_prefetch(std::exchange(ahead.next, ahead.next + ahead.step), 0, 2);
     StripWords sums[kPairs];
     HWY_UNROLL(16)
     for (int i = 0; i < kSums; ++i)
-      sums[i / kPairSums][i % kPairSums] = kZeros ? hn::Zero(kIntegers) : by_row(group_offsets, i);
+      sums[i / kPairSums][i % kPairSums] = kZeros ? hn::Zero(kIntegers) : by_row(in.group_offsets, i);
     const auto add_sixteen = [&]() TICKGRAPH_INLINE_LAMBDA {
       HWY_UNROLL(2)
       for (int half = 0; half < 2; ++half, codes += 2 * kStripWidth) {
@@ -60,22 +54,22 @@ void multiply_block_strip(const BlockSizes& sizes, const Workspace& space, const
                                  load_words(codes + 2 * kLanes), load_words(codes + 3 * kLanes)};
         HWY_UNROLL(4)
         for (int pair = 0; pair < kPairs; ++pair)
-          Form::add(load_words(steps + (2 * pair + half) * row_length), factors, sums[pair]);
+          Form::add(load_words(in.steps + (2 * pair + half) * in.row_length), factors, sums[pair]);
       }
-      steps += kVectorBytes;
+      in.steps += kVectorBytes;
     };
     add_sixteen();
-    if (size == 32) add_sixteen();
+    if (in.group_length == 32) add_sixteen();
     HWY_UNROLL(16)
     for (int i = 0; i < kSums; ++i) {
       Vector sum = hn::ConvertTo(kFloats, sums[i / kPairSums][i % kPairSums]);
       if constexpr (kZeros)
-        sum = hn::NegMulAdd(by_column(zeros, i), hn::ConvertTo(kFloats, by_row(group_offsets, i)), sum);
+        sum = hn::NegMulAdd(by_column(zeros, i), hn::ConvertTo(kFloats, by_row(in.group_offsets, i)), sum);
       Vector& total = totals[i / kPairSums][i % kPairSums];
-      total = hn::MulAdd(hn::Mul(sum, by_row(group_scales, i)), by_column(scales, i), total);
+      total = hn::MulAdd(hn::Mul(sum, by_row(in.group_scales, i)), by_column(scales, i), total);
     }
     if (--left > 0) continue;
-    left = block_groups;
+    left = in.block_groups;
     scales += kStripWidth;
     zeros += kStripWidth;
   }

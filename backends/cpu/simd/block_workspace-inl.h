@@ -110,6 +110,32 @@ struct Workspace {
   std::byte* memory_;
 };
 
+/// Where a tile has got to in a workspace's rounded rows. The pointers are into its first row.
+struct RoundedRows {
+  HWY_INLINE RoundedRows(const BlockSizes& sizes, const Workspace& space, int64_t first_row)
+      : group_length(group_size(sizes)),
+        block_groups(sizes.format.block_size / group_length),
+        row_length(space.row_length),
+        groups(space.groups),
+        steps(space.steps + first_row * row_length),
+        group_scales(space.group_scales + first_row * groups),
+        group_offsets(space.group_offsets + first_row * groups) {}
+
+  /// `steps` moves on as they are read.
+  HWY_INLINE void next_group() {
+    ++group_scales;
+    ++group_offsets;
+  }
+
+  int64_t group_length;
+  int64_t block_groups;
+  int64_t row_length;
+  int64_t groups;
+  const int8_t* steps;
+  const float* group_scales;
+  const int32_t* group_offsets;
+};
+
 }  // namespace tickgraph::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -12,7 +12,6 @@
 #include <tickgraph/base/checked.h>
 #include <tickgraph/base/stop.h>
 
-#define TICKGRAPH_SIMD_EXTRA_TARGETS HWY_AVX3_DL
 // clang-format off
 #include <tickgraph/backends/cpu/simd/targets.h>
 #undef HWY_TARGET_INCLUDE
@@ -406,23 +405,16 @@ template <Dot kDot, bool kZeros, int kRows>
 void multiply_block_tile(const BlockSizes& sizes, const Workspace& space, const Results& results,
                          int64_t first_row, Lookahead& lookahead) {
   constexpr int kSums = kRows * kChunkVectors;
-  const int64_t size = group_size(sizes);
-  const int64_t block_groups = sizes.format.block_size / size;
-  const int64_t row_length = space.row_length;
-  const int64_t groups = space.groups;
-  const int8_t* steps = space.steps + first_row * row_length;
-  const float* group_scales = space.group_scales + first_row * groups;
-  const int32_t* group_offsets = space.group_offsets + first_row * groups;
+  RoundedRows in(sizes, space, first_row);
   const float* codes = space.unpacked;
   Lookahead ahead = lookahead;
   Vector totals[kSums];
   HWY_UNROLL(16)
   for (Vector& total : totals) total = splat(0);
-  for (int64_t group = 0, at = 0, left = block_groups; group < groups;
-       ++group, ++group_scales, ++group_offsets) {
+  for (int64_t group = 0, at = 0, left = in.block_groups; group < in.groups; ++group, in.next_group()) {
     __builtin_prefetch(std::exchange(ahead.next, ahead.next + ahead.step), 0, 2);
     const auto offset = [&](int row) TICKGRAPH_INLINE_LAMBDA {
-      return hn::Set(kIntegers, group_offsets[row * groups]);
+      return hn::Set(kIntegers, in.group_offsets[row * in.groups]);
     };
     const auto first = [&](int row)
                            TICKGRAPH_INLINE_LAMBDA { return kZeros ? hn::Zero(kIntegers) : offset(row); };
@@ -431,15 +423,15 @@ void multiply_block_tile(const BlockSizes& sizes, const Workspace& space, const 
     for (int i = 0; i < kSums; ++i) sums[i].start(first(i / kChunkVectors));
     const auto add_sixteen = [&]() TICKGRAPH_INLINE_LAMBDA {
       HWY_UNROLL(4)
-      for (int quad = 0; quad < 4; ++quad, steps += 4, codes += kChunkWidth) {
+      for (int quad = 0; quad < 4; ++quad, in.steps += 4, codes += kChunkWidth) {
         HWY_UNROLL(16)
         for (int i = 0; i < kSums; ++i)
           sums[i].add(load_words(codes + i % kChunkVectors * kLanes),
-                      splat_word(steps + i / kChunkVectors * row_length));
+                      splat_word(in.steps + i / kChunkVectors * in.row_length));
       }
     };
     add_sixteen();
-    if (size == 32) add_sixteen();
+    if (in.group_length == 32) add_sixteen();
     HWY_UNROLL(16)
     for (int i = 0; i < kSums; ++i) {
       const int row = i / kChunkVectors;
@@ -447,11 +439,11 @@ void multiply_block_tile(const BlockSizes& sizes, const Workspace& space, const 
       Vector sum = hn::ConvertTo(kFloats, sums[i].total(first(row)));
       if constexpr (kZeros)
         sum = hn::NegMulAdd(load(space.zeros_by_column + column), hn::ConvertTo(kFloats, offset(row)), sum);
-      totals[i] = hn::MulAdd(hn::Mul(sum, splat(group_scales[row * groups])),
+      totals[i] = hn::MulAdd(hn::Mul(sum, splat(in.group_scales[row * in.groups])),
                              load(space.scales_by_column + column), totals[i]);
     }
     if (--left > 0) continue;
-    left = block_groups;
+    left = in.block_groups;
     at += kChunkWidth;
   }
   lookahead = ahead;
@@ -603,7 +595,7 @@ constexpr BlockRoutines kBlockRoutines{kChunkWidth, block_scratch_bytes, multipl
 }  // namespace
 
 void add_blocks(Routines& routines) {
-  routines.blocks = &kBlockRoutines<kAlwaysHasByteDot>;
+  routines.blocks = &kBlockRoutines<false>;
   if (routines.has_byte_dot) routines.blocks = &kBlockRoutines<kMayHaveByteDot>;
 }
 

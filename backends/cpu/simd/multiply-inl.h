@@ -11,69 +11,112 @@
 HWY_BEFORE_NAMESPACE();
 namespace tickgraph::cpu::simd::HWY_NAMESPACE {
 
-/// The rows of a panel that are used at one time, so that they and the next lot stay in the second cache.
+/// The rows of a panel that are used at one time.
 inline constexpr int64_t kPassDepth = 512;
+/// The weights that are used at one time. They and the next lot stay in the second cache while each tile of
+/// rows meets them all, so a row is fetched once for several panels.
+inline constexpr int64_t kPassFloats = 32 << 10;
 
-/// One pass of all the rows over one panel.
+/// The results of more rows than this are unlikely to be in the cache.
+inline constexpr int64_t kMostCachedRows = 96;
+
+/// One pass of all the rows over some panels of one width.
 struct Pass {
   HWY_INLINE Pass(const Gemm& gemm, const Results& into)
       : results(into),
         in(gemm.in, into.line_length),
         out(into.out, into.line_length),
         addend(into.addend, into.line_length),
-        in_step(gemm.in_step) {}
+        in_step(gemm.in_step),
+        clamps(into.low != Results().low || into.high != Results().high) {}
 
   const Results& results;
   RowCursor<const float> in;
   RowCursor<float> out;
   RowCursor<const float> addend;
   int64_t in_step;
+  bool clamps;
+  /// Whether a tile asks for the memory of its results before it starts on them.
+  bool fetches_results = false;
   std::span<const DepthRun> depth_runs;
   const float* weights = nullptr;
   int64_t weight_stride = 0;
+  /// How far a panel lies from the one before it, for each of that one's columns.
+  int64_t column_stride = 0;
+  /// For the first panel.
   Lookahead ahead;
 };
+
+template <int kVectors, class T, int kRows>
+HWY_INLINE void fetch_tile(T* const (&rows)[kRows], int64_t column) {
+  HWY_UNROLL(8)
+  for (T* const row : rows) {
+    HWY_UNROLL(4)
+    for (int64_t byte = 0; byte < kVectors * kLanes * 4; byte += kCacheLine)
+      __builtin_prefetch(displaced(row + column, byte), 0, 3);
+  }
+}
+
+/// Adds the addend to a tile's sums, clamps them and stores them.
+template <int kRows, int kVectors, class Terms>
+HWY_INLINE void finish_tile(const Pass& pass, const Sums<kRows, kVectors, Terms>& sums,
+                            const float* const (&addend)[kRows], float* const (&out)[kRows], int64_t column,
+                            int64_t last_lanes) {
+  const auto each = [&](const auto& visit) TICKGRAPH_INLINE_LAMBDA {
+    HWY_UNROLL(32)
+    for (int i = 0; i < kRows * kVectors; ++i)
+      visit(i / kVectors, i % kVectors, i % kVectors + 1 < kVectors ? kLanes : last_lanes);
+  };
+  Vector totals[kRows][kVectors];
+  each([&](int row, int vector, int64_t)
+           TICKGRAPH_INLINE_LAMBDA { totals[row][vector] = sums.at(row, vector); });
+  if (pass.results.addend.first != nullptr) {
+    each([&](int row, int vector, int64_t lanes) TICKGRAPH_INLINE_LAMBDA {
+      totals[row][vector] = hn::Add(totals[row][vector], load(addend[row] + column + vector * kLanes, lanes));
+    });
+  }
+  if (pass.clamps) {
+    const Vector low = splat(pass.results.low);
+    const Vector high = splat(pass.results.high);
+    each([&](int row, int vector, int64_t)
+             TICKGRAPH_INLINE_LAMBDA { totals[row][vector] = clamp(totals[row][vector], low, high); });
+  }
+  each([&](int row, int vector, int64_t lanes) TICKGRAPH_INLINE_LAMBDA {
+    store(totals[row][vector], out[row] + column + vector * kLanes, lanes);
+  });
+}
 
 template <class Terms, int kRows, int kVectors>
 void multiply_tiles(Pass& pass, int64_t tiles) {
   const Results& results = pass.results;
-  const int64_t last_lanes = results.columns - (kVectors - 1) * kLanes;
-  const auto lanes = [&](int vector)
-                         TICKGRAPH_INLINE_LAMBDA { return vector + 1 < kVectors ? kLanes : last_lanes; };
+  const int64_t columns = results.columns;
+  const int64_t last_lanes = columns - (kVectors - 1) * kLanes;
   for (; tiles > 0; --tiles) {
     const float* in[kRows];
-    pass.in.next(in);
-    Sums<kRows, kVectors, Terms> sums([&](int vector) TICKGRAPH_INLINE_LAMBDA {
-      return results.bias != nullptr ? load(results.bias + vector * kLanes, lanes(vector)) : splat(0);
-    });
-    Lookahead ahead = pass.ahead;
-    for (const DepthRun& depth_run : pass.depth_runs) {
-      sums.add(in, depth_run.offset, pass.in_step, depth_run.depth,
-               pass.weights + depth_run.weight_row * pass.weight_stride, pass.weight_stride, ahead);
-    }
-    pass.ahead = ahead;
-
-    Vector totals[kRows][kVectors];
-    HWY_UNROLL(32)
-    for (int i = 0; i < kRows * kVectors; ++i)
-      totals[i / kVectors][i % kVectors] = sums.at(i / kVectors, i % kVectors);
-    if (results.addend.first != nullptr) {
-      const float* addend[kRows];
-      pass.addend.next(addend);
-      HWY_UNROLL(32)
-      for (int i = 0; i < kRows * kVectors; ++i) {
-        Vector& total = totals[i / kVectors][i % kVectors];
-        total = hn::Add(total, load(addend[i / kVectors] + i % kVectors * kLanes, lanes(i % kVectors)));
-      }
-    }
+    const float* addend[kRows] = {};
     float* out[kRows];
+    pass.in.next(in);
     pass.out.next(out);
-    const Vector low = splat(results.low);
-    const Vector high = splat(results.high);
-    HWY_UNROLL(32)
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      store(clamp(totals[i / kVectors][i % kVectors], low, high), out[i / kVectors] + i % kVectors * kLanes,
-            lanes(i % kVectors));
+    if (results.addend.first != nullptr) pass.addend.next(addend);
+    const Lookahead start = pass.ahead;
+    for (int64_t column = 0; column < columns; column += kPanelWidth) {
+      Sums<kRows, kVectors, Terms> sums([&](int vector) TICKGRAPH_INLINE_LAMBDA {
+        const int64_t lanes = vector + 1 < kVectors ? kLanes : last_lanes;
+        return results.bias != nullptr ? load(results.bias + column + vector * kLanes, lanes) : splat(0);
+      });
+      if (pass.fetches_results) {
+        fetch_tile<kVectors>(out, column);
+        if (results.addend.first != nullptr) fetch_tile<kVectors>(addend, column);
+      }
+      const int64_t panel = column * pass.column_stride;
+      Lookahead ahead = start;
+      ahead.next += panel * static_cast<int64_t>(sizeof(float));
+      for (const DepthRun& run : pass.depth_runs) {
+        sums.add(in, run.offset, pass.in_step, run.depth,
+                 pass.weights + panel + run.weight_row * pass.weight_stride, pass.weight_stride, ahead);
+      }
+      if (column == 0) pass.ahead.next = ahead.next;
+      finish_tile(pass, sums, addend, out, column, last_lanes);
     }
   }
 }
@@ -94,25 +137,31 @@ inline constexpr auto kTileFunctions = []<int... kIndex>(std::integer_sequence<i
 
 template <class Terms>
 void run_pass(const Gemm& gemm, const Results& results, const float* panel,
-              std::span<const DepthRun> depth_runs) {
-  const auto vectors = static_cast<int>(divide_up(results.columns, kLanes));
+              std::span<const DepthRun> depth_runs, bool ends_panels) {
+  const auto vectors = static_cast<int>(divide_up(std::min(results.columns, kPanelWidth), kLanes));
   const TileFunction* by_rows = &kTileFunctions<Terms>[(vectors - 1) * 8];
   Pass pass(gemm, results);
   pass.depth_runs = depth_runs;
   pass.weights = panel;
   pass.weight_stride = gemm.weight_stride != 0 ? gemm.weight_stride : vectors * kLanes;
+  pass.column_stride = gemm.weight_stride != 0 ? 1 : gemm.depth;
   pass.ahead.next = reinterpret_cast<const char*>(panel);
   const int64_t tiles = vectors == kPanelVectors ? divide_up(results.rows, most_rows(kPanelVectors))
                                                  : divide_up(results.rows, most_rows(1));
-  if (gemm.streams && !depth_runs.empty()) {
+  const bool ends_gemm =
+      ends_panels && results.out.first + results.columns == gemm.results.out.first + gemm.results.columns;
+  if (gemm.streams && !depth_runs.empty() && !(gemm.is_last && ends_gemm)) {
     const int64_t row_bytes = pass.weight_stride * static_cast<int64_t>(sizeof(float));
-    pass.ahead = {pass.ahead.next + (depth_runs.back().weight_row + depth_runs.back().depth) * row_bytes,
+    const int64_t rows_before_next = ends_panels ? divide_up(results.columns, kPanelWidth) * gemm.depth
+                                                 : depth_runs.back().weight_row + depth_runs.back().depth;
+    pass.ahead = {pass.ahead.next + rows_before_next * row_bytes,
                   std::min(kCacheLine, divide_up(row_bytes, tiles))};
   }
   if (const Rows<const uint8_t>& next = gemm.upcoming; next.first != nullptr && !depth_runs.empty()) {
     pass.ahead = {reinterpret_cast<const char*>(next.first) + depth_runs.front().weight_row * next.stride,
                   std::min(kCacheLine, divide_up(next.stride, tiles))};
   }
+  pass.fetches_results = results.rows > kMostCachedRows;
   pass.ahead.is_cold = gemm.is_cold && tiles == 1;
   if (tiles == 1) return by_rows[results.rows - 1](pass, 1);
   const int64_t rows = results.rows / tiles;
@@ -128,7 +177,7 @@ void run_passes(const Gemm& gemm, Results results, const float* panel) {
   const float high = std::exchange(results.high, Results().high);
   const auto run = [&](std::span<const DepthRun> depth_runs, bool is_last) {
     if (is_last) std::tie(results.low, results.high) = std::pair(low, high);
-    run_pass<Terms>(gemm, results, panel, depth_runs);
+    run_pass<Terms>(gemm, results, panel, depth_runs, is_last);
     results.bias = nullptr;
     results.addend = {results.out.first, results.out.stride, results.out.line_stride};
   };
@@ -150,16 +199,27 @@ void run_passes(const Gemm& gemm, Results results, const float* panel) {
   }
 }
 
+inline int64_t panels_per_pass(const Gemm& gemm, bool in_passes) {
+  // A few rows stay in the cache anyway, and wait for their weights, which should come in order.
+  if (gemm.streams && gemm.results.rows <= 4 * most_rows(kPanelVectors)) return 1;
+  if (gemm.results.columns * gemm.depth <= kPassFloats) return divide_up(gemm.results.columns, kPanelWidth);
+  const int64_t depth = in_passes ? divide_up(gemm.depth, divide_up(gemm.depth, kPassDepth)) : gemm.depth;
+  return std::max<int64_t>(kPassFloats / kPanelWidth / depth, 1);
+}
+
 template <class Terms>
 void multiply(const Gemm& gemm) {
   const Results& all = gemm.results;
   const bool in_passes =
       gemm.depth > kPassDepth && all.rows > most_rows(kPanelVectors) && !gemm.depth_runs.empty();
-  for (int64_t column = 0; column < all.columns; column += kPanelWidth) {
-    const Results results = all.of_columns(column, std::min(kPanelWidth, all.columns - column));
+  const int64_t most_panels = panels_per_pass(gemm, in_passes);
+  for (int64_t column = 0, width = 0; column < all.columns; column += width) {
+    const int64_t left = all.columns - column;
+    width = left < kPanelWidth ? left : std::min(most_panels, left / kPanelWidth) * kPanelWidth;
+    const Results results = all.of_columns(column, width);
     const float* panel = gemm.weights + column * (gemm.weight_stride != 0 ? 1 : gemm.depth);
     in_passes ? run_passes<Terms>(gemm, results, panel)
-              : run_pass<Terms>(gemm, results, panel, gemm.depth_runs);
+              : run_pass<Terms>(gemm, results, panel, gemm.depth_runs, true);
   }
 }
 

@@ -10,7 +10,7 @@
 #include <tickgraph/backends/cpu/simd/accumulate-inl.h>
 #include <tickgraph/backends/cpu/simd/amx.h>
 
-#if HWY_TARGET == HWY_AVX3_ZEN4
+#if HWY_TARGET == HWY_AVX3
 HWY_BEFORE_NAMESPACE();
 namespace tickgraph::cpu::simd::HWY_NAMESPACE {
 
@@ -125,6 +125,7 @@ inline void multiply_pair_tiles(const Gemm& gemm) {
     // The next panel is fetched during this one.
     Lookahead ahead{reinterpret_cast<const char*>(panel + gemm.depth * width),
                     divide_up(kAmxSide * width * static_cast<int64_t>(sizeof(float)), blocks)};
+    if (gemm.is_last && first + kPanelWidth >= gemm.results.columns) ahead.step = 0;
     BlockWriter writer(results);
     for (int64_t row = 0; row < results.rows; row += kBlockSide) {
       const int64_t rows = std::min(kBlockSide, results.rows - row);

@@ -1,5 +1,4 @@
 // Matmuls of bf16, where the processor has an instruction for them.
-#define TICKGRAPH_SIMD_EXTRA_TARGETS HWY_AVX3_ZEN4
 
 // clang-format off
 #include <tickgraph/backends/cpu/simd/targets.h>
@@ -13,10 +12,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace tickgraph::cpu::simd::HWY_NAMESPACE {
 
-#if (HWY_TARGET == HWY_AVX3_ZEN4 && HWY_NATIVE_DOT_BF16) || HWY_ARCH_ARM_A64
+#if HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
 namespace {
 
 constexpr hn::Repartition<hwy::bfloat16_t, Floats> kHalves;
+constexpr hn::Repartition<uint16_t, Floats> kHalfBits;
 
 struct PairTerms {
   static HWY_INLINE Vector add(Vector a, Vector b, Vector sum) {
@@ -25,22 +25,33 @@ struct PairTerms {
     asm(".arch_extension bf16\n bfdot %0.4s, %1.8h, %2.2h[0]"
         : "+w"(sum.raw)
         : "w"(b.raw), "w"(hn::GetLane(a)));
-    return sum;
 #else
-    Vector unused = sum;
-    return hn::ReorderWidenMulAccumulate(kFloats, hn::BitCast(kHalves, a), hn::BitCast(kHalves, b), sum,
-                                         unused);
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #endif
+    return sum;
   }
 };
 
+/// `kNative` asks for the instruction that comes with x86's dot product.
+template <bool kNative>
+HWY_INLINE hn::Vec<decltype(kHalfBits)> round_both(Vector lower, Vector upper) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kNative) {
+    hn::Vec<decltype(kHalfBits)> both;
+    asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(both.raw) : "v"(upper.raw), "v"(lower.raw));
+    return both;
+  }
+#endif
+  return hn::BitCast(kHalfBits, hn::OrderedDemote2To(kHalves, lower, upper));
+}
+
+template <bool kNative>
 void round_to_bf16(const float* from, int64_t count, uint16_t* to) {
-  const hn::RebindToUnsigned<decltype(kHalves)> bits;
   for (; count >= 2 * kLanes; count -= 2 * kLanes, from += 2 * kLanes, to += 2 * kLanes)
-    hn::StoreU(hn::BitCast(bits, hn::OrderedDemote2To(kHalves, load(from), load(from + kLanes))), bits, to);
+    hn::StoreU(round_both<kNative>(load(from), load(from + kLanes)), kHalfBits, to);
   if (count == 0) return;
   const Vector upper = count > kLanes ? load(from + kLanes, count - kLanes) : splat(0);
-  hn::StoreN(hn::BitCast(bits, hn::OrderedDemote2To(kHalves, load(from, count), upper)), bits, to, count);
+  hn::StoreN(round_both<kNative>(load(from, count), upper), kHalfBits, to, count);
 }
 
 void pair_rows(const float* from, int64_t rows, int64_t columns, float* to) {
@@ -57,24 +68,25 @@ void pair_rows(const float* from, int64_t rows, int64_t columns, float* to) {
   }
 }
 
-#if HWY_TARGET == HWY_AVX3_ZEN4
-void multiply_pairs_by_amx(const Gemm& gemm) {
+#if HWY_TARGET == HWY_AVX3
+void multiply_by_tiles_or_vectors(const Gemm& gemm) {
   // Fewer rows wait for their weights either way.
   constexpr int64_t kFewestRows = 4;
-  gemm.results.rows >= kFewestRows&& amx::is_granted() ? multiply_pair_tiles(gemm)
-                                                       : multiply<PairTerms>(gemm);
+  if (gemm.results.rows < kFewestRows || !tiles_are_granted()) return multiply<PairTerms>(gemm);
+  multiply_pair_tiles(gemm);
 }
 #endif
 
 }  // namespace
 
 void add_pairs(Routines& routines) {
-  if (!routines.has_bf16_dot) return;
+  if (!routines.has_bf16_dot && !routines.has_bf16_tiles) return;
   routines.multiply_pairs = multiply<PairTerms>;
-  routines.round_to_bf16 = round_to_bf16;
+  routines.round_to_bf16 = routines.has_bf16_dot ? round_to_bf16<true> : round_to_bf16<false>;
   routines.pair_rows = pair_rows;
-#if HWY_TARGET == HWY_AVX3_ZEN4
-  if (routines.has_amx && __builtin_cpu_supports("amx-bf16")) routines.multiply_pairs = multiply_pairs_by_amx;
+#if HWY_TARGET == HWY_AVX3
+  if (routines.has_bf16_tiles)
+    routines.multiply_pairs = routines.has_bf16_dot ? multiply_by_tiles_or_vectors : multiply_pair_tiles;
 #endif
 }
 #else

@@ -52,10 +52,8 @@ enum class Dot : uint8_t {
   Native,
 };
 
-/// Neither AVX-VNNI nor Arm's extension is a target of Highway's, so AVX2 and NEON code hold both ways, and
-/// `Routines::has_byte_dot` chooses.
-inline constexpr bool kAlwaysHasByteDot = HWY_TARGET <= HWY_AVX3_DL;
-inline constexpr bool kMayHaveByteDot = kAlwaysHasByteDot || HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64;
+/// The code for such a target holds both ways, and `Routines::has_byte_dot` chooses.
+inline constexpr bool kMayHaveByteDot = HWY_TARGET <= HWY_AVX2 || HWY_ARCH_ARM_A64;
 
 HWY_INLINE hn::Vec<decltype(kShorts)> multiply_byte_pairs(Words unsigned_bytes, Words signed_bytes) {
   return hn::SatWidenMulPairwiseAdd(kShorts, hn::BitCast(kUnsignedBytes, unsigned_bytes),
@@ -118,8 +116,7 @@ HWY_INLINE void add_quads(Words unsigned_bytes, Words signed_bytes, Words& sum) 
     sum = hn::Add(sum, add_short_pairs(multiply_byte_pairs(unsigned_bytes, signed_bytes)));
   } else {
     static_assert(kDot != Dot::Native || kMayHaveByteDot);
-#if HWY_TARGET <= HWY_AVX3_DL
-    // Given the intrinsic, GCC 14 keeps two copies of each sum and spills one of them on every trip.
+#if HWY_TARGET <= HWY_AVX3
     asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
 #elif HWY_TARGET == HWY_AVX2
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(unsigned_bytes.raw), "x"(signed_bytes.raw));

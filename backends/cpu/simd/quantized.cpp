@@ -1,11 +1,9 @@
 // Matmuls and convolutions of 8-bit integers.
-#include <atomic>
 #include <cstring>
 
 #include <tickgraph/backends/cpu/contractions/integer_gemm.h>
-#include <tickgraph/base/os/processor.h>
+#include <tickgraph/backends/cpu/simd/amx.h>
 
-#define TICKGRAPH_SIMD_EXTRA_TARGETS HWY_AVX3_DL
 // clang-format off
 #include <tickgraph/backends/cpu/simd/targets.h>
 #undef HWY_TARGET_INCLUDE
@@ -108,66 +106,46 @@ void multiply_bytes_by(const IntegerGemm& gemm) {
   }
 }
 
-#if HWY_TARGET == HWY_AVX3_DL
-template <int kTile>
-HWY_INLINE void load_amx(const void* from, int64_t stride) {
-  asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "n"(kTile) : "memory");
-}
-
-template <int kTile>
-HWY_INLINE void store_amx(void* to, int64_t stride) {
-  asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(to), "r"(stride), "n"(kTile) : "memory");
-}
-
-template <int kSums, int kRows, int kWeights>
-HWY_INLINE void multiply_amx() {
-  asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "n"(kSums), "n"(kRows), "n"(kWeights));
-}
-
+#if HWY_TARGET == HWY_AVX3
 /// One or two tiles down by one or two across. Tiles 0 to 3 hold sums, 4 and 5 rows, and 6 and 7 weights.
 template <bool kTwoDown, bool kTwoAcross>
 void multiply_amx_block(const IntegerGemm& gemm, const float* in, int64_t column, int64_t row_bytes,
                         Lookahead& ahead, Requantizer& requantizer) {
   const int64_t stride = staged_row_stride(gemm.quads);
   const int32_t* first = requantizer.first_sums + column;
-  load_amx<0>(first, 0);
-  if constexpr (kTwoAcross) load_amx<1>(first + kAmxSide, 0);
-  if constexpr (kTwoDown) load_amx<2>(first, 0);
-  if constexpr (kTwoDown && kTwoAcross) load_amx<3>(first + kAmxSide, 0);
+  amx::load<0>(first, 0);
+  if constexpr (kTwoAcross) amx::load<1>(first + kAmxSide, 0);
+  if constexpr (kTwoDown) amx::load<2>(first, 0);
+  if constexpr (kTwoDown && kTwoAcross) amx::load<3>(first + kAmxSide, 0);
   const int8_t* weights = gemm.panel + column * kQuad;
   for (int64_t quad = 0; quad < gemm.quads; quad += kAmxSide, weights += kAmxSide * row_bytes) {
-    load_amx<4>(in + quad, stride * kQuad);
-    load_amx<6>(weights, row_bytes);
-    multiply_amx<0, 4, 6>();
+    amx::load<4>(in + quad, stride * kQuad);
+    amx::load<6>(weights, row_bytes);
+    amx::multiply_quads<0, 4, 6>();
     if constexpr (kTwoAcross) {
-      load_amx<7>(weights + kVectorBytes, row_bytes);
-      multiply_amx<1, 4, 7>();
+      amx::load<7>(weights + kVectorBytes, row_bytes);
+      amx::multiply_quads<1, 4, 7>();
     }
     if constexpr (kTwoDown) {
-      load_amx<5>(in + kAmxSide * stride + quad, stride * kQuad);
-      multiply_amx<2, 5, 6>();
+      amx::load<5>(in + kAmxSide * stride + quad, stride * kQuad);
+      amx::multiply_quads<2, 5, 6>();
     }
-    if constexpr (kTwoDown && kTwoAcross) multiply_amx<3, 5, 7>();
+    if constexpr (kTwoDown && kTwoAcross) amx::multiply_quads<3, 5, 7>();
     for (const char* end = ahead.next + ahead.step; ahead.next < end; ahead.next += kCacheLine)
       __builtin_prefetch(ahead.next, 0, 2);
   }
   constexpr int64_t kSumStride = sizeof(requantizer.tile[0]);
-  store_amx<0>(&requantizer.tile[0][column], kSumStride);
-  if constexpr (kTwoAcross) store_amx<1>(&requantizer.tile[0][column + kAmxSide], kSumStride);
-  if constexpr (kTwoDown) store_amx<2>(&requantizer.tile[kAmxSide][column], kSumStride);
+  amx::store<0>(&requantizer.tile[0][column], kSumStride);
+  if constexpr (kTwoAcross) amx::store<1>(&requantizer.tile[0][column + kAmxSide], kSumStride);
+  if constexpr (kTwoDown) amx::store<2>(&requantizer.tile[kAmxSide][column], kSumStride);
   if constexpr (kTwoDown && kTwoAcross)
-    store_amx<3>(&requantizer.tile[kAmxSide][column + kAmxSide], kSumStride);
+    amx::store<3>(&requantizer.tile[kAmxSide][column + kAmxSide], kSumStride);
 }
 
+/// Rows that were not staged go to `kByVectors`.
+template <auto kByVectors>
 void multiply_bytes_by_amx(const IntegerGemm& gemm) {
-  if (gemm.staged == nullptr) return multiply_bytes_by<Dot::Native>(gemm);
-  struct alignas(kCacheLine) Configuration {
-    uint8_t palette = 1;
-    uint8_t reserved[15] = {};
-    uint16_t row_bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
-    uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
-  };
-  static constexpr Configuration kFullTiles;
+  if (gemm.staged == nullptr) return kByVectors(gemm);
   constexpr std::array kBlocks{multiply_amx_block<false, false>, multiply_amx_block<false, true>,
                                multiply_amx_block<true, false>, multiply_amx_block<true, true>};
   constexpr int64_t kBlockSide = 2 * kAmxSide;
@@ -177,7 +155,7 @@ void multiply_bytes_by_amx(const IntegerGemm& gemm) {
   Requantizer requantizer(results, gemm.rows, column_sums);
   const int64_t blocks = divide_up(results.rows, kBlockSide) * divide_up(results.columns, kBlockSide);
   Lookahead ahead{reinterpret_cast<const char*>(column_sums), divide_up(kAmxSide * row_bytes, blocks)};
-  asm volatile("ldtilecfg %0" : : "m"(kFullTiles));
+  const amx::Tiles tiles;
   for (int64_t row = 0; row < results.rows; row += kBlockSide) {
     const int64_t rows = std::min(kBlockSide, results.rows - row);
     for (int64_t column = 0; column < results.columns; column += kBlockSide) {
@@ -186,13 +164,10 @@ void multiply_bytes_by_amx(const IntegerGemm& gemm) {
     }
     finish_byte_tile(gemm, column_sums, requantizer, row, rows);
   }
-  asm volatile("tilerelease");
 }
 
 bool stage_rows(const IntegerRows& rows, int64_t count, int64_t line_length, int64_t quads, float* to) {
-  static std::atomic<int> is_granted = -1;
-  if (is_granted.load() < 0) is_granted = os::request_tile_registers() ? 1 : 0;
-  if (is_granted.load() == 0) return false;
+  if (!tiles_are_granted()) return false;
   gather_rows(rows, count, line_length, quads, to);
   return true;
 }
@@ -259,7 +234,7 @@ void multiply_bytes_by_pairs(const IntegerGemm& gemm) {
 #endif
 
 /// Quantisers give small weights when they are asked to reduce their range.
-[[maybe_unused]] void multiply_bytes_without_dot(const IntegerGemm& gemm) {
+void multiply_bytes_without_dot(const IntegerGemm& gemm) {
 #if HWY_ARCH_X86
   if (gemm.panel[(gemm.quads + 1) * divide_up(gemm.results.columns, kLanes) * kVectorBytes] != 0)
     return multiply_bytes_by<Dot::Pairs>(gemm);
@@ -424,14 +399,17 @@ constexpr IntegerRoutines kIntegerRoutines{kMultiply,  slide_bytes,  sum_byte_ro
 }  // namespace
 
 void add_quantized(Routines& routines) {
-#if HWY_TARGET == HWY_AVX3_DL
-  routines.integers = routines.has_amx ? &kIntegerRoutines<multiply_bytes_by_amx, stage_rows>
-                                       : &kIntegerRoutines<multiply_bytes_by<Dot::Native>>;
-#else
   routines.integers = &kIntegerRoutines<multiply_bytes_without_dot>;
-#endif
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET <= HWY_AVX2
   if (routines.has_byte_dot) routines.integers = &kIntegerRoutines<multiply_bytes_by<Dot::Native>>;
+#endif
+#if HWY_TARGET == HWY_AVX3
+  if (routines.has_byte_tiles) {
+    routines.integers =
+        routines.has_byte_dot
+            ? &kIntegerRoutines<multiply_bytes_by_amx<multiply_bytes_by<Dot::Native>>, stage_rows>
+            : &kIntegerRoutines<multiply_bytes_by_amx<multiply_bytes_without_dot>, stage_rows>;
+  }
 #elif HWY_ARCH_ARM_A64
   if (routines.has_byte_dot)
     routines.integers = &kIntegerRoutines<multiply_bytes_by_pairs<DotForm>, stage_row_pairs>;

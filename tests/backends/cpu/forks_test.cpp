@@ -16,17 +16,17 @@ ValueId tower(Trial& trial, ValueId x, int64_t width) {
 
 TEST_CASE("independent chains of small steps run side by side") {
   Trial trial;
-  const ValueId x = trial.math("shared", ScalarOp::Neg, {trial.random({24, 96})});
-  const ValueId left = tower(trial, x, 96);
-  const ValueId right = tower(trial, x, 96);
+  const ValueId x = trial.math("shared", ScalarOp::Neg, {trial.random({12, 80})});
+  const ValueId left = tower(trial, x, 80);
+  const ValueId right = tower(trial, x, 80);
   const ValueId both = trial.math("join", ScalarOp::Sub, {left, right});
-  trial.check({tower(trial, both, 96), tower(trial, left, 96)}, "product");
+  trial.check({tower(trial, both, 80), tower(trial, left, 80)}, "product");
   CHECK(trial.threaded_kernels().find("chains") != std::string::npos);
 }
 
 TEST_CASE("a single chain is left alone") {
   Trial trial;
-  trial.check({tower(trial, tower(trial, trial.random({24, 96}), 96), 96)}, "product");
+  trial.check({tower(trial, tower(trial, trial.random({12, 80}), 80), 80)}, "product");
   CHECK(trial.threaded_kernels().find("chain") == std::string::npos);
 }
 

@@ -50,6 +50,32 @@ TEST_CASE("products take either layout, constant or not, with a bias and a resid
   }
 }
 
+TEST_CASE("products of many panels and passes match the reference on any number of threads") {
+  for (const auto [rows, depth, columns] : {Sizes3{49, 530, 300}, {70, 35, 1100}}) {
+    for (const bool is_constant : {false, true}) {
+      CAPTURE(rows, is_constant);
+      Trial trial;
+      trial.thread_counts = {1, 2, 7, 16};
+      const ValueId product =
+          trial.node("product", op::MatMul{},
+                     {trial.random({rows, depth}), trial.random({depth, columns}, is_constant)});
+      trial.check({trial.math("residual", ScalarOp::Add, {product, trial.random({rows, columns})})},
+                  "product");
+    }
+  }
+}
+
+TEST_CASE("a few rows times more weights than a cache holds match the reference") {
+  Trial trial;
+  Trial::Values products{
+      trial.node("large", op::MatMul{}, {trial.random({1, 103}), trial.random({103, 82'000}, true)})};
+  for (int64_t rows = 1; rows <= 4; ++rows)
+    products.push_back(
+        trial.node("product", op::MatMul{},
+                   {trial.random({rows, 4 * rows + 3}), trial.random({4 * rows + 3, 70}, true)}));
+  trial.check(products, "packed weights");
+}
+
 TEST_CASE("batches of products broadcast") {
   for (const int64_t rows : {1, 5, 40}) {
     Trial trial;

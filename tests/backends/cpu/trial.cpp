@@ -35,10 +35,10 @@ void Trial::check(const Values& outputs, const std::string& kernel, double rtol,
   Model model(std::move(*this).finish_with(outputs));
   Session reference(model, {.reference = true});
   const std::vector<Value> expected = run(reference, inputs_);
-  // The best target comes last, and so stays chosen.
-  for (const cpu::SimdTarget target : cpu::simd_targets()) {
-    cpu::choose_simd_target(target);
-    for (const int threads : {1, 3}) {
+  // The best comes last, and so stays chosen.
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
+    cpu::choose_instruction_set(set);
+    for (const int threads : thread_counts) {
       INFO(cpu::routines().name << ", " << threads << " threads");
       Session session(model, {.backend = {.threads = threads, .precision = precision}});
       const std::vector<Value> actual = run(session, inputs_);

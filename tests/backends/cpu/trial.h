@@ -22,6 +22,9 @@ class Trial : public Sketch {
   /// The names of the kernels that `check` last ran on several threads.
   const std::string& threaded_kernels() const { return kernels_; }
 
+  /// Those that `check` runs on.
+  std::vector<int> thread_counts{1, 3};
+
  private:
   std::string kernels_;
   std::vector<Value> inputs_;

@@ -169,13 +169,14 @@ TEST_CASE("bf16 convolutions of numbers that it holds are exact") {
     };
     trial.check({trial.math("residual", ScalarOp::Add, {convolve(), convolve()})}, "convolution", 0, 0,
                 Precision::Bf16);
-    CHECK((trial.threaded_kernels().find("bf16") != std::string::npos) == cpu::routines().has_amx);
+    CHECK((trial.threaded_kernels().find("bf16") != std::string::npos) == cpu::routines().has_bf16_tiles);
   }
 }
 
 /// Two padded 3 x 3 convolutions of `x`, one added to the other.
 void check_residual_block(const Tensor& x, int64_t outputs, int64_t groups, const std::string& kernel) {
   Trial trial;
+  trial.thread_counts = {1, 3, 16};
   const ValueId input = trial.operand(x);
   const auto convolve = [&](const std::string& name) {
     const ValueId weights =
@@ -194,8 +195,45 @@ TEST_CASE("residual blocks match the reference, with NaN and infinities staying 
     };
     check_residual_block(images({1, 32, 13, 15}), 80, 1, "Winograd");
     check_residual_block(images({2, 48, 18, 17}), 32, 1, "Winograd");
+    check_residual_block(images({1, 64, 14, 12}), 27, 1, "Winograd");
     check_residual_block(images({1, 130, 5, 4}), 67, 1, "direct");
     check_residual_block(images({1, 40, 50, 70}), 40, 40, "depthwise");
+  }
+}
+
+TEST_CASE("many threads divide the terms of a small image's Winograd convolution") {
+  Trial trial;
+  trial.thread_counts = {24};
+  const ValueId weights =
+      trial.math("tame", ScalarOp::Mul, {trial.random({90, 96, 3, 3}, true), trial.number(0.1F)});
+  const ValueId value =
+      trial.node("conv", op::Conv{{.pads = {1, 1, 1, 1}}}, {trial.random({1, 96, 11, 12}), weights});
+  trial.check({trial.with_epilogue(value, 90, 2)}, "in stages");
+}
+
+TEST_CASE("Winograd's method along a line matches the reference for any filter, dilation and padding") {
+  for (const auto [kernel, dilation, length, outputs, before, after] :
+       {std::array<int64_t, 6>{3, 1, 100, 32, 1, 1},
+        {3, 5, 203, 35, 10, 0},
+        {4, 2, 77, 80, 0, 0},
+        {5, 1, 41, 48, 9, 7},
+        {7, 12, 170, 32, 36, 36},
+        {11, 3, 95, 33, 15, 15}}) {
+    for (const bool special : {false, true}) {
+      CAPTURE(kernel, dilation, special);
+      const Shape shape{2, 32, length};
+      Trial trial;
+      const ValueId x = special ? trial.operand(with_special_values(shape)) : trial.random(shape);
+      const op::Conv conv{{.dilations = {dilation}, .pads = {before, after}}};
+      const Shape filters{outputs, 32, kernel};
+      const auto convolve = [&] {
+        return trial.node(
+            "conv", conv,
+            {x, trial.math("tame", ScalarOp::Mul, {trial.random(filters, true), trial.number(0.1F)})});
+      };
+      const ValueId first = trial.with_epilogue(convolve(), outputs, 1);
+      trial.check({trial.math("residual", ScalarOp::Add, {convolve(), first})}, "Winograd", 1e-5, 2e-5);
+    }
   }
 }
 
