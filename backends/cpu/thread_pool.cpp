@@ -10,7 +10,6 @@
 #include <vector>
 
 #include <tickgraph/backends/cpu/seating.h>
-#include <tickgraph/backends/cpu/spinner.h>
 #include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/base/fork.h>
 #include <tickgraph/base/log.h>
@@ -23,12 +22,38 @@ namespace {
 /// one, in case another run follows.
 constexpr int64_t kSpinInRegionNs = 2'000'000;
 constexpr int64_t kSpinBetweenRegionsNs = 200'000;
+/// How often a waiting thread offers its core to others. One that takes it may keep it for milliseconds, so
+/// the usual wait at a barrier should end before this.
+constexpr int64_t kOfferEveryNs = 30'000;
 /// How long a team keeps a worker that cannot be shared out evenly.
 constexpr int64_t kTurnNs = 10'000'000;
 /// How often a caller that waits for its workers asks whether to stop.
 constexpr int64_t kPollNs = 200'000;
 
 constinit thread_local ThreadPool::Region* current_region = nullptr;
+
+/// Whether `done()` came true before `is_over(nanoseconds waited)` did.
+template <class Done, class IsOver>
+bool spin_until(const Done& done, const IsOver& is_over) {
+  if (done()) return true;
+  const int64_t start = steady_ns();
+  for (int64_t now = start, last_offer = start; !is_over(now - start); now = steady_ns()) {
+    if (now - last_offer > kOfferEveryNs) {
+      std::this_thread::yield();
+      last_offer = steady_ns();
+    }
+    for (int spin = 0; spin < 32; ++spin) {
+      if (done()) return true;
+#if defined(__x86_64__)
+      __builtin_ia32_pause();
+#elif defined(__aarch64__)
+      // Most cores take `yield` for a no-op. This stalls about as long as x86's pause.
+      asm volatile("isb");
+#endif
+    }
+  }
+  return done();
+}
 
 }  // namespace
 
@@ -86,7 +111,7 @@ class ThreadPool::Workers {
     }
     wake_team(now, team, seats);
     take_items({team, 0}, 0);
-    for (int seat = 0; seat < seats; ++seat) wait_for(share_of({team, seat}), own.spinner);
+    for (int seat = 0; seat < seats; ++seat) wait_for(share_of({team, seat}));
     if (!own.stopped.load(std::memory_order_relaxed)) return true;
     own.stopped.store(false, std::memory_order_relaxed);
     throw Stopped();
@@ -124,9 +149,8 @@ class ThreadPool::Workers {
 
   struct Team {
     alignas(64) std::atomic<bool> stopped = false;
-    /// Only the region's own thread uses these.
+    /// Only the region's own thread uses it.
     alignas(64) uint32_t jobs = 0;
-    Spinner spinner;
   };
 
   Share& share_of(Seat seat) { return shares_[seat.team * pool_.threads() + seat.index]; }
@@ -152,7 +176,6 @@ class ThreadPool::Workers {
   void serve(int thread) {
     Region own(pool_);
     own.is_in_job_ = true;
-    Spinner spinner;
     Seating known = seating();
     std::optional<Seat> seat = known.seat_of(thread - 1);
     const auto has_news = [&] {
@@ -161,7 +184,7 @@ class ThreadPool::Workers {
     };
     const auto is_idle = [&](int64_t ns) { return ns > (seat ? kSpinInRegionNs : kSpinBetweenRegionsNs); };
     while (!closing_.load()) {
-      if (!spinner.until(has_news, is_idle)) {
+      if (!spin_until(has_news, is_idle)) {
         sleep_unless(has_news, thread);
       } else if (seat) {
         take_items(*seat, thread);
@@ -230,9 +253,9 @@ class ThreadPool::Workers {
   }
 
   /// The caller goes on polling, since workers learn of a timeout only through it.
-  static void wait_for(const Share& share, Spinner& spinner) {
-    while (!spinner.until([&] { return share.unfinished.load(std::memory_order_acquire) == 0; },
-                          [](int64_t ns) { return ns > kPollNs; }))
+  static void wait_for(const Share& share) {
+    while (!spin_until([&] { return share.unfinished.load(std::memory_order_acquire) == 0; },
+                       [](int64_t ns) { return ns > kPollNs; }))
       stop_requested();
   }
 

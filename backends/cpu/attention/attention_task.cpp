@@ -202,11 +202,8 @@ class BlockedTask final : public AttentionTask {
                                        kBufferAlignment)),
         heads_(queries_.count / entries_per_head_),
         blocks_(divide_up(query_count_, block_queries)) {
-    // Threads take whole heads if that comes out even, and otherwise each packs the same heads for its own
-    // blocks.
-    const bool shares_heads = heads_ % threads_ != 0 && heads_ < 4 * threads_;
-    block_parts_ = shares_heads ? std::min<int64_t>(threads_, blocks_) : 1;
-    const int64_t rounds = divide_up(threads_, block_parts_);
+    block_parts_ = choose_block_parts();
+    const int64_t rounds = threads_ / block_parts_;
     const int64_t fitting = step.bias ? std::max<int64_t>(kPackedFloats / head_floats_, 1) : 1;
     head_parts_ = std::min(heads_, round_up(divide_up(heads_, fitting), rounds));
     packed_at_ = reserve_floats(divide_up(heads_, head_parts_) * head_floats_);
@@ -245,6 +242,20 @@ class BlockedTask final : public AttentionTask {
   std::string name() const override { return text("attention, ", block_queries_, " queries at a time"); }
 
  private:
+  /// How many threads share a head. Each of them packs it, and takes its own blocks.
+  int64_t choose_block_parts() const {
+    // Fetching and packing a head takes about as long as this many queries.
+    constexpr int64_t kQueriesPerPacking = 32;
+    const auto cost = [&](int64_t parts) {
+      return divide_up(heads_, threads_ / parts) *
+             (divide_up(blocks_, parts) * block_queries_ * entries_per_head_ + kQueriesPerPacking);
+    };
+    int64_t best = 1;
+    for (int64_t parts = 2; parts <= std::min<int64_t>(threads_, blocks_); ++parts)
+      if (cost(parts) < cost(best)) best = parts;
+    return best;
+  }
+
   /// The keys, and then the values, each become the panels of a Gemm's weights.
   void pack(const Context& context, int64_t entry, float* to) const {
     copy_to_panels(
