@@ -115,6 +115,20 @@ class WinogradSegmentTask final : public WinogradTask {
     return finite;
   }
 
+  Upcoming upcoming(const Context& context, Range tiles) const override {
+    const int64_t line = tiles.first / line_tiles_;
+    const int64_t count = tiles.size() * pieces_.outputs();
+    const auto pixels = [&](const Address& all, int64_t length, int64_t channels, int64_t skipped) {
+      const int64_t first = std::min(tiles.first % line_tiles_ * pieces_.outputs() + skipped, length);
+      const auto* floats = context.at<const float>(all);
+      if (floats == nullptr) return std::span<const float>();
+      return std::span(floats + (line * length + first) * channels,
+                       std::min(count, length - first) * channels);
+    };
+    return {pixels(epilogue_.addend, output_length_, outputs_, 0),
+            pixels(x_, input_length_, inputs_, count + pad_), pixels(out_, output_length_, outputs_, 0)};
+  }
+
   Address x_;
   Address out_;
   BoundEpilogue epilogue_;

@@ -7,6 +7,7 @@ namespace tickgraph::cpu {
 namespace {
 
 constexpr int64_t kTilesPerJob = 36;
+constexpr int64_t kMostCachedWeights = 64 << 10;
 
 }  // namespace
 
@@ -94,9 +95,19 @@ void WinogradTask::run_jobs(const Context& context, std::atomic<bool>& finite) c
     auto* inputs = reinterpret_cast<float*>(context.scratch() + thread * terms_bytes_);
     float* sums = inputs + sizes_.terms * input_stride_;
     spread(context, tiles, {inputs, sizes_.depth, input_stride_});
+    // Weights that stay in the cache leave the matmuls free to ask for as many other floats.
+    const bool is_cached = sizes_.terms * sizes_.depth * sizes_.columns <= kMostCachedWeights;
+    Upcoming left = is_cached ? upcoming(context, tiles) : Upcoming();
+    const auto take_upcoming = [&](size_t count) -> const float* {
+      for (std::span<const float>& floats : left)
+        if (!floats.empty())
+          return std::exchange(floats, floats.subspan(std::min(count, floats.size()))).data();
+      return nullptr;
+    };
     for (int64_t band = bands.first; band < bands.end; ++band) {
       for (int64_t term = 0; term < sizes_.terms; ++term)
-        multiply(context, tiles.size(), band, term, inputs, sums);
+        multiply(context, tiles.size(), band, term, inputs, sums,
+                 take_upcoming(sizes_.depth * columns_of(band).size()));
       if (!gather(context, tiles, columns_of(band), {sums, sizes_.band_width, sum_stride_})) finite = false;
     }
   });
@@ -131,7 +142,7 @@ Range WinogradTask::columns_of(int64_t band) const {
 }
 
 void WinogradTask::multiply(const Context& context, int64_t tiles, int64_t band, int64_t term,
-                            const float* inputs, float* sums) const {
+                            const float* inputs, float* sums, const float* upcoming) const {
   const Range columns = columns_of(band);
   const int64_t width = round_up(columns.size(), machine_.routines.lanes);
   const DepthRun depth_run{.depth = sizes_.depth};
@@ -142,6 +153,8 @@ void WinogradTask::multiply(const Context& context, int64_t tiles, int64_t band,
            weights_.get<float>(context, {}) + (columns.first * sizes_.terms + term * width) * sizes_.depth,
        .depth = sizes_.depth,
        .streams = true,
+       .upcoming = {reinterpret_cast<const uint8_t*>(upcoming),
+                    machine_.routines.panel_width * int64_t{sizeof(float)}},
        .results = {.rows = tiles, .columns = width, .out = {sums + term * sum_stride_, sizes_.band_width}}});
 }
 

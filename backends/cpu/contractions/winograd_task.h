@@ -44,6 +44,9 @@ class WinogradTask : public Task {
   virtual void spread(const Context& context, Range tiles, Rows<float> terms) const = 0;
   /// False if a sum is not finite.
   virtual bool gather(const Context& context, Range tiles, Range columns, Rows<float> terms) const = 0;
+  /// What gathering these tiles and spreading the next will touch, as far as it is contiguous.
+  using Upcoming = std::array<std::span<const float>, 3>;
+  virtual Upcoming upcoming(const Context& /*context*/, Range /*tiles*/) const { return {}; }
 
   const Machine& machine_;
 
@@ -52,7 +55,7 @@ class WinogradTask : public Task {
   void run_stages(const Context& context, std::atomic<bool>& finite) const;
   Range columns_of(int64_t band) const;
   void multiply(const Context& context, int64_t tiles, int64_t band, int64_t term, const float* inputs,
-                float* sums) const;
+                float* sums, const float* upcoming = nullptr) const;
 
   WinogradSizes sizes_;
   int64_t tiles_;
