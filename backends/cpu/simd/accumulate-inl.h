@@ -74,6 +74,13 @@ inline constexpr int64_t kColdLookaheadBytes = 16 << 10;
 
 /// How the 32-bit elements of two operands add to a sum.
 struct FloatTerms {
+  static HWY_INLINE Vector add(Vector a, Vector b, Vector sum) { return hn::MulAdd(a, b, sum); }
+};
+
+/// The same in an unrolled loop, for rows with adjacent elements and a whole packed panel.
+struct UnrolledTerms {
+  static constexpr int64_t kRowsPerTrip = 4;
+
   static HWY_INLINE Vector add(Vector a, Vector b, Vector sum) {
 #if HWY_TARGET == HWY_AVX2
     // Left to choose the form, GCC 14 moves the sums of an unrolled loop between registers, and spills them.
@@ -140,17 +147,13 @@ struct Sums {
           add_row(sets[set], rows, offset, weights);
       }
     }
-    // AVX2's tiles are so small that counting would take a fifth of the instructions. That shows on narrow
-    // cores, and on one that runs two threads.
-    constexpr int64_t kRowsPerTrip = 4;
-    if (HWY_TARGET == HWY_AVX2 && kRows > 4 && kVectors == kPanelVectors && step == 1 &&
-        weight_stride == kPanelWidth && ahead.step * kRowsPerTrip <= kCacheLine) {
-      const int64_t ahead_step = kRowsPerTrip * ahead.step;
-      for (const int64_t last = offset + depth - kRowsPerTrip; offset <= last; offset += kRowsPerTrip) {
+    if constexpr (std::is_same_v<Terms, UnrolledTerms>) {
+      constexpr int64_t kTrip = UnrolledTerms::kRowsPerTrip;
+      const int64_t ahead_step = kTrip * ahead.step;
+      for (const int64_t last = offset + depth - kTrip; offset <= last; offset += kTrip) {
         __builtin_prefetch(std::exchange(ahead.next, ahead.next + ahead_step), 0, 2);
         HWY_UNROLL(4)
-        for (int i = 0; i < kRowsPerTrip; ++i, weights += kPanelWidth)
-          add_row(sets[0], rows, offset + i, weights);
+        for (int i = 0; i < kTrip; ++i, weights += kPanelWidth) add_row(sets[0], rows, offset + i, weights);
       }
     }
     for (; weights != end; offset += step, weights += weight_stride) {

@@ -135,11 +135,19 @@ inline constexpr auto kTileFunctions = []<int... kIndex>(std::integer_sequence<i
   return std::array{tile_function<Terms, kIndex % 8 + 1, kIndex / 8 + 1>()...};
 }(std::make_integer_sequence<int, 8 * kPanelVectors>());
 
+/// AVX2's tiles are so small that counting takes a fifth of their instructions. That shows on narrow cores,
+/// and on one that runs two threads. An unrolled loop takes longer to start, though.
+inline bool pays_to_unroll(const Pass& pass) {
+  constexpr int64_t kLeastDepth = 96;
+  return pass.in_step == 1 && pass.weight_stride == kPanelWidth &&
+         pass.ahead.step * UnrolledTerms::kRowsPerTrip <= kCacheLine && !pass.depth_runs.empty() &&
+         pass.depth_runs.front().depth >= kLeastDepth;
+}
+
 template <class Terms>
 void run_pass(const Gemm& gemm, const Results& results, const float* panel,
               std::span<const DepthRun> depth_runs, bool ends_panels) {
   const auto vectors = static_cast<int>(divide_up(std::min(results.columns, kPanelWidth), kLanes));
-  const TileFunction* by_rows = &kTileFunctions<Terms>[(vectors - 1) * 8];
   Pass pass(gemm, results);
   pass.depth_runs = depth_runs;
   pass.weights = panel;
@@ -163,9 +171,17 @@ void run_pass(const Gemm& gemm, const Results& results, const float* panel,
   }
   pass.fetches_results = results.rows > kMostCachedRows;
   pass.ahead.is_cold = gemm.is_cold && tiles == 1;
+  const TileFunction* by_rows = &kTileFunctions<Terms>[(vectors - 1) * 8];
   if (tiles == 1) return by_rows[results.rows - 1](pass, 1);
   const int64_t rows = results.rows / tiles;
   const int64_t taller = results.rows % tiles;
+#if HWY_TARGET == HWY_AVX2
+  if (std::is_same_v<Terms, FloatTerms> && vectors == kPanelVectors && rows >= 5 && pays_to_unroll(pass)) {
+    const int64_t tallest = rows == 6 ? tiles : taller;
+    multiply_tiles<UnrolledTerms, 6, kPanelVectors>(pass, tallest);
+    return multiply_tiles<UnrolledTerms, 5, kPanelVectors>(pass, tiles - tallest);
+  }
+#endif
   if (taller > 0) by_rows[rows](pass, taller);
   by_rows[rows - 1](pass, tiles - taller);
 }
