@@ -76,6 +76,7 @@ void multiply_in_bf16(const Routines& routines, const Gemm& gemm, const std::byt
                            .depth = pairs,
                            .streams = true,
                            .is_last = gemm.is_last,
+                           .is_cold = gemm.is_cold,
                            .results = results});
 }
 

@@ -29,6 +29,13 @@ class FloatMatMulTask : public Task {
         epilogue_(plan, step.epilogue),
         factors_(step.epilogue.scale.defined() ? step.epilogue.scale.data<float>() : nullptr) {}
 
+  /// For as much arithmetic as this depth takes in Float32. `weights` may be null.
+  int threads_for(int64_t depth, const Weights* weights) const {
+    return machine_.threads_for(
+        std::max(machine_.matmul_cycles(batch_.count, batch_.rows, depth, batch_.columns),
+                 weights != nullptr ? weights->fetch_cycles() : 0));
+  }
+
   const Machine& machine_;
   Batch batch_;
   BoundEpilogue epilogue_;
@@ -83,9 +90,8 @@ class MatMulTask final : public FloatMatMulTask {
       : FloatMatMulTask(machine, plan, step), weights_(weights), depth_run_{.depth = batch_.depth} {
     const int64_t width = machine.routines.panel_width;
     copy_width_ = width;
-    partition_ = JobPartition::of(
-        batch_, machine.threads_for_matmul(batch_.count, batch_.rows, batch_.depth, batch_.columns),
-        weights != nullptr ? kRowsPerJob : kMostRowsPerCopy, width);
+    partition_ = JobPartition::of(batch_, threads_for(batch_.depth, weights),
+                                  weights != nullptr ? kRowsPerJob : kMostRowsPerCopy, width);
     in_place_ = batch_.rows <= kMostRowsInPlace && batch_.b.column_stride == 1 && factors_ == nullptr;
     in_bands_ =
         in_place_ && batch_.b.row_stride >= kLeastBandWidth && batch_.depth * batch_.columns >= kLeastBanded;
@@ -196,11 +202,9 @@ class Bf16Task final : public FloatMatMulTask {
   Bf16Task(const Machine& machine, const Plan& plan, const MatMulStep& step, const Weights& weights)
       : FloatMatMulTask(machine, plan, step),
         weights_(weights),
-        partition_(JobPartition::of(
-            batch_,
-            machine.threads_for_matmul(1, batch_.rows, bf16_cost_depth(machine.routines, batch_.depth),
-                                       batch_.columns),
-            kRowsPerJob, machine.routines.panel_width)),
+        partition_(JobPartition::of(batch_,
+                                    threads_for(bf16_cost_depth(machine.routines, batch_.depth), &weights),
+                                    kRowsPerJob, machine.routines.panel_width)),
         thread_bytes_(round_up(
             bf16_row_bytes(machine.routines, divide_up(batch_.rows, partition_.row_parts), batch_.depth),
             kBufferAlignment)) {}
@@ -216,6 +220,7 @@ class Bf16Task final : public FloatMatMulTask {
            .depth_runs = {&depth_run, 1},
            .depth = batch_.depth,
            .is_last = partition_.column_parts > 1,
+           .is_cold = weights_.is_cold(),
            .results =
                results_of(context, batch_, epilogue_, job).of_columns(job.columns.first, job.columns.size())},
           weights_.get<std::byte>(context, {}), job.columns.first,

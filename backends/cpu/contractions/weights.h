@@ -22,6 +22,11 @@ class Weights {
   const HalfRoutines* halves() const { return halves_; }
   size_t bytes() const { return bytes_; }
   bool is_cold() const { return is_cold_; }
+  /// How long one core waits for them all, or 0 if they are in its cache.
+  double fetch_cycles() const {
+    constexpr double kBytesPerCycle = 5;
+    return is_cold_ ? static_cast<double>(bytes_) / kBytesPerCycle : 0;
+  }
   size_t scratch_bytes() const { return packed_ ? 0 : bytes_; }
 
   template <class T>

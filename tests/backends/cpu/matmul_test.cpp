@@ -74,6 +74,11 @@ TEST_CASE("a few rows times more weights than a cache holds match the reference"
         trial.node("product", op::MatMul{},
                    {trial.random({rows, 4 * rows + 3}), trial.random({4 * rows + 3, 70}, true)}));
   trial.check(products, "packed weights");
+
+  Trial in_bf16;
+  const ValueId product =
+      in_bf16.node("large", op::MatMul{}, {in_bf16.digits({2, 103}), in_bf16.digits({103, 82'000}, true)});
+  in_bf16.check({product}, "product", 0, 0, Precision::Bf16);
 }
 
 TEST_CASE("batches of products broadcast") {
