@@ -53,7 +53,7 @@ LONG_STEPS = {
             "regions": np.tile(np.float32([0, 0, 3, 3]), (n, 1)),
             "images": np.zeros(n, np.int64),
         },
-        20_000,
+        400_000,
     ),
 }
 
