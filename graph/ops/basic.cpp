@@ -89,6 +89,8 @@ void Range::evaluate(Evaluation& call) const {
 
 void Assert::fields(FieldVisitor& visit) { visit("message", message); }
 
+std::string Assert::failure_message() const { return message.empty() ? "an assertion failed" : message; }
+
 TensorTypes Assert::infer(Operands inputs, size_t) const {
   if (inputs[0].type != DataType::Bool) expect_number(inputs[0], "the condition");
   return {{DataType::Bool, {}}};
@@ -97,7 +99,7 @@ TensorTypes Assert::infer(Operands inputs, size_t) const {
 void Assert::evaluate(Evaluation& call) const {
   const Tensor condition = converted(call.input(0), DataType::Bool);
   if (std::ranges::count(condition.span<uint8_t>(), 0) != 0) {
-    fail(ErrorCode::RunFailed, message.empty() ? "an assertion failed" : message);
+    fail(ErrorCode::RunFailed, failure_message());
   }
   write_integer(call.output(), 0, 1);
 }

@@ -54,6 +54,8 @@ struct Assert {
   std::string message;
 
   void fields(FieldVisitor& visit);
+  /// The message, or a default if it is empty.
+  std::string failure_message() const;
   TensorTypes infer(Operands inputs, size_t outputs) const;
   void evaluate(Evaluation& call) const;
 };

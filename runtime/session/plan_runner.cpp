@@ -377,7 +377,7 @@ void PlanRunner::report(ReadyPlan& ready) {
 
   std::string message = failure.message;
   if (const auto* assertion = graph.nodes[node].op.as<op::Assert>(); assertion != nullptr)
-    message = assertion->message.empty() ? "an assertion failed" : assertion->message;
+    message = assertion->failure_message();
   if (std::holds_alternative<FailStep>(step.work) && !ready.sizing.symbols.empty()) {
     message = context_.engine->explain_failure(signature_, ready.entry, environment_, node).value_or(message);
   }
