@@ -24,6 +24,10 @@ struct LineCombination {
   /// Unless this is null, a plain sum is divided by its element of it, times `divisor`.
   const float* divisors = nullptr;
   float divisor = 1;
+
+  /// For a maximum or a plain sum of at least a vector's length: result i is that of position 2i. The last
+  /// odd position is read too.
+  bool halves = false;
 };
 
 /// Adds `count` runs of `length` floats, which may overlap where they arrive.
@@ -38,11 +42,22 @@ struct RunAddition {
 template <class T>
 using RunningTotal = std::conditional_t<std::is_integral_v<T>, T, double>;
 
+/// Adds the elements of each row of `x` to their columns' totals, or multiplies them in, and writes the new
+/// or the old totals as a row of `out`.
+template <class T>
+struct Accumulation {
+  Rows<const T> x;
+  Rows<T> out;
+  RunningTotal<T>* totals = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  bool multiplies = false;
+  bool writes_old = false;
+};
+
 template <class T>
 struct OrderingRoutines {
-  /// Adds each element of `x` to its own total, or multiplies it in, and writes the new or the old totals.
-  void (*accumulate)(const T* x, RunningTotal<T>* totals, T* out, int64_t count, bool multiplies,
-                     bool writes_old) = nullptr;
+  void (*accumulate)(const Accumulation<T>& work) = nullptr;
   /// The position of the first element that is larger than `bound`, or smaller, or else `count`. NaN counts
   /// as the largest, and is not the bound.
   int64_t (*find_beyond)(const T* x, int64_t count, T bound, bool larger) = nullptr;

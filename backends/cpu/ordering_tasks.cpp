@@ -45,10 +45,16 @@ class ScanTask final : public Task {
     const bool multiplies = step_.function == ScalarOp::Mul;
     std::array<RunningTotal<T>, kMostAdjacentRows> totals;
     std::fill_n(totals.begin(), rows, multiplies ? 1 : 0);
-    for (int64_t i = 0; i < length_; ++i) {
-      if (i % 16 == 0) poll_stop(4 * rows);
-      routines_.accumulate(x + i * x_.column_stride, totals.data(), out + i * out_.column_stride, rows,
-                           multiplies, step_.exclusive);
+    constexpr int64_t kStepsPerPoll = 16;
+    for (int64_t i = 0; i < length_; i += kStepsPerPoll) {
+      poll_stop(4 * rows);
+      routines_.accumulate({.x = {x + i * x_.column_stride, x_.column_stride},
+                            .out = {out + i * out_.column_stride, out_.column_stride},
+                            .totals = totals.data(),
+                            .rows = std::min(kStepsPerPoll, length_ - i),
+                            .columns = rows,
+                            .multiplies = multiplies,
+                            .writes_old = step_.exclusive});
     }
   }
 
@@ -62,6 +68,7 @@ class ScanTask final : public Task {
     for (int64_t row = 0; row < x_.run_length(); ++row, x += x_.run_stride(), out += out_.run_stride()) {
       if (length > 16 || row % 64 == 0) poll_stop(length + 64);
       Total total = start;
+#pragma GCC unroll 4
       for (int64_t i = 0; i < length; ++i) {
         const Total next = combine(total, static_cast<Total>(x[i * x_step]));
         out[i * out_step] = static_cast<T>(exclusive ? total : next);

@@ -1,6 +1,7 @@
 // Windows over so few channels that vectors run along the lines of the image instead. Each result is computed
 // at every position of a line, and a stride then leaves some out.
 
+#include <tickgraph/backends/cpu/contractions/bound_axis.h>
 #include <tickgraph/backends/cpu/contractions/sweep.h>
 #include <tickgraph/backends/cpu/contractions/weights.h>
 #include <tickgraph/backends/cpu/line_routines.h>
@@ -15,26 +16,7 @@ constexpr int64_t kLinePieceFloats = 2048;
 constexpr int64_t kLongestLineReach = 4096;
 /// How many lines a window may cover.
 constexpr int64_t kMostWindowLines = 64;
-
-struct LineAxis {
-  int64_t kernel = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  int64_t pad_before = 0;
-  int64_t input = 1;
-  int64_t output = 1;
-  /// The cells that count towards an average.
-  Range counted{0, 1};
-
-  int64_t cell(int64_t window, int64_t tap) const { return window * stride + tap * dilation - pad_before; }
-  bool holds(int64_t position) const { return position >= 0 && position < input; }
-  int64_t counted_cells(int64_t window) const {
-    const auto taps_before = [&](int64_t position) {
-      return std::clamp<int64_t>(divide_up(position - cell(window, 0), dilation), 0, kernel);
-    };
-    return taps_before(counted.end) - taps_before(counted.first);
-  }
-};
+constexpr int64_t kLinesPerPoll = 16;
 
 class LineWindowTask : public Task {
  public:
@@ -44,9 +26,15 @@ class LineWindowTask : public Task {
     machine_.pool.for_each(parts, true, [&](int64_t part, int /*thread*/) {
       auto* scratch = reinterpret_cast<float*>(context.scratch() + part * part_bytes_);
       const Range range = Range::part(part, parts, jobs);
-      for (int64_t job = range.first; job < range.end; ++job) {
-        poll_stop(job_cycles_);
-        compute(context, piece_of(job), scratch);
+      for (int64_t job = range.first; job < range.end;) {
+        // Whole lines of one layer differ only in their row, which spares short ones the divisions.
+        Piece piece = piece_of(job);
+        const int64_t rows =
+            pieces_ > 1 ? 1 : std::min({axes_[1].output - piece.row, range.end - job, kLinesPerPoll});
+        poll_stop(rows * job_cycles_);
+        for (const int64_t end = job + rows; job < end;
+             ++job, ++piece.row, piece.out_first += along().output * channels_)
+          compute(context, piece, scratch);
       }
     });
   }
@@ -68,24 +56,12 @@ class LineWindowTask : public Task {
   };
 
   LineWindowTask(const Machine& machine, const Plan& plan, const View& x, const View& out,
-                 std::span<const op::WindowAxis> axes, bool counts_padding)
+                 std::span<const op::WindowAxis> axes)
       : machine_(machine),
         x_(address_of(plan, x)),
         out_(address_of(plan, out)),
-        channels_(plan.sizes(x.shape.back())) {
-    for (size_t i = 0; i < axes.size(); ++i) {
-      const op::WindowAxis& axis = axes[i];
-      const int64_t input = plan.sizes(x.shape[1 + i]);
-      const int64_t before = plan.sizes(axis.pad_before);
-      axes_[axes_.size() - axes.size() + i] = {
-          axis.kernel,
-          axis.stride,
-          axis.dilation,
-          before,
-          input,
-          plan.sizes(axis.output),
-          counts_padding ? Range{-before, input + plan.sizes(axis.pad_after)} : Range{0, input}};
-    }
+        channels_(plan.sizes(x.shape.back())),
+        axes_(bind_axes(plan, x, axes)) {
     lines_ = plan.sizes(x.shape[0]) * axes_[0].output * axes_[1].output;
     piece_windows_ = std::min(along().output, kLinePieceFloats / (along().stride * channels_));
     pieces_ = divide_up(along().output, piece_windows_);
@@ -101,7 +77,7 @@ class LineWindowTask : public Task {
 
   virtual void compute(const Context& context, const Piece& piece, float* scratch) const = 0;
 
-  const LineAxis& along() const { return axes_.back(); }
+  const BoundAxis& along() const { return axes_.back(); }
   int64_t window_lines() const { return axes_[0].kernel * axes_[1].kernel; }
 
   /// Calls `visit(number, offset)` for each line that the windows cover, with where the piece starts to read
@@ -114,7 +90,8 @@ class LineWindowTask : public Task {
       for (int64_t row_tap = 0; row_tap < axes_[1].kernel; ++row_tap) {
         const int64_t row = axes_[1].cell(piece.row, row_tap);
         std::optional<int64_t> offset;
-        if (axes_[0].holds(layer) && axes_[1].holds(row) && piece.inside.size() > 0) {
+        if (layer >= 0 && layer < axes_[0].input && row >= 0 && row < axes_[1].input &&
+            piece.inside.size() > 0) {
           const int64_t line = (piece.image * axes_[0].input + layer) * axes_[1].input + row;
           offset = line * along().input * channels_ + piece.in_first + piece.inside.first;
         }
@@ -132,7 +109,7 @@ class LineWindowTask : public Task {
   Address x_;
   Address out_;
   int64_t channels_;
-  std::array<LineAxis, 3> axes_;
+  BoundAxes axes_;
   int64_t line_floats_ = 0;
   /// Where each tap reads the thread's padded lines.
   std::vector<int64_t> taps_;
@@ -170,9 +147,9 @@ class LineWindowTask : public Task {
 class LinePoolTask final : public LineWindowTask {
  public:
   LinePoolTask(const Machine& machine, const Plan& plan, const PoolStep& step)
-      : LineWindowTask(machine, plan, step.x, step.out, step.axes,
-                       step.kind == op::PoolKind::AverageWithPadding),
+      : LineWindowTask(machine, plan, step.x, step.out, step.axes),
         kind_(step.kind == op::PoolKind::Max ? ChannelWindow::Kind::Max : ChannelWindow::Kind::Sum),
+        counts_padding_(step.kind == op::PoolKind::AverageWithPadding),
         step_(along().stride * channels_) {
     reserve(2, window_lines() + along().kernel);
     for (int64_t tap = 0; tap < along().kernel; ++tap) taps_.push_back(tap * along().dilation * channels_);
@@ -180,7 +157,7 @@ class LinePoolTask final : public LineWindowTask {
     divisors_ =
         machine.allocator.tensor(DataType::Float32, {along().output * step_}, nullptr, {"a pool's divisors"});
     for (int64_t window = 0; window < along().output; ++window) {
-      const int64_t cells = std::max<int64_t>(along().counted_cells(window), 1);
+      const int64_t cells = std::max<int64_t>(counted_cells(along(), window), 1);
       std::fill_n(divisors_.data<float>() + window * step_, step_, static_cast<float>(cells));
     }
   }
@@ -203,13 +180,15 @@ class LinePoolTask final : public LineWindowTask {
 
     float* out = context.at<float>(out_) + piece.out_first;
     const int64_t windows = piece.windows.size();
+    const bool halves = step_ == 2 && channels_ == 1 && windows >= machine_.routines.lanes;
     LineCombination across{.kind = kind_,
                            .in = scratch,
                            .offsets = taps_,
-                           .out = step_ == channels_ ? out : scratch + line_floats_,
-                           .length = (windows - 1) * step_ + channels_};
+                           .out = step_ == channels_ || halves ? out : scratch + line_floats_,
+                           .length = halves ? windows : (windows - 1) * step_ + channels_,
+                           .halves = halves};
     if (divisors_.defined()) {
-      const int64_t lines = axes_[0].counted_cells(piece.layer) * axes_[1].counted_cells(piece.row);
+      const int64_t lines = counted_cells(axes_[0], piece.layer) * counted_cells(axes_[1], piece.row);
       across.divisors = divisors_.data<float>() + piece.windows.first * step_;
       across.divisor = static_cast<float>(std::max<int64_t>(lines, 1));
     }
@@ -220,7 +199,17 @@ class LinePoolTask final : public LineWindowTask {
     }
   }
 
+  /// The cells of a window that count towards its average.
+  int64_t counted_cells(const BoundAxis& axis, int64_t window) const {
+    const auto taps_before = [&](int64_t position) {
+      return std::clamp<int64_t>(divide_up(position - axis.cell(window, 0), axis.dilation), 0, axis.kernel);
+    };
+    return counts_padding_ ? taps_before(axis.input + axis.pad_after) - taps_before(-axis.pad_before)
+                           : taps_before(axis.input) - taps_before(0);
+  }
+
   ChannelWindow::Kind kind_;
+  bool counts_padding_;
   /// The floats from one window to the next.
   int64_t step_;
   /// How many cells of a line count at each position.
@@ -231,7 +220,7 @@ class LinePoolTask final : public LineWindowTask {
 class LineFilterTask final : public LineWindowTask {
  public:
   LineFilterTask(const Machine& machine, const Plan& plan, const ConvStep& step, const Weights& weights)
-      : LineWindowTask(machine, plan, step.x, step.out, step.axes, false),
+      : LineWindowTask(machine, plan, step.x, step.out, step.axes),
         weights_(weights),
         epilogue_(plan, step.epilogue) {
     reserve(window_lines(), window_lines() * (along().kernel + 1));

@@ -2,6 +2,7 @@
 // each input pixel's whole window, taps and channels side by side, and the windows are then added up where
 // they overlap.
 
+#include <tickgraph/backends/cpu/contractions/bound_axis.h>
 #include <tickgraph/backends/cpu/contractions/sweep.h>
 #include <tickgraph/backends/cpu/contractions/weights.h>
 #include <tickgraph/backends/cpu/line_routines.h>
@@ -28,25 +29,18 @@ class OverlapAddTask final : public Task {
         inputs_(plan.sizes(step.x.shape.back())),
         outputs_(plan.sizes(step.out.shape.back())),
         window_(tap_count(step.axes) * outputs_),
+        pitch_(weights != nullptr ? round_up(window_, machine.routines.lanes) : window_),
         block_pixels_(std::clamp<int64_t>(kWindowBlockFloats / window_, 24, kRowsPerJob)),
         weight_bytes_(weights != nullptr ? weights->scratch_bytes() : 0),
-        block_bytes_(weights != nullptr ? round_up(block_pixels_ * window_ * sizeof(float), kBufferAlignment)
-                                        : 0) {
-    for (size_t i = 0; i < step.axes.size(); ++i) {
-      const op::WindowAxis& axis = step.axes[i];
-      axes_[axes_.size() - step.axes.size() + i] = {axis.kernel,
-                                                    axis.stride,
-                                                    axis.dilation,
-                                                    plan.sizes(axis.pad_before),
-                                                    plan.sizes(step.x.shape[1 + i]),
-                                                    plan.sizes(axis.output)};
-    }
+        block_bytes_(weights != nullptr ? round_up(block_pixels_ * pitch_ * sizeof(float), kBufferAlignment)
+                                        : 0),
+        axes_(bind_axes(plan, step.x, step.axes)) {
     while (band_axis_ + 1 < axes_.size() && axes_[band_axis_].input * axes_[band_axis_].output == 1)
       ++band_axis_;
     threads_ = machine.threads_for_matmul(images_, axes_[0].input * axes_[1].input * axes_[2].input,
                                           weights != nullptr ? inputs_ : 1, window_);
     // Two bands both compute the windows that cross from one to the other.
-    const Axis& banded = axes_[band_axis_];
+    const BoundAxis& banded = axes_[band_axis_];
     bands_ = std::clamp<int64_t>(banded.output / banded.reach(), 1, divide_up(threads_, images_));
   }
 
@@ -66,27 +60,17 @@ class OverlapAddTask final : public Task {
   }
 
  private:
-  struct Axis {
-    int64_t kernel = 1;
-    int64_t stride = 1;
-    int64_t dilation = 1;
-    int64_t pad_before = 0;
-    int64_t input = 1;
-    int64_t output = 1;
-
-    int64_t reach() const { return (kernel - 1) * dilation + 1; }
-    int64_t cell(int64_t pixel, int64_t tap) const { return pixel * stride + tap * dilation - pad_before; }
-    /// The first pixel whose tap lands at `position` or later.
-    int64_t first_from(int64_t position, int64_t tap) const {
-      return std::clamp<int64_t>(divide_up(position - cell(0, tap), stride), 0, input);
-    }
-  };
   /// The positions that a job writes, on each axis.
   using Box = std::array<Range, 3>;
 
+  /// The first pixel whose tap lands at `position` or later.
+  static int64_t first_from(const BoundAxis& axis, int64_t position, int64_t tap) {
+    return std::clamp<int64_t>(divide_up(position - axis.cell(0, tap), axis.stride), 0, axis.input);
+  }
+
   void fill_band(const Context& context, int64_t image, Range band, const float* weights,
                  float* block) const {
-    const Axis& banded = axes_[band_axis_];
+    const BoundAxis& banded = axes_[band_axis_];
     Box box{Range{0, axes_[0].output}, {0, axes_[1].output}, {0, axes_[2].output}};
     box[band_axis_] = band;
     int64_t pixels_per_position = 1;
@@ -101,8 +85,8 @@ class OverlapAddTask final : public Task {
     std::fill(out + floats.first, out + floats.end, 0);
 
     const float* x = context.at<float>(x_) + image * banded.input * pixels_per_position * inputs_;
-    const int64_t end = banded.first_from(band.end, 0) * pixels_per_position;
-    for (int64_t first = banded.first_from(band.first, banded.kernel - 1) * pixels_per_position; first < end;
+    const int64_t end = first_from(banded, band.end, 0) * pixels_per_position;
+    for (int64_t first = first_from(banded, band.first, banded.kernel - 1) * pixels_per_position; first < end;
          first += block_pixels_) {
       const Range pixels{first, std::min(first + block_pixels_, end)};
       poll_stop(pixels.size() * (window_ + inputs_));
@@ -114,7 +98,7 @@ class OverlapAddTask final : public Task {
              .depth_runs = {&depth_run, 1},
              .weights = weights,
              .depth = inputs_,
-             .results = {.rows = pixels.size(), .columns = window_, .out = {block, window_}}});
+             .results = {.rows = pixels.size(), .columns = pitch_, .out = {block, pitch_}}});
       }
       add_windows(weights != nullptr ? block : in, pixels, box, out);
     }
@@ -127,7 +111,7 @@ class OverlapAddTask final : public Task {
     for (int64_t pixel = pixels.first; pixel < pixels.end;) {
       const int64_t line = pixel / along.input;
       const Range part{pixel - line * along.input, std::min(along.input, pixels.end - line * along.input)};
-      const float* taps = windows + (pixel - pixels.first) * window_;
+      const float* taps = windows + (pixel - pixels.first) * pitch_;
       for (int64_t layer_tap = 0; layer_tap < layers.kernel; ++layer_tap) {
         const int64_t layer = layers.cell(line / rows.input, layer_tap);
         for (int64_t row_tap = 0; row_tap < rows.kernel; ++row_tap, taps += along.kernel * outputs_) {
@@ -142,18 +126,18 @@ class OverlapAddTask final : public Task {
 
   /// Adds one line of the windows of some pixels to the `cells` of a line of the output.
   void add_line(const float* taps, Range pixels, Range cells, float* line) const {
-    const Axis& along = axes_.back();
+    const BoundAxis& along = axes_.back();
     // Adjacent taps make one run.
     const int64_t run = along.dilation == 1 ? along.kernel : 1;
     for (int64_t tap = 0; tap < along.kernel; tap += run) {
-      const int64_t last_inside = std::min(pixels.end, along.first_from(cells.end, tap + run - 1));
+      const int64_t last_inside = std::min(pixels.end, first_from(along, cells.end, tap + run - 1));
       for (int64_t pixel = pixels.first; pixel < pixels.end;) {
         const int64_t start = along.cell(pixel, tap);
         const Range kept{std::max(start, cells.first), std::min(start + run, cells.end)};
         const int64_t count = kept.size() == run ? last_inside - pixel : 1;
         if (kept.size() > 0) {
-          const float* from = taps + (pixel - pixels.first) * window_ + (tap + kept.first - start) * outputs_;
-          machine_.routines.lines->add_runs({.from = {from, window_},
+          const float* from = taps + (pixel - pixels.first) * pitch_ + (tap + kept.first - start) * outputs_;
+          machine_.routines.lines->add_runs({.from = {from, pitch_},
                                              .to = {line + kept.first * outputs_, along.stride * outputs_},
                                              .count = count,
                                              .length = kept.size() * outputs_});
@@ -193,10 +177,12 @@ class OverlapAddTask final : public Task {
   int64_t outputs_;
   /// The floats of one pixel's window.
   int64_t window_;
+  /// From one window to the next. A matmul stores whole vectors soonest.
+  int64_t pitch_;
   int64_t block_pixels_;
   size_t weight_bytes_;
   size_t block_bytes_;
-  std::array<Axis, 3> axes_;
+  BoundAxes axes_;
   /// Threads divide the output along this axis.
   size_t band_axis_ = 0;
   int64_t bands_ = 1;
@@ -253,7 +239,7 @@ Weights pack_windows(const Preparation& with, const ConvStep& step, const Weight
 
 TaskMaker prepare_overlap_add(const Preparation& with, const ConvStep& step, const WeightLayout& layout) {
   const Machine& machine = with.machine;
-  if (!step.transposed || step.groups > 1 || layout.columns > machine.routines.lanes / 4 ||
+  if (!step.transposed || step.groups > 1 || layout.columns > machine.routines.lanes / 2 ||
       with.program.type_of(step.weights) != DataType::Float32)
     return nullptr;
   std::optional<Weights> weights;

@@ -13,8 +13,9 @@ namespace {
 
 using Kind = ChannelWindow::Kind;
 
-/// The results from `first` on: `kVectors` whole vectors, or one of `lanes`.
-template <Kind kKind, int kVectors>
+/// The results from `first` on: `kVectors` whole vectors, or one of `lanes`. With `kHalves`, only the even
+/// ones.
+template <Kind kKind, int kVectors, bool kHalves = false>
 HWY_INLINE void combine_block(const LineCombination& lines, int64_t first, int64_t lanes) {
   Vector totals[kVectors];
   HWY_UNROLL(8)
@@ -34,24 +35,38 @@ HWY_INLINE void combine_block(const LineCombination& lines, int64_t first, int64
   HWY_UNROLL(8)
   for (int vector = 0; vector < kVectors; ++vector) {
     const int64_t at = first + vector * kLanes;
-    Vector total = totals[vector];
+    Vector& total = totals[vector];
     if (kKind == Kind::Sum && lines.divisors != nullptr)
       total = hn::Div(total, hn::Mul(load(lines.divisors + at, lanes), splat(lines.divisor)));
     if constexpr (kKind == Kind::Weighted) {
       if (lines.addend != nullptr) total = hn::Add(total, load(lines.addend + at, lanes));
       total = clamp(total, splat(lines.low), splat(lines.high));
     }
-    store(total, lines.out + at, lanes);
+    if constexpr (!kHalves) store(total, lines.out + at, lanes);
+    if (kHalves && vector % 2 == 1)
+      store(hn::ConcatEven(kFloats, total, totals[vector & ~1]), lines.out + (at - kLanes) / 2);
   }
 }
 
 template <Kind kKind>
-void combine_as(const LineCombination lines) {  // NOLINT(performance-unnecessary-value-param): no aliasing.
+void combine_as(const LineCombination& HWY_RESTRICT lines) {
   constexpr int kBlock = 4;
   int64_t done = 0;
+  if (kKind != Kind::Weighted && lines.halves) {
+    for (; done + 2 * kLanes <= lines.length; done += 2 * kLanes)
+      combine_block<kKind, 4, true>(lines, 2 * done, kLanes);
+    for (; done < lines.length; done += kLanes)
+      combine_block<kKind, 2, true>(lines, 2 * std::min(done, lines.length - kLanes), kLanes);
+    return;
+  }
   for (; done + kBlock * kLanes <= lines.length; done += kBlock * kLanes)
     combine_block<kKind, kBlock>(lines, done, kLanes);
-  for (; done < lines.length; done += kLanes) combine_block<kKind, 1>(lines, done, lines.length - done);
+  for (; done + kLanes <= lines.length; done += kLanes) combine_block<kKind, 1>(lines, done, kLanes);
+  if (done == lines.length) return;
+  // The last vector overlaps the one before it, unless that has replaced what it would read.
+  const bool overlaps = done > 0 && lines.out != lines.in && lines.out != lines.addend;
+  const int64_t first = overlaps ? lines.length - kLanes : done;
+  combine_block<kKind, 1>(lines, first, lines.length - first);
 }
 
 void combine(const LineCombination& lines) {
@@ -62,52 +77,90 @@ void combine(const LineCombination& lines) {
   }
 }
 
+/// Adds as many columns of the runs from `first` on as fill the tag's vectors, and gives where those end.
+template <class Tag>
+HWY_INLINE int64_t add_columns(Tag tag, const RunAddition& runs, int64_t first) {
+  constexpr int64_t kWidth = HWY_MAX_LANES_D(Tag);
+  const auto [from, to, count, length] = runs;
+  const int64_t end = first + (length - first) / kWidth * kWidth;
+  if (end == first) return end;
+  // A load waits long for a recent store that it overlaps only in part, so such runs take different turns.
+  const int64_t turns = to.stride % kWidth == 0 ? 1 : std::min(count, divide_up(end - first, to.stride));
+  for (int64_t turn = 0; turn < turns; ++turn) {
+    for (int64_t run = turn; run < count; run += turns) {
+      float* sums = to.first + run * to.stride;
+      const float* terms = from.first + run * from.stride;
+      for (int64_t i = first; i < end; i += kWidth)
+        hn::StoreU(hn::Add(hn::LoadU(tag, sums + i), hn::LoadU(tag, terms + i)), tag, sums + i);
+    }
+  }
+  return end;
+}
+
 void add_runs(const RunAddition& runs) {
   const auto [from, to, count, length] = runs;
-  const int64_t whole = length / kLanes * kLanes;
-  for (int64_t run = 0; run < count && whole > 0; ++run) {
-    float* sums = to.first + run * to.stride;
-    for (int64_t i = 0; i < whole; i += kLanes)
-      store(hn::Add(load(sums + i), load(from.first + run * from.stride + i)), sums + i);
-  }
+  int64_t done = add_columns(kFloats, runs, 0);
+  done = add_columns(hn::Full128<float>(), runs, done);
+  done = add_columns(hn::Full64<float>(), runs, done);
   // Run by run, each sum would wait for the one before it where they overlap.
-  for (int64_t i = whole; i < length; ++i) {
+  for (int64_t i = done; i < length; ++i) {
     HWY_UNROLL(4)
     for (int64_t run = 0; run < count; ++run)
       to.first[run * to.stride + i] += from.first[run * from.stride + i];
   }
 }
 
-template <class Tag, class T>
-HWY_INLINE void accumulate_lanes(Tag tag, const T* x, RunningTotal<T>* totals, T* out, bool multiplies,
-                                 bool writes_old) {
+/// A vector of totals stays in a register for `kRows` rows.
+template <int kRows, bool kMultiplies, class Tag, class T>
+HWY_INLINE void accumulate_lanes(Tag tag, const Accumulation<T>& work, int64_t row, int64_t column) {
   const hn::Rebind<T, Tag> elements;
-  const auto before = hn::LoadU(tag, totals);
-  auto term = before;
-  if constexpr (std::is_same_v<T, float>) {
-    term = hn::PromoteTo(tag, hn::LoadU(elements, x));
-  } else {
-    term = hn::LoadU(tag, x);
+  hn::Vec<Tag> terms[kRows];
+  HWY_UNROLL(4)
+  for (int i = 0; i < kRows; ++i) {
+    const auto x = hn::LoadU(elements, work.x.first + (row + i) * work.x.stride + column);
+    if constexpr (std::is_same_v<T, float>) {
+      terms[i] = hn::PromoteTo(tag, x);
+    } else {
+      terms[i] = x;
+    }
   }
-  const auto after = multiplies ? hn::Mul(before, term) : hn::Add(before, term);
-  hn::StoreU(after, tag, totals);
-  if constexpr (std::is_same_v<T, float>) {
-    hn::StoreU(hn::DemoteTo(elements, writes_old ? before : after), elements, out);
-  } else {
-    hn::StoreU(writes_old ? before : after, tag, out);
+  auto total = hn::LoadU(tag, work.totals + column);
+  HWY_UNROLL(4)
+  for (int i = 0; i < kRows; ++i) {
+    const auto before = total;
+    total = kMultiplies ? hn::Mul(before, terms[i]) : hn::Add(before, terms[i]);
+    T* out = work.out.first + (row + i) * work.out.stride + column;
+    if constexpr (std::is_same_v<T, float>) {
+      hn::StoreU(hn::DemoteTo(elements, work.writes_old ? before : total), elements, out);
+    } else {
+      hn::StoreU(work.writes_old ? before : total, tag, out);
+    }
   }
+  hn::StoreU(total, tag, work.totals + column);
+}
+
+template <int kRows, bool kMultiplies, class T>
+HWY_INLINE void accumulate_rows(const Accumulation<T>& work, int64_t row) {
+  using Tag = hn::ScalableTag<RunningTotal<T>>;
+  constexpr int64_t kWidth = HWY_MAX_LANES_D(Tag);
+  int64_t column = 0;
+  for (; column + kWidth <= work.columns; column += kWidth)
+    accumulate_lanes<kRows, kMultiplies>(Tag(), work, row, column);
+  for (; column < work.columns; ++column)
+    accumulate_lanes<kRows, kMultiplies>(hn::CappedTag<RunningTotal<T>, 1>(), work, row, column);
 }
 
 template <class T>
-void accumulate(const T* x, RunningTotal<T>* totals, T* out, int64_t count, bool multiplies,
-                bool writes_old) {
-  using Tag = hn::ScalableTag<RunningTotal<T>>;
-  constexpr int64_t kWidth = HWY_MAX_LANES_D(Tag);
-  int64_t i = 0;
-  for (; i + kWidth <= count; i += kWidth)
-    accumulate_lanes(Tag(), x + i, totals + i, out + i, multiplies, writes_old);
-  for (; i < count; ++i)
-    accumulate_lanes(hn::CappedTag<RunningTotal<T>, 1>(), x + i, totals + i, out + i, multiplies, writes_old);
+void accumulate(const Accumulation<T>& given) {
+  constexpr int kTogether = 4;
+  // No store can change a copy, so the compiler keeps it in registers.
+  Accumulation<T> work = given;
+  int64_t row = 0;
+  if (!work.multiplies && !work.writes_old) {
+    for (; row + kTogether <= work.rows; row += kTogether) accumulate_rows<kTogether, false>(work, row);
+  }
+  for (; row < work.rows; ++row)
+    work.multiplies ? accumulate_rows<1, true>(work, row) : accumulate_rows<1, false>(work, row);
 }
 
 template <class T>
