@@ -34,6 +34,12 @@ void apply_updates(std::byte* out, const std::byte* updates, std::span<const int
   // A fixed count, for which the compiler writes vector code.
   constexpr int64_t kStrip = 8;
   const T* from = reinterpret_cast<const T*>(updates);
+  if (length == 1) {
+    T* to = reinterpret_cast<T*>(out);
+#pragma GCC unroll 4
+    for (const int64_t offset : offsets) to[offset] = updated<kMode>(to[offset], *from++);
+    return;
+  }
   for (const int64_t offset : offsets) {
     T* to = reinterpret_cast<T*>(out) + offset;
     int64_t done = 0;
@@ -66,16 +72,26 @@ ApplyUpdates updates_for(ScatterMode mode, DataType type) {
   return element_size(type) == 2 ? apply_updates<ScatterMode::Replace, uint16_t> : nullptr;
 }
 
+/// What is known of a scatter before it runs.
+struct ScatterMethod {
+  ApplyUpdates apply = nullptr;
+  bool starts_from_zeros = false;
+};
+
 /// Starts the output from the input, and applies the updates in order, a few at a time.
 class Scatterer {
  public:
-  Scatterer(Evaluation& call, ApplyUpdates apply, int64_t length)
-      : apply_(apply),
+  Scatterer(Evaluation& call, ScatterMethod method, int64_t length)
+      : apply_(method.apply),
         length_(length),
         run_bytes_(length * static_cast<int64_t>(element_size(call.output().type()))),
         out_(call.output().data()),
         updates_(call.input(2).data()) {
-    copy_elements(call.input(0), 0, call.output(), 0, call.output().elements());
+    if (method.starts_from_zeros) {
+      std::fill_n(out_, call.output().bytes(), std::byte{0});
+    } else {
+      copy_elements(call.input(0), 0, call.output(), 0, call.output().elements());
+    }
   }
 
   /// Applies the next `count` runs of updates. `locate(i, offset)` adds to the offset of run i, or gives
@@ -87,6 +103,7 @@ class Scatterer {
     for (int64_t first = 0; first < count; first += kBatch) {
       const int64_t size = std::min(kBatch, count - first);
       poll_stop(size * (length_ + 2));
+#pragma GCC unroll 4
       for (int64_t i = 0; i < size; ++i) {
         int64_t offset = 0;
         if (!locate(first + i, offset)) return false;
@@ -107,13 +124,15 @@ class Scatterer {
 };
 
 bool add_position(int64_t index, int64_t size, int64_t stride, int64_t& offset) {
-  const int64_t position = index < 0 ? index + size : index;
-  if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(size)) return false;
-  offset += position * stride;
+  if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(size)) [[unlikely]] {
+    if (index >= 0 || index < -size) return false;
+    index += size;
+  }
+  offset += index * stride;
   return true;
 }
 
-bool scatter_elements(Evaluation& call, ApplyUpdates apply, int64_t named_axis) {
+bool scatter_elements(Evaluation& call, ScatterMethod method, int64_t named_axis) {
   const Tensor indices = converted(call.input(1), DataType::Int64);
   const size_t axis = resolve_axis(named_axis, indices.rank());
   const int64_t size = call.output().shape()[axis];
@@ -122,7 +141,7 @@ bool scatter_elements(Evaluation& call, ApplyUpdates apply, int64_t named_axis) 
   Shape rows = indices.shape();
   const int64_t length = std::exchange(rows[rows.size() - 1], 1);
 
-  Scatterer scatterer(call, apply, 1);
+  Scatterer scatterer(call, method, 1);
   Shape row = first_point(rows.size());
   for (int64_t first = 0; first < indices.elements(); first += length, next_point(row, rows)) {
     const auto locate = [size, stride, start = offset_of(row, strides), step = strides.back(),
@@ -135,7 +154,7 @@ bool scatter_elements(Evaluation& call, ApplyUpdates apply, int64_t named_axis) 
   return true;
 }
 
-bool scatter_slices(Evaluation& call, ApplyUpdates apply) {
+bool scatter_slices(Evaluation& call, ScatterMethod method) {
   const Tensor indices = converted(call.input(1), DataType::Int64);
   const int64_t depth = indices.shape().back();
   if (depth == 0) return false;
@@ -147,7 +166,7 @@ bool scatter_slices(Evaluation& call, ApplyUpdates apply) {
       if (!add_position(index[i * depth + axis], size[axis], stride[axis], offset)) return false;
     return true;
   };
-  return Scatterer(call, apply, strides[depth - 1]).add(indices.elements() / depth, locate);
+  return Scatterer(call, method, strides[depth - 1]).add(indices.elements() / depth, locate);
 }
 
 }  // namespace
@@ -160,8 +179,12 @@ HostKernel prepare_scatter(const Preparation& with, const Op& op, const HostStep
   const ApplyUpdates apply =
       updates_for(slices != nullptr ? slices->mode : elements->mode, with.program.type_of(step.inputs[0]));
   if (apply == nullptr) return nullptr;
-  if (slices != nullptr) return [apply](Evaluation& call) { return scatter_slices(call, apply); };
-  return [apply, axis = elements->axis](Evaluation& call) { return scatter_elements(call, apply, axis); };
+  const Tensor start = constant_input(with.program, step.inputs[0]);
+  const auto is_zero = [](std::byte byte) { return byte == std::byte{0}; };
+  const ScatterMethod method{
+      apply, start.defined() && std::all_of(start.data(), start.data() + start.bytes(), is_zero)};
+  if (slices != nullptr) return [method](Evaluation& call) { return scatter_slices(call, method); };
+  return [method, axis = elements->axis](Evaluation& call) { return scatter_elements(call, method, axis); };
 }
 
 }  // namespace tickgraph::cpu

@@ -19,8 +19,11 @@ void execute(std::span<const Instruction> instructions, const Tile& tile) {
 }
 
 std::string name_of(const TileProgram& program) {
-  return text(program.tiling.reduced == kUniform ? "map, " : "reduction, ", program.instructions.size(),
-              program.instructions.size() == 1 ? " operation" : " operations");
+  const Tiling& tiling = program.tiling;
+  return text(tiling.pairwise              ? "pairwise sums, "
+              : tiling.reduced == kUniform ? "map, "
+                                           : "reduction, ",
+              program.instructions.size(), program.instructions.size() == 1 ? " operation" : " operations");
 }
 
 /// A kernel that fits one tile needs no set-up at all.
@@ -50,8 +53,8 @@ class TiledTask final : public Task {
     const int64_t tiles = tiling.rows.tiles() * tiling.columns.tiles();
     unit_tiles_ = tiling.sweeps() ? tiling.group(tiling.reduced).tiles() : 1;
     units_ = tiles / unit_tiles_;
-    const double cycles =
-        Machine::kernel_cycles(tiles * tiling.counts()[kByPoint], program_.instructions.size());
+    const double cycles = Machine::kernel_cycles(tiles * tiling.counts()[kByPoint],
+                                                 program_.instructions.size() + tiling.depth - 1);
     // On one thread, the fault that is reported is always the same one.
     const int threads = kernel.can_fail() ? 1 : machine.threads_for(cycles);
     shares_units_ = units_ < threads && units_ < unit_tiles_;

@@ -31,8 +31,9 @@ struct MoveRoutines {
   std::vector<int64_t> (*plan_shuffles)(std::span<const int64_t> column_table) = nullptr;
   /// An indirect read of 4-byte elements, with no mask and no table, whose offsets are the same for each row.
   Operation gather_columns = nullptr;
-  /// As `scalar::positions`, with no column table.
+  /// As `scalar::positions`, with no column table. The second wraps them to Int32.
   Operation positions = nullptr;
+  Operation narrow_positions = nullptr;
 };
 
 }  // namespace tickgraph::cpu

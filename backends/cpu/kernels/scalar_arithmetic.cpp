@@ -168,6 +168,12 @@ void logical_not(const Instruction& instruction, const Tile& tile) {
 }
 
 template <class T>
+void shift_right_unsigned(const Instruction& instruction, const Tile& tile) {
+  map_points<Calls::OneByOne, T, T>(instruction, tile,
+                                    [](T x, T count) -> T { return count < 8 * sizeof(T) ? x >> count : 0; });
+}
+
+template <class T>
 Operation apply_to(ScalarOp function) {
   using enum ScalarOp;
   if constexpr (std::is_integral_v<T>) {
@@ -247,12 +253,17 @@ void check_points(const Instruction& instruction, const Tile& tile) {
 }  // namespace
 
 Operation apply(ScalarOp function, DataType type) {
+  // Unsigned words differ from signed ones only where `match_logical_shift` finds them.
+  if (type == DataType::UInt32) return shift_right_unsigned<uint32_t>;
+  if (type == DataType::UInt64) return shift_right_unsigned<uint64_t>;
   if (type == DataType::Int8) return apply_to<int8_t>(function);
   if (type == DataType::UInt8) return apply_to<uint8_t>(function);
   return for_arithmetic_type(type, [&]<class T>(T) { return apply_to<T>(function); });
 }
 
 Operation cast(DataType from, DataType to) {
+  // This is the one use of `match_unsigned_widening`.
+  if (from == DataType::UInt32) return cast_points<uint32_t, float>;
   const auto from_type = [&]<class From>(From) {
     return for_arithmetic_type(to, []<class To>(To) -> Operation { return cast_points<From, To>; });
   };

@@ -60,10 +60,37 @@ void move_unmasked(const Instruction& instruction, const Tile& tile, int64_t row
   const int64_t step = sides.other_grid.column_stride;
   auto* memory = sides.memory.template in<std::byte>(tile.bases);
   std::byte* other = sides.other;
+  constexpr auto kStep = static_cast<int64_t>(kSize);
+  if (step == kStep && offset_step != 0) {
+    const auto move_all = [=](const auto column) {
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < columns; ++i)
+        Sides<kDirection, kSize>::copy(displaced(memory, column(i) + offset[i] * kStep), other + i * kStep);
+    };
+    if (table != nullptr) return move_all([table](int64_t i) { return table[i]; });
+    return move_all([memory_step](int64_t i) { return i * memory_step; });
+  }
 #pragma GCC unroll 4
   for (int64_t i = 0; i < columns; ++i, other += step, offset = displaced(offset, offset_step)) {
     const int64_t column = table != nullptr ? table[i] : i * memory_step;
-    Sides<kDirection, kSize>::copy(displaced(memory, column + *offset * static_cast<int64_t>(kSize)), other);
+    Sides<kDirection, kSize>::copy(displaced(memory, column + *offset * kStep), other);
+  }
+}
+
+/// Reads rows of adjacent elements, each with one offset. They may lie anywhere, so it asks for them early.
+template <size_t kSize>
+void read_whole_rows(const Instruction& instruction, const Tile& tile) {
+  constexpr int64_t kRowsAhead = 8;
+  const int64_t rows = tile.counts[instruction.rows];
+  const size_t bytes = tile.counts[instruction.columns] * kSize;
+  const auto* memory = tile.row<const std::byte>(instruction.in[0], 0);
+  const auto start = [&](int64_t row) {
+    const int64_t offset = *tile.row<const int64_t>(instruction.in[1], row) * static_cast<int64_t>(kSize);
+    return displaced(memory, instruction.row_offset(instruction.in[0], row) + offset);
+  };
+  for (int64_t row = 0; row < rows; ++row) {
+    if (row + kRowsAhead < rows) __builtin_prefetch(start(row + kRowsAhead));
+    std::memmove(tile.row<std::byte>(instruction.out, row), start(row), bytes);
   }
 }
 
@@ -73,6 +100,11 @@ void move_indirectly(const Instruction& instruction, const Tile& tile) {
   const int64_t columns = tile.counts[instruction.columns];
   const StridedTile offsets = instruction.in[1];
   const StridedTile mask = instruction.in[2];
+  const bool adjacent = instruction.column_table == nullptr && instruction.in[0].column_stride == kStep &&
+                        instruction.out.column_stride == kStep;
+  const bool moves_rows = adjacent && offsets.column_stride == 0 && mask.column_stride == 0;
+  if (kDirection == Move::Read && moves_rows && mask.row_stride == 0 && tile.at<bool>(mask, 0, 0))
+    return read_whole_rows<kSize>(instruction, tile);
   for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
     const Sides<kDirection, kSize> sides(instruction, tile, row);
     const int64_t step = sides.other_grid.column_stride;
@@ -83,9 +115,7 @@ void move_indirectly(const Instruction& instruction, const Tile& tile) {
                              instruction.column_offset(sides.memory_grid, column);
       sides.copy((sides.memory + offset).template in<std::byte>(tile.bases), other, count);
     };
-    const bool adjacent =
-        instruction.column_table == nullptr && sides.memory_grid.column_stride == kStep && step == kStep;
-    if (adjacent && offsets.column_stride == 0 && mask.column_stride == 0) {
+    if (moves_rows) {
       move_run(0, columns);
     } else if (mask.column_stride == 0 && tile.at<bool>(mask, row, 0)) {
       move_unmasked(instruction, tile, row, sides);

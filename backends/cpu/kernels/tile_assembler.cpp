@@ -143,11 +143,15 @@ void TileAssembler::read_indirectly(const Place& to, const Place& from, const Pl
                        : scalar::indirect_move(Move::Read, to.element_size);
 }
 
+bool TileAssembler::has_vector_positions(const Place& of) const {
+  return (of.spread == kByRow ? of.row_table : of.column_table) == nullptr &&
+         counts_[of.spread == kByPoint ? kByColumn : of.spread] >= routines_.lanes;
+}
+
 void TileAssembler::positions(const Place& out, const Place& of) {
-  Instruction& instruction = add(out, {of});
-  const bool is_vector =
-      instruction.column_table == nullptr && counts_[instruction.columns] >= routines_.lanes;
-  instruction.operation = is_vector ? routines_.moves->positions : scalar::positions();
+  const MoveRoutines& moves = *routines_.moves;
+  const Operation vector = out.element_size == sizeof(int32_t) ? moves.narrow_positions : moves.positions;
+  add(out, {of}).operation = has_vector_positions(of) ? vector : scalar::positions();
 }
 
 Instruction& TileAssembler::compute(const Place& out, std::initializer_list<Place> inputs,

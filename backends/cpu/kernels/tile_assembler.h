@@ -43,6 +43,8 @@ class TileAssembler {
   void move(Move direction, const Place& to, const Place& from);
   void read_indirectly(const Place& to, const Place& from, const Place& offset, const Place& mask,
                        bool is_masked);
+  /// Whether `positions` can give them as Int32, and not only as Int64.
+  bool has_vector_positions(const Place& of) const;
   void positions(const Place& out, const Place& of);
   /// Uses `loop` where a row fills a vector. It may be null.
   Instruction& compute(const Place& out, std::initializer_list<Place> inputs, const VectorLoop* loop,

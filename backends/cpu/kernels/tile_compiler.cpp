@@ -1,3 +1,4 @@
+#include <tickgraph/backends/cpu/kernels/idioms.h>
 #include <tickgraph/backends/cpu/kernels/pass_schedule.h>
 #include <tickgraph/backends/cpu/kernels/tile_assembler.h>
 #include <tickgraph/backends/cpu/kernels/vector_loop.h>
@@ -10,6 +11,7 @@ namespace {
 
 constexpr int64_t kNoOffset = 0;
 constexpr bool kNoMask = true;
+constexpr float kNoZeroPoint = 0;
 
 int64_t size_of(DataType type) { return static_cast<int64_t>(element_size(type)); }
 
@@ -172,11 +174,11 @@ class TileCompiler {
     const Expr& expr = kernel_.exprs[id];
     switch (expr.kind) {
       case ExprKind::Constant: return constant(expr);
-      case ExprKind::Index: return index(id);
+      case ExprKind::Index: return index(id, expr.at);
       case ExprKind::Load: return load(id);
       case ExprKind::Apply: return apply(id);
       case ExprKind::Cast: return cast(id);
-      case ExprKind::Check: return call(id, routines_.elements->check_index, scalar::check_index());
+      case ExprKind::Check: return call(id, expr, routines_.elements->check_index, scalar::check_index());
       case ExprKind::Reduce: return reduce(id);
     }
     fail(ErrorCode::Internal, "unknown kind of expression");
@@ -201,13 +203,16 @@ class TileCompiler {
     }
   }
 
-  Place index(ExprId id) {
-    Place positions = assembler_.memory({}, kernel_.exprs[id].at, 1);
-    // Positions are one apart where the result's elements are eight, which no flat loop could follow.
+  /// An Index, or its Cast to Int32.
+  Place index(ExprId id, const Affine& at) {
+    Place positions = assembler_.memory({}, at, 1);
+    // Positions are one apart where the result's elements are several, which no flat loop could follow.
     positions.element_size = -1;
     const Place out = result_place(id, positions.spread);
-    assembler_.positions(out, positions);
-    return out;
+    const bool is_direct = type_of(id) == DataType::Int64 || assembler_.has_vector_positions(positions);
+    const Place written = is_direct ? out : assembler_.new_register(positions.spread, sizeof(int64_t));
+    assembler_.positions(written, positions);
+    return is_direct ? out : convert(out, DataType::Int32, written, DataType::Int64);
   }
 
   Place load(ExprId id) {
@@ -217,6 +222,14 @@ class TileCompiler {
       if (source.regular() && !loads_first_) return source;
       const Place out = result_place(id, source.spread);
       assembler_.move(Move::Read, out, source);
+      return out;
+    }
+    const bool reads_table = expr.args[1] == kNone && source.spread == kUniform;
+    if (const ExprId byte = reads_table ? match_byte_index(kernel_, kernel_.exprs[expr.args[0]]) : kNone;
+        byte != kNone) {
+      const Place index = value(byte);
+      const Place out = result_place(id, index.spread);
+      assembler_.add(out, {index, source}).operation = fused_.look_up_bytes(out.element_size);
       return out;
     }
     const Place offset = expr.args[0] != kNone ? value(expr.args[0]) : fixed_place(kNoOffset);
@@ -230,12 +243,16 @@ class TileCompiler {
     const Expr& expr = kernel_.exprs[id];
     if (const Place result = apply_to_halves(id); result.defined()) return result;
     if (const Place result = round_to_bytes(id); result.defined()) return result;
-    ExprId source = expr.args[0];
-    // Bytes become floats in one instruction, not by way of Int32.
-    if (const Expr& step = kernel_.exprs[source];
-        expr.type == DataType::Float32 && step.kind == ExprKind::Cast && step.type == DataType::Int32 &&
-        is_integer(type_of(step.args[0])) && size_of(type_of(step.args[0])) == 1)
-      source = step.args[0];
+    if (const Expr& from = kernel_.exprs[expr.args[0]];
+        from.kind == ExprKind::Index && expr.type == DataType::Int32)
+      return index(id, from.at);
+    if (const ExprId word = match_unsigned_widening(kernel_, kernel_.exprs[expr.args[0]]);
+        word != kNone && expr.type == DataType::Float32) {
+      const Place in = value(word);
+      return convert(result_place(id, in.spread), expr.type, in, DataType::UInt32);
+    }
+    const ExprId byte = match_byte_to_float(kernel_, id);
+    const ExprId source = byte != kNone ? byte : expr.args[0];
     const Place in = value(source);
     return type_of(source) == expr.type
                ? in
@@ -244,23 +261,64 @@ class TileCompiler {
 
   DataType type_of(ExprId id) const { return kernel_.exprs[id].type; }
 
+  /// Whether `parameter` is one number for each row of an instruction on `x`.
+  static bool is_per_row(const Place& parameter, const Place& x) {
+    return parameter.spread == kUniform || (parameter.spread == kByRow && x.spread == kByPoint);
+  }
+
+  /// Computes `id` by one of the operations that take two numbers for each row, if that is what `a` and `b`
+  /// are.
+  Place map_by_rows(ExprId id, Operation operation, const Place& x, const Place& a, const Place& b) {
+    if (!is_per_row(a, x) || !is_per_row(b, x)) return {};
+    const Place out = result_place(id, x.spread);
+    assembler_.add(out, {x, a, b}).operation = operation;
+    return states_[id].value = out;
+  }
+
+  /// Whether it is a Sub that the instruction which uses it may as well do itself.
+  bool is_pending_difference(ExprId id) const {
+    return is_float_call(id, ScalarOp::Sub) && !states_[id].value.defined() && !states_[id].kept.defined();
+  }
+
+  /// One instruction for a Mul that scales bytes, less any zero point, if that is what it does.
+  Place dequantize(ExprId id) {
+    if (states_[id].value.defined()) return states_[id].value;
+    const Expr& product = kernel_.exprs[id];
+    const bool has_zero = is_pending_difference(product.args[0]);
+    const Expr& centered = kernel_.exprs[product.args[0]];
+    const ExprId byte = match_byte_to_float(kernel_, has_zero ? centered.args[0] : product.args[0]);
+    if (byte == kNone) return {};
+    const Place x = value(byte);
+    const Place zero = has_zero ? value(centered.args[1]) : fixed_place(kNoZeroPoint);
+    return map_by_rows(id, fused_.center_and_scale(type_of(byte)), x, zero, value(product.args[1]));
+  }
+
+  /// One instruction for a function of `x - center`, as in softmax and normalisation, if there is one.
+  Place apply_to_difference(ExprId id) {
+    const Expr& expr = kernel_.exprs[id];
+    const Operation operation = expr.function == ScalarOp::Mul   ? fused_.center_and_scale(DataType::Float32)
+                                : expr.function == ScalarOp::Sub ? fused_.subtract_twice
+                                : expr.function == ScalarOp::Exp ? fused_.shifted_exp
+                                                                 : nullptr;
+    if (operation == nullptr || !is_pending_difference(expr.args[0])) return {};
+    const Place x = value(kernel_.exprs[expr.args[0]].args[0]);
+    const Place center = value(kernel_.exprs[expr.args[0]].args[1]);
+    return map_by_rows(id, operation, x, center, expr.args[1] != kNone ? value(expr.args[1]) : center);
+  }
+
   /// One instruction for the end of a quantisation: rounding, adding a zero point and saturating.
   Place round_to_bytes(ExprId id) {
-    static constexpr float kNoZeroPoint = 0;
     const Operation operation = routines_.round_to_bytes(type_of(id));
-    const auto is_only = [&](ExprId at, ScalarOp function) {
-      return is_float_call(at, function) && states_[at].uses == 1;
-    };
     ExprId rounded = kernel_.exprs[id].args[0];
     ExprId zero = kNone;
-    if (is_only(rounded, ScalarOp::Add)) {
+    if (is_only_call(rounded, ScalarOp::Add)) {
       zero = kernel_.exprs[rounded].args[1];
       rounded = kernel_.exprs[rounded].args[0];
     }
-    if (operation == nullptr || !is_only(rounded, ScalarOp::Round)) return {};
+    if (operation == nullptr || !is_only_call(rounded, ScalarOp::Round)) return {};
     const Place x = value(kernel_.exprs[rounded].args[0]);
     const Place zero_point = zero != kNone ? value(zero) : fixed_place(kNoZeroPoint);
-    if (zero_point.spread != kUniform && (zero_point.spread != kByRow || x.spread != kByPoint)) return {};
+    if (!is_per_row(zero_point, x)) return {};
     const Place out = result_place(id, x.spread);
     assembler_.add(out, {x, zero_point}).operation = operation;
     return out;
@@ -300,6 +358,12 @@ class TileCompiler {
   }
 
   Place convert(const Place& out, DataType to, const Place& in, DataType from) {
+    if (to == DataType::Float16 && !is_float(from)) {
+      // A Float32 is exact for every integer that does not overflow a Float16.
+      const Place real =
+          convert(assembler_.new_register(in.spread, sizeof(float)), DataType::Float32, in, from);
+      return convert(out, to, real, DataType::Float32);
+    }
     const Operation vector = in.spread != kUniform ? routines_.cast(from, to) : nullptr;
     if (vector != nullptr) {
       assembler_.add(out, {in}).operation = vector;
@@ -312,22 +376,74 @@ class TileCompiler {
   Place reduce(ExprId id) {
     const Expr& expr = kernel_.exprs[id];
     const Tiling& tiling = program_.tiling;
+    if (tiling.pairwise) return sum_pairs(id, *tiling.pairwise);
+    if (tiling.reduced == kUniform) return value(expr.args[0]);
+    const auto result = [&] {
+      const Spread spread = assembler_.full_spread() & ~tiling.reduced;
+      return tiling.sweeps() ? assembler_.new_register(spread, size_of(expr.type), true)
+                             : result_place(id, spread);
+    };
+    Instruction fused = fused_reduction(expr);
+    if (fused.operation != nullptr) {
+      const Place out = result();
+      fused.out = {out.grid.address, 0, tiling.reduced == kByRow ? out.element_size : 0};
+      program_.instructions.push_back(fused);
+      return out;
+    }
     Place in = value(expr.args[0]);
-    if (tiling.reduced == kUniform) return in;
     if (in.spread != assembler_.full_spread()) {
       const Place expanded = assembler_.new_register(assembler_.full_spread(), in.element_size);
       assembler_.move(Move::Read, expanded, in);
       in = expanded;
     }
-    const Spread spread = in.spread & ~tiling.reduced;
-    const Place out =
-        tiling.sweeps() ? assembler_.new_register(spread, in.element_size, true) : result_place(id, spread);
+    const Place out = result();
     assembler_.reduce(expr.function, expr.type, out, in);
     return out;
   }
 
-  Place call(ExprId id, const VectorLoop* loop, Operation scalar) {
-    const Expr& expr = kernel_.exprs[id];
+  /// An instruction, still without its result, that also computes the terms. It has no operation if none can.
+  Instruction fused_reduction(const Expr& reduce) {
+    if (const Expr& term = kernel_.exprs[reduce.args[0]];
+        reduce.function == ScalarOp::Add && term.kind == ExprKind::Cast && term.type == DataType::Int64 &&
+        type_of(term.args[0]) == DataType::Int32) {
+      const Place x = value(term.args[0]);
+      return {.operation = x.spread == assembler_.full_spread() ? fused_.sum_widened : nullptr,
+              .in = {x.grid}};
+    }
+    if (program_.tiling.reduced != kByColumn) return {};
+    const auto is_row = [](const Place& place) { return (place.spread & kByColumn) != 0; };
+    if (const std::optional<RowSearch> search = match_row_search(kernel_, plan_.sizes, reduce)) {
+      const Place x = value(search->element);
+      const Place wanted = value(search->wanted);
+      if (!is_row(x) || is_row(wanted)) return {};
+      return {.operation = fused_.search_rows(reduce.function, type_of(search->element)),
+              .in = {x.grid, wanted.grid, assembler_.memory({}, kernel_.exprs[search->position].at, 1).grid}};
+    }
+    if (reduce.function != ScalarOp::Add || !is_only_call(reduce.args[0], ScalarOp::Mul) ||
+        dequantize(reduce.args[0]).defined())
+      return {};
+    const Place a = value(kernel_.exprs[reduce.args[0]].args[0]);
+    const Place b = value(kernel_.exprs[reduce.args[0]].args[1]);
+    return {.operation = is_row(a) && is_row(b) ? fused_.sum_products : nullptr, .in = {a.grid, b.grid}};
+  }
+
+  Place sum_pairs(ExprId id, const Pairwise& pairwise) {
+    std::vector<int64_t> walk{program_.tiling.depth};
+    const auto vectors = [&](ExprId load) {
+      const Expr& expr = kernel_.exprs[load];
+      walk.push_back(plan_.sizes(expr.at.strides.back()));
+      return assembler_.memory(address_of(plan_, expr.buffer), expr.at, size_of(expr.type)).grid;
+    };
+    const Place out = result_place(id, kByPoint);
+    program_.instructions.push_back({.operation = fused_.sum_pairs(pairwise.term, type_of(id)),
+                                     .out = out.grid,
+                                     .in = {vectors(pairwise.by_row), vectors(pairwise.by_column)},
+                                     .column_table = program_.tables.emplace_back(std::move(walk)).data()});
+    return out;
+  }
+
+  /// Computes `id` from the arguments of `expr`.
+  Place call(ExprId id, const Expr& expr, const VectorLoop* loop, Operation scalar) {
     const Place a = value(expr.args[0]);
     const Place b = expr.args[1] != kNone ? value(expr.args[1]) : a;
     const Place c = expr.args[2] != kNone ? value(expr.args[2]) : a;
@@ -343,6 +459,10 @@ class TileCompiler {
     const Expr& expr = kernel_.exprs[id];
     return expr.kind == ExprKind::Apply && expr.function == function &&
            operand_type(expr) == DataType::Float32;
+  }
+  /// The same, and nothing else uses it.
+  bool is_only_call(ExprId id, ScalarOp function) const {
+    return is_float_call(id, function) && states_[id].uses == 1;
   }
   DataType operand_type(const Expr& expr) const {
     return kernel_.exprs[expr.args[expr.function == ScalarOp::Select ? 1 : 0]].type;
@@ -361,19 +481,31 @@ class TileCompiler {
   Place apply(ExprId id) {
     const Expr& expr = kernel_.exprs[id];
     const DataType type = operand_type(expr);
+    if (const ExprId shift = match_logical_shift(kernel_, expr); shift != kNone) {
+      const DataType word = type == DataType::Int32 ? DataType::UInt32 : DataType::UInt64;
+      return call(id, kernel_.exprs[shift], routines_.elements->apply(ScalarOp::ShiftRight, word),
+                  scalar::apply(ScalarOp::ShiftRight, word));
+    }
+    if (is_float(type) && is_clamp(expr)) return clamp(id);
+    // The routine for floats only moves bits, and spares packing the condition into bytes.
+    if (expr.function == ScalarOp::Select && type == DataType::Int32 && is_float_comparison(expr.args[0]))
+      return select(id);
     if (type != DataType::Float32 || is_float_comparison(id) ||
         routines_.apply(expr.function, 0) == nullptr) {
       const VectorLoop* loop = routines_.elements->apply(expr.function, type);
-      return call(id, loop != nullptr ? loop : routines_.functions->apply(expr.function, type),
+      return call(id, expr, loop != nullptr ? loop : routines_.functions->apply(expr.function, type),
                   scalar::apply(expr.function, type));
     }
     if (expr.function == ScalarOp::Select) return select(id);
+    if (expr.function == ScalarOp::Mul) {
+      if (const Place result = dequantize(id); result.defined()) return result;
+    }
+    if (const Place result = apply_to_difference(id); result.defined()) return result;
     if (expr.function == ScalarOp::Add) {
       for (const int side : {0, 1})
-        if (is_float_call(expr.args[side], ScalarOp::Mul) && states_[expr.args[side]].uses == 1)
+        if (is_only_call(expr.args[side], ScalarOp::Mul) && !dequantize(expr.args[side]).defined())
           return multiply_add(id, kernel_.exprs[expr.args[side]], expr.args[1 - side]);
     }
-    if (is_clamp(expr)) return clamp(id);
     return vector_call(expr, result_place(id, spread_of_arguments(expr)));
   }
 
@@ -410,7 +542,7 @@ class TileCompiler {
   bool is_clamp(const Expr& outer) const {
     const bool ends_low = outer.function == ScalarOp::Max;
     if (!ends_low && outer.function != ScalarOp::Min) return false;
-    if (!is_float_call(outer.args[0], ends_low ? ScalarOp::Min : ScalarOp::Max) ||
+    if (!applies(kernel_.exprs[outer.args[0]], ends_low ? ScalarOp::Min : ScalarOp::Max) ||
         states_[outer.args[0]].uses > 1)
       return false;
     const Expr& first = kernel_.exprs[kernel_.exprs[outer.args[0]].args[1]];
@@ -427,7 +559,8 @@ class TileCompiler {
     const Place low = value((ends_low ? outer : inner).args[1]);
     const Place high = value((ends_low ? inner : outer).args[1]);
     const Place out = result_place(id, x.spread);
-    assembler_.add(out, {x, low, high}).operation = routines_.clamp;
+    assembler_.add(out, {x, low, high}).operation =
+        outer.type == DataType::Float32 ? routines_.clamp : fused_.clamp_doubles;
     return out;
   }
 
@@ -446,6 +579,7 @@ class TileCompiler {
   const std::vector<ExprId> unused_checks_ = unused_checks(kernel_);
   const Plan& plan_;
   const Routines& routines_;
+  const FusedRoutines& fused_ = *routines_.elements->fused;
   TileAssembler assembler_;
   std::vector<State> states_;
   /// One store could change what another needs, so loads are copied and stores come last.

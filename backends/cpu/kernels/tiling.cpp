@@ -30,10 +30,30 @@ int adjacent_loads(const Kernel& kernel, const Sizes& sizes, size_t axis, size_t
   }));
 }
 
+/// Whether a gather's offsets differ along `along`, and are the same all along `across`.
+bool shares_offsets(const Kernel& kernel, const Sizes& sizes, size_t along, size_t across) {
+  std::vector<Spread> spreads;
+  for (const Expr& expr : kernel.exprs) {
+    if (expr.kind == ExprKind::Load && expr.args[0] != kNone && spreads[expr.args[0]] == kByColumn)
+      return true;
+    Spread spread = kUniform;
+    if (!expr.at.strides.empty())
+      spread = (sizes(expr.at.strides[along]) != 0 ? kByColumn : kUniform) |
+               (sizes(expr.at.strides[across]) != 0 ? kByRow : kUniform);
+    for (const ExprId arg : expr.args) spread |= arg != kNone ? spreads[arg] : kUniform;
+    spreads.push_back(spread);
+  }
+  return false;
+}
+
 Tiling tile_map(const Kernel& kernel, const Sizes& sizes, Axes axes) {
   if (axes.empty()) return {};
   const AxisGroup::Axis last = axes.back();
-  if (last.extent < kShortestRow) return {.columns = AxisGroup(std::move(axes), kTilePoints)};
+  // Wide values take twice the room in the cache, and a table of offsets takes some too.
+  const bool is_wide =
+      std::ranges::any_of(kernel.exprs, [](const Expr& expr) { return element_size(expr.type) == 8; });
+  const int64_t points = is_wide || last.extent < kShortestRow ? kTilePoints / 2 : kTilePoints;
+  if (last.extent < kShortestRow) return {.columns = AxisGroup(std::move(axes), points)};
 
   axes.pop_back();
   const auto transposed = std::ranges::find_if(axes, [&](const auto& axis) {
@@ -41,9 +61,26 @@ Tiling tile_map(const Kernel& kernel, const Sizes& sizes, Axes axes) {
   });
   const bool transposes = transposed != axes.end();
   if (transposes) std::rotate(transposed, transposed + 1, axes.end());
-  const int64_t width = transposes ? std::max(kNarrowColumns, kTilePoints / axes.back().extent) : kTilePoints;
+  // The offsets are then worked out once for several rows.
+  const bool gathers = !axes.empty() && shares_offsets(kernel, sizes, last.index, axes.back().index);
+  const bool needs_rows = transposes || gathers;
+  const int64_t width =
+      needs_rows ? std::max(transposes ? kNarrowColumns : kWideColumns, kTilePoints / axes.back().extent)
+                 : points;
   AxisGroup columns({last}, width);
-  return {AxisGroup(std::move(axes), kTilePoints / columns.points(), transposes ? 1 : SIZE_MAX), columns};
+  return {AxisGroup(std::move(axes), (needs_rows ? kTilePoints : points) / columns.points(),
+                    needs_rows ? 1 : SIZE_MAX),
+          columns};
+}
+
+Tiling tile_pairwise(const Pairwise& pairwise, Axes outer, int64_t depth) {
+  if (pairwise.is_transposed) std::swap(outer.back(), outer.end()[-2]);
+  const AxisGroup::Axis last = outer.back();
+  outer.pop_back();
+  // Each tile lays its columns' vectors out afresh, which many rows must repay.
+  AxisGroup columns({last}, kNarrowColumns);
+  return {AxisGroup(std::move(outer), 2 * kTilePoints / columns.points(), 1), columns, kUniform, pairwise,
+          depth};
 }
 
 bool reduces_down_columns(const Kernel& kernel, const Sizes& sizes, const Axes& outer, const Axes& inner) {
@@ -119,6 +156,8 @@ Tiling choose_tiling(const Kernel& kernel, const Sizes& sizes) {
     if (extent > 1) (axis < kernel.outer_rank() ? outer : inner).push_back({axis, extent});
   }
   if (inner.empty()) return tile_map(kernel, sizes, std::move(outer));
+  if (const std::optional<Pairwise> pairwise = find_pairwise(kernel, sizes))
+    return tile_pairwise(*pairwise, std::move(outer), points_of(inner));
   return tile_reduction(kernel, sizes, std::move(outer), std::move(inner));
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tickgraph/backends/cpu/kernels/instruction.h>
+#include <tickgraph/backends/cpu/kernels/pairwise.h>
 #include <tickgraph/program/plan.h>
 
 namespace tickgraph::cpu {
@@ -43,8 +43,11 @@ class AxisGroup {
 struct Tiling {
   AxisGroup rows;
   AxisGroup columns;
-  /// The direction that holds the kernel's inner axes, or kUniform if it has no reduction.
+  /// The direction that holds the kernel's inner axes, or kUniform if neither does.
   Spread reduced = kUniform;
+  /// If there is one, the tiles cover only the outer axes, and each of their points sums `depth` terms.
+  std::optional<Pairwise> pairwise;
+  int64_t depth = 1;
 
   const AxisGroup& group(Spread direction) const { return direction == kByRow ? rows : columns; }
   /// Whether a reduction spans several tiles.

@@ -6,6 +6,8 @@
 /// ends and rare values are handled once for all, by `run_vector_loop`.
 namespace tickgraph::cpu {
 
+struct FusedRoutines;
+
 /// Where one row of each operand starts.
 struct LoopOperands {
   std::byte* out = nullptr;
@@ -27,6 +29,7 @@ struct ElementRoutines {
   const VectorLoop* (*cast)(DataType from, DataType to) = nullptr;
   const VectorLoop* check_index = nullptr;
   Operation (*reduce)(ScalarOp function, DataType type) = nullptr;
+  const FusedRoutines* fused = nullptr;
 };
 
 /// Transcendental functions.

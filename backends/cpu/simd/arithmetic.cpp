@@ -343,9 +343,48 @@ Operation cast(DataType from, DataType to) {
   return nullptr;
 }
 
+/// Fills whole vectors of bytes, up to the first that has a NaN, and gives how far it got.
+template <class To>
+HWY_INLINE int64_t round_and_pack(const float* in, int32_t zero, To* out, int64_t columns) {
+  const hn::Repartition<int16_t, Floats> shorts;
+  const hn::Repartition<To, Floats> bytes;
+  // Adding this rounds to a whole number, and leaves that in the lowest bits. A larger sum has larger bits.
+  const Vector rounder = splat(0x1.8p23F);
+  const auto base = hn::Sub(hn::BitCast(kIntegers, rounder), hn::Set(kIntegers, zero));
+  const auto steps = [&](Vector x) TICKGRAPH_INLINE_LAMBDA {
+    return hn::Sub(hn::BitCast(kIntegers, hn::Add(hn::Max(x, splat(-0x1p22F)), rounder)), base);
+  };
+  int64_t done = 0;
+  for (; done + 4 * kLanes <= columns; done += 4 * kLanes) {
+    const Vector x[] = {load(in + done), load(in + done + kLanes), load(in + done + 2 * kLanes),
+                        load(in + done + 3 * kLanes)};
+    if (!hn::AllFalse(kFloats, hn::Or(hn::IsEitherNaN(x[0], x[1]), hn::IsEitherNaN(x[2], x[3])))) break;
+    hn::StoreU(hn::OrderedDemote2To(bytes, hn::OrderedDemote2To(shorts, steps(x[0]), steps(x[1])),
+                                    hn::OrderedDemote2To(shorts, steps(x[2]), steps(x[3]))),
+               bytes, out + done);
+  }
+  return done;
+}
+
+template <class To>
+void round_rows_to_bytes(const Instruction& instruction, const Tile& tile) {
+  const int64_t columns = tile.counts[instruction.columns];
+  for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
+    const auto* in = tile.row<const float>(instruction.in[0], row);
+    const auto* zero = tile.row<const float>(instruction.in[1], row);
+    auto* out = tile.row<To>(instruction.out, row);
+    const bool is_whole =
+        std::abs(*zero) < 0x1p16F && static_cast<float>(static_cast<int32_t>(*zero)) == *zero;
+    const int64_t done = is_whole ? round_and_pack(in, static_cast<int32_t>(*zero), out, columns) : 0;
+    if (done < columns)
+      map_row<RoundingToBytes<To>>(out + done, columns - done, Source<float, false>(in + done),
+                                   Source<float, true>(zero));
+  }
+}
+
 Operation round_to_bytes(DataType type) {
-  if (type == DataType::Int8) return map_tile<RoundingToBytes<int8_t>, 2, 0, 1>;
-  return type == DataType::UInt8 ? map_tile<RoundingToBytes<uint8_t>, 2, 0, 1> : nullptr;
+  if (type == DataType::Int8) return round_rows_to_bytes<int8_t>;
+  return type == DataType::UInt8 ? round_rows_to_bytes<uint8_t> : nullptr;
 }
 
 template <ScalarOp kFunction>

@@ -3,6 +3,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tickgraph/backends/cpu/simd/elements.cpp"
 #include <hwy/foreach_target.h>
+#include <tickgraph/backends/cpu/kernels/fused_routines.h>
 #include <tickgraph/backends/cpu/simd/vector_loop-inl.h>
 // clang-format on
 
@@ -29,10 +30,13 @@ HWY_INLINE V shifted(V x, V count) {
   const hn::DFromV<V> tag;
   const hn::RebindToUnsigned<decltype(tag)> words;
   const auto most = hn::Set(words, 8 * sizeof(hn::TFromV<V>) - 1);
-  const V bounded = hn::BitCast(tag, hn::Min(hn::BitCast(words, count), most));
-  const V result = kFunction == ShiftLeft ? hn::Shl(x, bounded) : hn::Shr(x, bounded);
-  if constexpr (kFunction == ShiftRight && hwy::IsSigned<hn::TFromV<V>>()) return result;
-  return hn::IfThenElseZero(hn::Eq(bounded, count), result);
+  if constexpr (kFunction == ShiftRight && hwy::IsSigned<hn::TFromV<V>>()) {
+    return hn::Shr(x, hn::BitCast(tag, hn::Min(hn::BitCast(words, count), most)));
+  } else {
+    const V bounded = hn::And(count, hn::BitCast(tag, most));
+    return hn::IfThenElseZero(hn::Eq(bounded, count),
+                              kFunction == ShiftLeft ? hn::Shl(x, bounded) : hn::Shr(x, bounded));
+  }
 }
 
 /// The functions that give one of their operands, or add them.
@@ -41,7 +45,8 @@ HWY_INLINE V combine(V a, V b) {
   if constexpr (kFunction == Add) {
     return hn::Add(a, b);
   } else if constexpr (hwy::IsFloat<hn::TFromV<V>>()) {
-    return hn::IfThenElse(hn::Or(kFunction == Min ? hn::Lt(a, b) : hn::Gt(a, b), hn::IsNaN(a)), a, b);
+    const V unordered = hn::VecFromMask(hn::DFromV<V>(), hn::IsEitherNaN(a, b));
+    return hn::Or(kFunction == Min ? hn::Min(a, b) : hn::Max(a, b), unordered);
   } else {
     return kFunction == Min ? hn::Min(a, b) : hn::Max(a, b);
   }
@@ -119,7 +124,7 @@ struct TypeChange {
   static HWY_INLINE auto of(hn::Vec<hn::Rebind<From, Tag>> x) {
     const hn::Rebind<From, Tag> from;
     const hn::Rebind<To, Tag> to;
-    if constexpr (hwy::IsFloat<From>() && hwy::IsSigned<To>() && !hwy::IsFloat<To>())
+    if constexpr (hwy::IsFloat<From>() && sizeof(To) > 1 && !hwy::IsFloat<To>())
       x = hn::IfThenZeroElse(hn::IsNaN(x), x);
     if constexpr (sizeof(To) == 1) {
       return to_bools(from, hn::Not(hn::Eq(x, hn::Zero(from))));
@@ -127,12 +132,35 @@ struct TypeChange {
       return hn::ConvertTo(to, x);
     } else if constexpr (sizeof(To) > sizeof(From)) {
       return hn::PromoteTo(to, x);
+    } else if constexpr (hwy::IsFloat<From>() && sizeof(To) == 2) {
+      const auto bounded =
+          hn::Clamp(x, hn::Set(from, hwy::LimitsMin<To>()), hn::Set(from, hwy::LimitsMax<To>()));
+      return hn::DemoteTo(to, hn::ConvertInRangeTo(hn::RebindToSigned<Tag>(), bounded));
     } else if constexpr (hwy::IsFloat<From>()) {
       return hn::DemoteTo(to, x);
     } else {
       const auto words = hn::BitCast(hn::RebindToUnsigned<Tag>(), x);
       return hn::BitCast(to, hn::TruncateTo(hn::RebindToUnsigned<decltype(to)>(), words));
     }
+  }
+};
+
+/// Whole numbers of up to 51 bits are exact in the low digits of a large double, so they are rounded only
+/// once.
+struct LongToFloat {
+  using Tag = LoopTag<int64_t>;
+  static constexpr bool kIsPartial = true;
+
+  static HWY_INLINE bool covers(hn::Vec<Tag> x) {
+    const hn::RebindToUnsigned<Tag> words;
+    const auto above_least = hn::BitCast(words, hn::Add(x, hn::Set(Tag(), int64_t{1} << 51)));
+    return hn::AllTrue(words, hn::Eq(hn::ShiftRight<52>(above_least), hn::Zero(words)));
+  }
+  static HWY_INLINE auto of(hn::Vec<Tag> x) {
+    const hn::Rebind<double, Tag> doubles;
+    const auto base = hn::Set(doubles, 0x1.8p52);
+    const auto sum = hn::BitCast(doubles, hn::Add(x, hn::BitCast(Tag(), base)));
+    return hn::DemoteTo(hn::Rebind<float, Tag>(), hn::Sub(sum, base));
   }
 };
 
@@ -216,6 +244,8 @@ const VectorLoop* apply(ScalarOp function, DataType type) {
     case DataType::UInt8: return apply_to<uint8_t>(function);
     case DataType::Int32: return apply_to<int32_t>(function);
     case DataType::Int64: return apply_to<int64_t>(function);
+    case DataType::UInt32: return find_loop<Exact, uint32_t, 2, ShiftRight>(function);
+    case DataType::UInt64: return find_loop<Exact, uint64_t, 2, ShiftRight>(function);
     case DataType::Float32: return apply_to<float>(function);
     default: return apply_to<double>(function);
   }
@@ -230,11 +260,14 @@ const VectorLoop* cast_from(DataType to) {
 }
 
 const VectorLoop* cast(DataType from, DataType to) {
+  if (from == DataType::Int64 && to == DataType::Float32) return loop_of<LongToFloat, int64_t>();
   switch (from) {
     case DataType::Int16: return cast_from<int16_t, int32_t>(to);
-    case DataType::Int32: return cast_from<int32_t, int64_t, double>(to);
+    case DataType::UInt16: return cast_from<uint16_t, int32_t>(to);
+    case DataType::Int32: return cast_from<int32_t, int16_t, uint16_t, int64_t, double>(to);
+    case DataType::UInt32: return cast_from<uint32_t, float>(to);
     case DataType::Int64: return cast_from<int64_t, uint8_t, int32_t, double>(to);
-    case DataType::Float32: return cast_from<float, uint8_t, int64_t, double>(to);
+    case DataType::Float32: return cast_from<float, uint8_t, int16_t, uint16_t, int64_t, double>(to);
     case DataType::Float64: return cast_from<double, uint8_t, int32_t, int64_t, float>(to);
     default: return nullptr;
   }
@@ -323,8 +356,12 @@ Operation reduce(ScalarOp function, DataType type) {
 
 }  // namespace
 
+/// From fused.cpp.
+extern const FusedRoutines kFusedRoutines;
+
 void add_elements(Routines& routines) {
-  static constexpr ElementRoutines kRoutines{apply, cast, loop_of<IndexCheck, int64_t, int64_t>(), reduce};
+  static constexpr ElementRoutines kRoutines{apply, cast, loop_of<IndexCheck, int64_t, int64_t>(), reduce,
+                                             &kFusedRoutines};
   routines.elements = &kRoutines;
 }
 

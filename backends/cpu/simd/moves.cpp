@@ -154,19 +154,26 @@ struct [[gnu::may_alias]] Shuffle {
   int32_t lanes[kLanes] = {};
 
   /// False if the offsets, in steps of `unit`, lie too far apart.
-  bool plan(const int64_t* offsets, int64_t unit) {
-    const auto [low, high] = std::minmax_element(offsets, offsets + kLanes);
-    first = *low / unit;
-    length = (*high - *low) / unit + 1;
-    for (int64_t i = 0; i < kLanes; ++i) lanes[i] = static_cast<int32_t>((offsets[i] - *low) / unit);
+  HWY_INLINE bool plan(const int64_t* offsets, int64_t unit) {
+    if (std::abs(offsets[kLanes - 1] - offsets[0]) >= 2 * kLanes * unit) return false;
+    int64_t low = offsets[0];
+    int64_t high = low;
+    HWY_UNROLL(16)
+    for (int64_t i = 1; i < kLanes; ++i) {
+      low = std::min(low, offsets[i]);
+      high = std::max(high, offsets[i]);
+    }
+    first = low / unit;
+    length = (high - low) / unit + 1;
+    for (int64_t i = 0; i < kLanes; ++i) lanes[i] = static_cast<int32_t>((offsets[i] - low) / unit);
     return length <= 2 * kLanes;
   }
 
   HWY_INLINE Vector read(const float* row) const {
-    const Vector upper =
-        length > kLanes ? hn::LoadN(kFloats, row + first + kLanes, length - kLanes) : splat(0);
-    return hn::TwoTablesLookupLanes(kFloats, hn::LoadN(kFloats, row + first, length), upper,
-                                    hn::SetTableIndices(kFloats, lanes));
+    const auto indices = hn::SetTableIndices(kFloats, lanes);
+    if (length <= kLanes) return hn::TableLookupLanes(hn::LoadN(kFloats, row + first, length), indices);
+    return hn::TwoTablesLookupLanes(kFloats, load(row + first),
+                                    hn::LoadN(kFloats, row + first + kLanes, length - kLanes), indices);
   }
 };
 constexpr int64_t kShuffleWords = sizeof(Shuffle) / sizeof(int64_t);
@@ -215,32 +222,45 @@ void gather_columns(const Instruction& instruction, const Tile& tile) {
         store(shuffle.read(displaced(from, row * in_stride)), displaced(to, row * out_stride) + column);
       continue;
     }
-    for (int64_t row = 0; row < rows; ++row) {
+    // A few offsets at a time stay in registers for all the rows.
+    const auto gather = [&]<int kCount>(int64_t first) TICKGRAPH_INLINE_LAMBDA {
+      int64_t held[kCount];
       HWY_UNROLL(4)
-      for (int64_t i = 0; i < lanes; ++i) {
-        std::memcpy(displaced(to, row * out_stride) + column + i,
-                    displaced(from, row * in_stride) + offsets[i], sizeof(float));
+      for (int i = 0; i < kCount; ++i) held[i] = offsets[first + i];
+      for (int64_t row = 0; row < rows; ++row) {
+        HWY_UNROLL(4)
+        for (int i = 0; i < kCount; ++i) {
+          std::memcpy(displaced(to, row * out_stride) + column + first + i,
+                      displaced(from, row * in_stride) + held[i], sizeof(float));
+        }
       }
-    }
+    };
+    int64_t done = 0;
+    for (; done + 4 <= lanes; done += 4) gather.template operator()<4>(done);
+    for (; done < lanes; ++done) gather.template operator()<1>(done);
   }
 }
 
+/// T is unsigned, so that positions wrap.
+template <class T>
 void write_positions(const Instruction& instruction, const Tile& tile) {
-  const hn::ScalableTag<int64_t> tag;
+  const hn::ScalableTag<T> tag;
   constexpr int64_t kWidth = HWY_MAX_LANES_D(decltype(tag));
   const StridedTile in = instruction.in[0];
   const int64_t columns = tile.counts[instruction.columns];
-  const auto steps = hn::Mul(hn::Iota(tag, 0), hn::Set(tag, in.column_stride));
-  const auto leap = hn::Mul(hn::Set(tag, kWidth), hn::Set(tag, in.column_stride));
+  const auto stride = static_cast<T>(in.column_stride);
+  const auto steps = hn::Mul(hn::Iota(tag, 0), hn::Set(tag, stride));
+  const auto leap = hn::Set(tag, static_cast<T>(kWidth * stride));
   for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
-    const auto first = static_cast<int64_t>(tile.bases[in.address.base] + in.address.offset +
-                                            instruction.row_offset(in, row));
-    auto* out = tile.row<int64_t>(instruction.out, row);
+    const auto first =
+        static_cast<T>(tile.bases[in.address.base] + in.address.offset + instruction.row_offset(in, row));
+    auto* out = tile.row<T>(instruction.out, row);
     auto positions = hn::Add(hn::Set(tag, first), steps);
     int64_t column = 0;
+    HWY_UNROLL(4)
     for (; column + kWidth <= columns; column += kWidth, positions = hn::Add(positions, leap))
       hn::StoreU(positions, tag, out + column);
-    hn::StoreN(positions, tag, out + column, columns - column);
+    if (column < columns) hn::StoreN(positions, tag, out + column, columns - column);
   }
 }
 
@@ -262,7 +282,8 @@ void add_moves(Routines& routines) {
       .shuffle = read_shuffled,
       .plan_shuffles = plan_shuffles,
       .gather_columns = gather_columns,
-      .positions = write_positions};
+      .positions = write_positions<uint64_t>,
+      .narrow_positions = write_positions<uint32_t>};
   routines.moves = &kRoutines;
 }
 

@@ -2,6 +2,7 @@
 
 #include <tickgraph/graph/ops/math/reduction.h>
 #include <tickgraph/graph/ops/movement/layout.h>
+#include <tickgraph/memory/convert.h>
 #include <tickgraph/tests/backends/cpu/trial.h>
 
 namespace tickgraph::test {
@@ -46,13 +47,32 @@ TEST_CASE("vector arithmetic broadcasts, and passes NaN on") {
 TEST_CASE("two bounds in a row act as they do one by one") {
   using enum ScalarOp;
   for (const auto& [first, second] : {std::pair(-0.5F, 0.25F), {0.25F, -0.5F}, {NAN, 1.0F}}) {
-    Trial trial;
-    const ValueId x = trial.operand(with_special_values({5, 77}));
-    const auto bounded = [&](ScalarOp inner, ScalarOp outer) {
-      return trial.math("outer", outer,
-                        {trial.math("inner", inner, {x, trial.number(first)}), trial.number(second)});
-    };
-    trial.check({bounded(Max, Min), bounded(Min, Max)}, "map", 0, 0);
+    for (const DataType type : {DataType::Float32, DataType::Float64}) {
+      Trial trial;
+      const ValueId x = trial.operand(converted(with_special_values({5, 77}), type));
+      const auto bound = [&](float value) { return trial.constant(converted(Tensor::scalar(value), type)); };
+      const auto bounded = [&](ScalarOp inner, ScalarOp outer) {
+        return trial.math("outer", outer, {trial.math("inner", inner, {x, bound(first)}), bound(second)});
+      };
+      trial.check({bounded(Max, Min), bounded(Min, Max)}, "map", 0, 0);
+    }
+  }
+}
+
+TEST_CASE("a difference is scaled, shifted again or raised, by row or by column") {
+  using enum ScalarOp;
+  for (const int64_t columns : {3, 9, 2101}) {
+    for (const Shape& shape : {Shape{1}, Shape{7, 1}, Shape{columns}}) {
+      Trial trial;
+      const auto difference = [&] {
+        return trial.math("center", Sub,
+                          {trial.operand(with_special_values({7, columns})), trial.random(shape)});
+      };
+      trial.check({trial.math("scale", Mul, {difference(), trial.random({7, 1})}),
+                   trial.math("shift", Sub, {difference(), trial.random(shape)}),
+                   trial.math("raise", Exp, {difference()})},
+                  "map", 2e-6, 1e-6);
+    }
   }
 }
 

@@ -1,0 +1,102 @@
+#include <tickgraph/backends/cpu/kernels/idioms.h>
+
+namespace tickgraph::cpu {
+namespace {
+
+bool is_integer_constant(const Expr& expr, int64_t value) {
+  return expr.kind == ExprKind::Constant && expr.integer == value;
+}
+
+/// What a Cast to that type converts. kNone for any other expression, and for kNone.
+ExprId cast_operand(const Kernel& kernel, ExprId id, DataType type) {
+  const bool is_cast =
+      id != kNone && kernel.exprs[id].kind == ExprKind::Cast && kernel.exprs[id].type == type;
+  return is_cast ? kernel.exprs[id].args[0] : kNone;
+}
+
+}  // namespace
+
+ExprId match_logical_shift(const Kernel& kernel, const Expr& expr) {
+  using enum ScalarOp;
+  const auto arg = [&](const Expr& of, size_t index) -> const Expr& { return kernel.exprs[of.args[index]]; };
+  const bool is_word = expr.type == DataType::Int32 || expr.type == DataType::Int64;
+  if (!is_word || !applies(expr, And) || !applies(arg(expr, 0), ShiftRight)) return kNone;
+  const int64_t sign = expr.type == DataType::Int32 ? 31 : 63;
+  const int64_t largest = INT64_MAX >> (63 - sign);
+  const ExprId count = arg(expr, 0).args[1];
+  const Expr& mask = arg(expr, 1);
+  if (const Expr& fixed = kernel.exprs[count];
+      fixed.kind == ExprKind::Constant && mask.kind == ExprKind::Constant) {
+    const bool fits =
+        fixed.integer >= 1 && fixed.integer <= sign && mask.integer == largest >> (fixed.integer - 1);
+    return fits ? expr.args[0] : kNone;
+  }
+  // The mask is (1 << (sign - count)) | (largest >> count).
+  if (!applies(mask, Or)) return kNone;
+  const auto takes = [&](const Expr& call, ScalarOp function, int64_t first) {
+    return applies(call, function) && is_integer_constant(arg(call, 0), first);
+  };
+  const Expr& top = arg(mask, 0);
+  const Expr& rest = arg(mask, 1);
+  const bool fits = takes(top, ShiftLeft, 1) && takes(arg(top, 1), Sub, sign) &&
+                    arg(top, 1).args[1] == count && takes(rest, ShiftRight, largest) && rest.args[1] == count;
+  return fits ? expr.args[0] : kNone;
+}
+
+ExprId match_unsigned_widening(const Kernel& kernel, const Expr& expr) {
+  if (!applies(expr, ScalarOp::And) || !is_integer_constant(kernel.exprs[expr.args[1]], UINT32_MAX))
+    return kNone;
+  const ExprId word = cast_operand(kernel, expr.args[0], DataType::Int64);
+  return word != kNone && kernel.exprs[word].type == DataType::Int32 ? word : kNone;
+}
+
+ExprId match_byte_index(const Kernel& kernel, const Expr& expr) {
+  if (expr.kind != ExprKind::Check) return kNone;
+  const ExprId byte =
+      cast_operand(kernel, cast_operand(kernel, expr.args[0], DataType::Int64), DataType::Int32);
+  const Expr& size = kernel.exprs[expr.args[1]];
+  if (byte == kNone || size.kind != ExprKind::Constant) return kNone;
+  // A negative byte counts from the end.
+  const DataType type = kernel.exprs[byte].type;
+  return (type == DataType::UInt8 && size.integer >= 256) || (type == DataType::Int8 && size.integer == 256)
+             ? byte
+             : kNone;
+}
+
+ExprId match_byte_to_float(const Kernel& kernel, ExprId id) {
+  const ExprId byte = cast_operand(kernel, cast_operand(kernel, id, DataType::Float32), DataType::Int32);
+  const DataType type = byte != kNone ? kernel.exprs[byte].type : DataType::Undefined;
+  return type == DataType::Int8 || type == DataType::UInt8 ? byte : kNone;
+}
+
+std::optional<RowSearch> match_row_search(const Kernel& kernel, const Sizes& sizes, const Expr& reduce) {
+  using enum ScalarOp;
+  const auto arg = [&](const Expr& of, size_t index) -> const Expr& { return kernel.exprs[of.args[index]]; };
+  const auto selects_if_equal = [&](const Expr& expr) {
+    return applies(expr, Select) && applies(arg(expr, 0), Equal);
+  };
+  const Expr& candidate = arg(reduce, 0);
+  if (reduce.type != DataType::Int32 || (reduce.function != Min && reduce.function != Max) ||
+      kernel.inner_rank != 1 || sizes(kernel.extents.back()) >= INT32_MAX || !selects_if_equal(candidate) ||
+      arg(candidate, 1).kind != ExprKind::Cast)
+    return std::nullopt;
+  const RowSearch search{arg(candidate, 0).args[0], arg(candidate, 0).args[1], arg(candidate, 1).args[0]};
+  const Expr& index = kernel.exprs[search.position];
+  const auto is_zero = [](const Dim& stride) { return stride.same(0); };
+  if (index.kind != ExprKind::Index || !index.at.offset.same(0) || !index.at.strides.back().same(1) ||
+      !std::ranges::all_of(std::span(index.at.strides).first(kernel.outer_rank()), is_zero))
+    return std::nullopt;
+
+  const Expr* otherwise = &arg(candidate, 2);
+  if (is_float(kernel.exprs[search.element].type)) {
+    const bool takes_nan = selects_if_equal(*otherwise) && arg(*otherwise, 0).args[0] == search.element &&
+                           arg(*otherwise, 0).args[1] == search.element &&
+                           otherwise->args[2] == candidate.args[1];
+    if (!takes_nan) return std::nullopt;
+    otherwise = &arg(*otherwise, 1);
+  }
+  return is_integer_constant(*otherwise, reduce.function == Min ? INT32_MAX : -1) ? std::optional(search)
+                                                                                  : std::nullopt;
+}
+
+}  // namespace tickgraph::cpu
