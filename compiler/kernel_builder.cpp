@@ -9,7 +9,7 @@ namespace {
 
 /// The type under which kernels move elements of `type`.
 DataType carrier_type(DataType type) {
-  if (arithmetic_type(type) != DataType::Undefined) return type;
+  if (type != DataType::UInt32 && arithmetic_type(type) != DataType::Undefined) return type;
   const size_t size = element_size(type);
   return size == 1 ? DataType::UInt8 : size == 4 ? DataType::Int32 : DataType::Int64;
 }
@@ -26,6 +26,7 @@ DataType arithmetic_type(DataType type) {
   using enum DataType;
   if (type == Float16 || type == BFloat16) return Float32;
   if (type == Int8 || type == UInt8 || type == Int16 || type == UInt16) return Int32;
+  if (type == UInt32) return Int64;
   return is_arithmetic_type(type) ? type : Undefined;
 }
 
@@ -41,7 +42,8 @@ ExprId KernelBuilder::load(const View& view, ExprId offset, ExprId guard) {
     return is_float(type) ? constant(type, read_real(values, at))
                           : add({.type = type, .integer = read_integer(values, at)});
   }
-  return cast(load_bits(view, offset, guard), type);
+  const ExprId value = cast(load_bits(view, offset, guard), type);
+  return emitter_.type_of(view) == DataType::UInt32 ? apply(ScalarOp::And, value, size(UINT32_MAX)) : value;
 }
 
 ExprId KernelBuilder::load_bits(const View& view, ExprId offset, ExprId guard) {
@@ -53,6 +55,11 @@ ExprId KernelBuilder::load_bits(const View& view, ExprId offset, ExprId guard) {
 }
 
 void KernelBuilder::store(const View& view, ExprId value, ExprId offset) {
+  if (emitter_.type_of(view) == DataType::UInt32 && is_float(type_of(value))) {
+    // The carrier would saturate at its own bounds.
+    value = apply(ScalarOp::Max, cast(value, DataType::Int64), size(0));
+    value = apply(ScalarOp::Min, value, size(UINT32_MAX));
+  }
   kernel_.stores.push_back(
       {view.buffer, affine(view), cast(value, carrier_type(emitter_.type_of(view))), offset});
 }

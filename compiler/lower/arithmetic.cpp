@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <tickgraph/compiler/lower/lowering.h>
+#include <tickgraph/compiler/lower/unsigned.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
 #include <tickgraph/graph/ops/math/reduction.h>
@@ -32,21 +33,40 @@ ExprId power(KernelBuilder& kernel, ExprId base, ExprId exponent) {
 }
 
 Views lower_elementwise(const LoweringContext& node) {
-  if (!node.is_arithmetic()) return {};
   const ScalarOp function = node.attributes<op::Elementwise>().function;
+  const bool on_bits = is_unsigned_word(node.operands.back().type) && has_unsigned_form(function);
+  if (!on_bits && !node.is_arithmetic()) return {};
   const View result = elementwise_result(node);
   KernelBuilder kernel(node.emit, result.shape);
   std::array<ExprId, 3> args{kNone, kNone, kNone};
-  for (size_t i = 0; i < node.inputs.size(); ++i) args.at(i) = kernel.load(node.inputs[i]);
-  kernel.store(result, function == ScalarOp::Pow ? power(kernel, args[0], args[1])
-                                                 : kernel.apply(function, args[0], args[1], args[2]));
+  for (size_t i = 0; i < node.inputs.size(); ++i)
+    args.at(i) = on_bits ? kernel.load_bits(node.inputs[i]) : kernel.load(node.inputs[i]);
+  kernel.store(result, on_bits                     ? apply_unsigned(kernel, function, args)
+                       : function == ScalarOp::Pow ? power(kernel, args[0], args[1])
+                                                   : kernel.apply(function, args[0], args[1], args[2]));
+  kernel.emit();
+  return {result};
+}
+
+/// A Cast to or from UInt64. Integers wrap, so between them it is an Int64 like any other.
+Views lower_unsigned_cast(const LoweringContext& node) {
+  const View& x = node.inputs[0];
+  const bool is_from_unsigned = node.type() != DataType::UInt64;
+  const DataType other = is_from_unsigned ? node.type() : node.operands[0].type;
+  if (arithmetic_type(other) == DataType::Undefined || (is_float(other) && !is_from_unsigned)) return {};
+  const View result = node.emit.temporary_like(node.type(), x.shape, x);
+  KernelBuilder kernel(node.emit, result.shape);
+  const ExprId value = is_from_unsigned ? kernel.load_bits(x) : kernel.load(x);
+  const DataType real = other == DataType::Float32 ? other : DataType::Float64;
+  kernel.store(result, is_float(other) ? unsigned_to_float(kernel, value, real) : value);
   kernel.emit();
   return {result};
 }
 
 Views lower_cast(const LoweringContext& node) {
-  if (node.operands[0].type != node.type() && !node.is_arithmetic()) return {};
-  return {emit_cast(node.emit, node.input(0), node.type())};
+  const DataType from = node.operands[0].type;
+  if (from == node.type() || node.is_arithmetic()) return {emit_cast(node.emit, node.input(0), node.type())};
+  return from == DataType::UInt64 || node.type() == DataType::UInt64 ? lower_unsigned_cast(node) : Views{};
 }
 
 /// An element that is false is an index out of range. The session words that failure as the node does.
@@ -150,25 +170,27 @@ Views lower_arg_reduce(const LoweringContext& node) {
   const Dim& length = node.inputs[0].shape[axis];
   RowKernel kernel(node, {axis});
   const ExprId x = kernel.element;
-  ExprId is_extreme =
-      kernel.apply(ScalarOp::Equal, x, kernel.reduce(arg.largest ? ScalarOp::Max : ScalarOp::Min, x));
-  if (is_float(kernel.type_of(x)))
-    is_extreme = kernel.apply(ScalarOp::Or, is_extreme, kernel.apply(ScalarOp::IsNan, x));
+  const ExprId extreme = kernel.reduce(arg.largest ? ScalarOp::Max : ScalarOp::Min, x);
   const DataType type = length < INT32_MAX ? DataType::Int32 : DataType::Int64;
-  const ExprId otherwise = arg.last ? kernel.constant(type, 0) : kernel.cast(kernel.size(length), type);
+  const ExprId position = kernel.cast(kernel.coordinate(axis), type);
+  ExprId otherwise = arg.last                  ? kernel.constant(type, -1)
+                     : type == DataType::Int32 ? kernel.constant(type, INT32_MAX)
+                                               : kernel.size(length);
+  // A NaN is the extreme, though it equals nothing.
+  if (is_float(kernel.type_of(x)))
+    otherwise = kernel.apply(ScalarOp::Select, kernel.apply(ScalarOp::Equal, x, x), otherwise, position);
   const ExprId candidate =
-      kernel.apply(ScalarOp::Select, is_extreme, kernel.cast(kernel.coordinate(axis), type), otherwise);
+      kernel.apply(ScalarOp::Select, kernel.apply(ScalarOp::Equal, x, extreme), position, otherwise);
   return kernel.give_per_row(kernel.reduce(arg.last ? ScalarOp::Max : ScalarOp::Min, candidate));
 }
 
-/// Of a row's weights, which are exp(shifted). The largest, which are 1, are counted apart, so that the
-/// result keeps the digits of the small ones.
-ExprId log_of_sum(RowKernel& kernel, ExprId shifted, ExprId weight) {
+/// Of a row's weights, which are at most 1. Those that are 1 are counted apart, so that the result keeps the
+/// digits of the small ones.
+ExprId log_of_sum(RowKernel& kernel, ExprId weight) {
   const DataType type = kernel.type_of(weight);
-  const ExprId zero = kernel.constant(type, 0);
-  const ExprId is_peak = kernel.apply(ScalarOp::Equal, shifted, zero);
-  const ExprId rest = kernel.reduce(ScalarOp::Add, kernel.apply(ScalarOp::Select, is_peak, zero, weight));
-  const ExprId peaks = kernel.reduce(ScalarOp::Add, kernel.cast(is_peak, type));
+  const ExprId peak = kernel.apply(ScalarOp::Floor, weight);
+  const ExprId rest = kernel.reduce(ScalarOp::Add, kernel.apply(ScalarOp::Sub, weight, peak));
+  const ExprId peaks = kernel.reduce(ScalarOp::Add, peak);
   const ExprId ties = kernel.apply(ScalarOp::Sub, peaks, kernel.constant(type, 1));
   return kernel.apply(ScalarOp::Log1p, kernel.apply(ScalarOp::Add, ties, rest));
 }
@@ -181,7 +203,7 @@ Views lower_softmax(const LoweringContext& node) {
       kernel.apply(ScalarOp::Sub, kernel.element, kernel.reduce(ScalarOp::Max, kernel.element));
   const ExprId weight = kernel.apply(ScalarOp::Exp, shifted);
   if (softmax.log)
-    return kernel.give_per_element(kernel.apply(ScalarOp::Sub, shifted, log_of_sum(kernel, shifted, weight)));
+    return kernel.give_per_element(kernel.apply(ScalarOp::Sub, shifted, log_of_sum(kernel, weight)));
   const ExprId total = kernel.reduce(ScalarOp::Add, weight);
   const ExprId share = kernel.apply(ScalarOp::Div, kernel.constant(kernel.type_of(total), 1), total);
   return kernel.give_per_element(kernel.apply(ScalarOp::Mul, weight, share));

@@ -1,6 +1,9 @@
+#include <utility>
+
 #include <tickgraph/compiler/lower/encodings.h>
 #include <tickgraph/compiler/lower/expansion.h>
 #include <tickgraph/compiler/lower/lowering.h>
+#include <tickgraph/compiler/lower/overlay.h>
 #include <tickgraph/graph/ops/layers/quantized_conv.h>
 #include <tickgraph/graph/ops/math/matmul.h>
 #include <tickgraph/graph/ops/shape_rules.h>
@@ -40,6 +43,17 @@ View per_line(Emitter& emit, const View& values, const Dim& count) {
   return broadcast(emit.reshape(values, {elements}), {count});
 }
 
+/// Whether it multiplies so many tiny matrices that a CPU's vectors are better laid across the batch.
+bool is_batch_of_tiny_matrices(const LoweringContext& node, const MatMulStep& step) {
+  constexpr int64_t kLeastBatch = 64;
+  constexpr int64_t kMostProducts = 128;
+  const Dims sizes{step.a.shape.end()[-2], step.a.shape.back(), step.b.shape.back()};
+  const auto is_tiny = [](const Dim& size) { return size.is_constant() && size < 8; };
+  return !node.is_discrete_device && node.op.is<op::MatMul>() && std::ranges::all_of(sizes, is_tiny) &&
+         product(sizes) <= kMostProducts &&
+         product(std::span(step.out.shape).first(step.out.rank() - 2)).hint() >= kLeastBatch;
+}
+
 Views lower_matmul(const LoweringContext& node) {
   if (!node.is_arithmetic() || node.type() == DataType::Bool) return {};
   View a = node.input(0);
@@ -64,6 +78,10 @@ Views lower_matmul(const LoweringContext& node) {
     while (b.rank() > 2) b = selected(b, 0, 0);
   }
   MatMulStep step = plan_matmul(node.emit, a, b, node.type());
+  if (is_batch_of_tiny_matrices(node, step)) {
+    expand(node.emit, step);
+    return {node.emit.reshape(step.out, node.shape())};
+  }
   const Dim& columns = b.shape.back();
   if (node.input(2)) step.a_zero = per_line(node.emit, node.input(2), a.shape[a.rank() - 2]);
   if (node.input(3)) step.b_zero = per_line(node.emit, node.input(3), columns);
@@ -116,13 +134,52 @@ View without_padding(const Emitter& emit, const View& x, std::vector<op::WindowA
   return inside;
 }
 
+/// Whether each channel of x is a dense plane whose lines are long enough for a CPU's vectors to run along
+/// them. Taking the channels one by one then spares moving them last.
+bool suits_planes(const LoweringContext& node, const View& x, std::span<const op::WindowAxis> axes) {
+  constexpr int64_t kShortestLine = 32;
+  constexpr int64_t kMostLines = 64;
+  if (node.is_discrete_device || node.emit.type_of(x) != DataType::Float32 || axes.size() > 3 ||
+      x.shape[1].same(1) || !is_dense(x))
+    return false;
+  int64_t lines = 1;
+  for (const op::WindowAxis& axis : axes.first(axes.size() - 1)) lines *= axis.kernel;
+  const op::WindowAxis& along = axes.back();
+  return lines <= kMostLines && along.stride <= 2 && along.kernel * along.dilation <= along.output.hint() &&
+         along.output.hint() >= kShortestLine;
+}
+
+/// A depthwise convolution of a few planes, such as a blur of an image's colours, as one for each plane.
+View filter_planes(const LoweringContext& node, const View& x, const std::vector<op::WindowAxis>& axes) {
+  Emitter& emit = node.emit;
+  View result = emit.temporary(node.type(), node.shape());
+  for (int64_t channel = 0; channel < x.shape[1].hint(); ++channel) {
+    const View plane = moved_axis(sliced(result, 1, channel, 1), 1, result.rank() - 1);
+    ConvStep step{.x = channels_last(emit, sliced(x, 1, channel, 1)),
+                  .weights = sliced(node.input(1), 0, channel, 1),
+                  .out = emit.temporary(node.type(), plane.shape),
+                  .axes = axes};
+    if (node.input(2)) step.epilogue.bias = emit.dense(sliced(node.input(2), 0, channel, 1));
+    emit.copy(emit_plain(emit, step), plane);
+  }
+  return result;
+}
+
 template <class Convolution>
 Views lower_conv(const LoweringContext& node) {
   if (!node.is_arithmetic() || node.type() == DataType::Bool) return {};
   const auto& conv = node.attributes<Convolution>();
   constexpr bool kTransposed = std::is_same_v<Convolution, op::ConvTranspose>;
   std::vector<op::WindowAxis> axes = conv.axes(node.operands);
+  if (kTransposed && conv.groups == 1) {
+    if (const View image = overlay_small_blocks(node, axes)) return {image};
+  }
   const View x = kTransposed ? node.input(0) : without_padding(node.emit, node.input(0), axes);
+  constexpr int64_t kMostFilteredPlanes = 4;
+  if (!kTransposed && conv.groups <= kMostFilteredPlanes && node.type() == DataType::Float32 &&
+      x.shape[1].same(conv.groups) && node.shape()[1].same(conv.groups) && axes.back().stride == 1 &&
+      suits_planes(node, x, axes))
+    return {filter_planes(node, x, axes)};
   ConvStep step{.x = channels_last(node.emit, x),
                 .weights = node.input(1),
                 .out = channels_last_result(node, node.type()),
@@ -155,6 +212,31 @@ Views lower_quantized_conv(const LoweringContext& node) {
   return {moved_axis(result, result.rank() - 1, 1)};
 }
 
+/// Pools a channels-last image.
+View emit_pool(Emitter& emit, const View& x, const std::vector<op::WindowAxis>& axes, op::PoolKind kind) {
+  Dims shape = x.shape;
+  for (size_t i = 0; i < axes.size(); ++i) shape[1 + i] = axes[i].output;
+  View result = emit.temporary(emit.type_of(x), shape);
+  emit_or_expand(emit, PoolStep{x, result, axes, kind});
+  return result;
+}
+
+/// A large window's maximum is sooner found across its lines, and then along them.
+View emit_max_pool(Emitter& emit, const View& x, const std::vector<op::WindowAxis>& axes) {
+  constexpr double kTapsPerStep = 8;
+  const size_t last = axes.size() - 1;
+  double lines = 1;
+  for (size_t i = 0; i < last; ++i) lines *= static_cast<double>(axes[i].kernel);
+  const auto width = static_cast<double>(axes[last].kernel);
+  if (lines * width <= lines * static_cast<double>(axes[last].stride) + width + kTapsPerStep)
+    return emit_pool(emit, x, axes, op::PoolKind::Max);
+  std::vector<op::WindowAxis> across = axes;
+  std::vector<op::WindowAxis> along = axes;
+  across[last] = {.output = x.shape[1 + last]};
+  for (size_t i = 0; i < last; ++i) along[i] = {.output = axes[i].output};
+  return emit_pool(emit, emit_pool(emit, x, across, op::PoolKind::Max), along, op::PoolKind::Max);
+}
+
 Views lower_pool(const LoweringContext& node) {
   const auto& pool = node.attributes<op::Pool>();
   // A float holds any byte exactly.
@@ -163,9 +245,18 @@ Views lower_pool(const LoweringContext& node) {
   if (!node.is_arithmetic() || (!is_float(node.type()) && !widens_bytes) || node.outputs.size() > 1)
     return {};
   const DataType type = widens_bytes ? DataType::Float32 : arithmetic_type(node.type());
-  const View result = channels_last_result(node, type);
-  emit_or_expand(node.emit, PoolStep{channels_last(node.emit, emit_cast(node.emit, node.input(0), type)),
-                                     result, pool.axes(node.operands), pool.kind});
+  Emitter& emit = node.emit;
+  const View x = emit_cast(emit, node.input(0), type);
+  const std::vector<op::WindowAxis> axes = pool.axes(node.operands);
+  if (suits_planes(node, x, axes)) {
+    Dims planes = x.shape;
+    planes[0] *= std::exchange(planes[1], 1);
+    const View result = emit_pool(emit, channels_last(emit, emit.reshape(x, planes)), axes, pool.kind);
+    return finish(node, emit.reshape(result, node.shape()));
+  }
+  const View image = channels_last(emit, x);
+  const bool separates = pool.kind == op::PoolKind::Max && !node.is_discrete_device && x.shape[1].hint() > 4;
+  const View result = separates ? emit_max_pool(emit, image, axes) : emit_pool(emit, image, axes, pool.kind);
   return finish(node, moved_axis(result, result.rank() - 1, 1));
 }
 

@@ -1,17 +1,13 @@
 #include <tickgraph/compiler/lower/lowering.h>
+#include <tickgraph/compiler/lower/resampling.h>
 #include <tickgraph/compiler/lower/traceback.h>
-#include <tickgraph/graph/ops/layers/resize.h>
+#include <tickgraph/graph/ops/layers/sampling.h>
 #include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph {
 namespace {
-
-/// A resize with more taps than this would make too long a kernel.
-constexpr int64_t kMaxResizeTaps = 8;
-/// Planning makes a table as long as each resized axis, and is under no memory limit or timeout.
-constexpr int64_t kLongestResizedAxis = 1 << 20;
 
 Views lower_reshape(const LoweringContext& node) { return {node.emit.reshape(node.input(0), node.shape())}; }
 
@@ -59,7 +55,8 @@ View concatenate(Emitter& emit, Views parts, size_t axis, const Dims& shape) {
 /// Two like parts of one tensor, the first negated, as a rotary embedding joins them. Unlike two copies, one
 /// kernel can fuse with its reader.
 View concatenate_rotated(const LoweringContext& node, size_t axis) {
-  if (node.inputs.size() != 2 || !same(node.inputs[0].shape, node.inputs[1].shape)) return {};
+  if (node.inputs.size() != 2 || !node.is_arithmetic() || !same(node.inputs[0].shape, node.inputs[1].shape))
+    return {};
   const std::optional<Traceback::Source> source = Traceback(node.emit).source_of(node.inputs[0], 0);
   if (!source || !source->applies(ScalarOp::Neg)) return {};
   const View first = source->input(0);
@@ -168,49 +165,9 @@ Views lower_pad(const LoweringContext& node) {
   return {x};
 }
 
-View resize_axis(Emitter& emit, const View& x, size_t axis, const op::AxisTaps& taps, DataType type) {
-  const int64_t count = std::ssize(taps.positions) / taps.taps;
-  Dims shape = x.shape;
-  shape[axis] = count;
-  View result = emit.temporary_like(type, shape, x);
-  const auto column = [&](const Tensor& table, int64_t tap) {
-    View view = selected(emit.constant(table.reshaped({count, taps.taps})), 1, tap);
-    while (view.rank() < shape.size() - axis) view = with_axis(view, 1);
-    return view;
-  };
-  const Tensor positions = Tensor::vector(taps.positions);
-  const Tensor weights = converted(Tensor::vector(taps.weights), arithmetic_type(type));
-
-  KernelBuilder kernel(emit, shape);
-  ExprId sum = kNone;
-  for (int64_t tap = 0; tap < taps.taps; ++tap) {
-    const ExprId offset =
-        kernel.apply(ScalarOp::Mul, kernel.load(column(positions, tap)), kernel.size(x.strides[axis]));
-    ExprId term = kernel.load(sliced(x, axis, 0, 1), offset);
-    if (is_float(type)) term = kernel.apply(ScalarOp::Mul, term, kernel.load(column(weights, tap)));
-    sum = sum == kNone ? term : kernel.apply(ScalarOp::Add, sum, term);
-  }
-  kernel.store(result, sum);
-  kernel.emit();
-  return result;
-}
-
 Views lower_resize(const LoweringContext& node) {
-  const auto& resize = node.attributes<op::Resize>();
-  if (const auto repeats = resize.repeats(node.operands)) return {repeat(node, to_dims(*repeats), false)};
-  if (!node.is_arithmetic() || resize.coordinates == op::ResizeCoordinates::TfCropAndResize) return {};
-  if (!is_float(node.type()) && resize.mode != op::ResizeMode::Nearest) return {};
-
-  View x = node.input(0);
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (!node.shape()[axis].same(x.shape[axis]) && node.shape()[axis] > kLongestResizedAxis) return {};
-  }
-  const std::vector<op::AxisTaps> taps = resize.taps(node.operands);
-  for (size_t axis = 0; axis < taps.size(); ++axis) {
-    if (taps[axis].taps > kMaxResizeTaps) return {};
-    if (taps[axis].taps > 0) x = resize_axis(node.emit, x, axis, taps[axis], arithmetic_type(node.type()));
-  }
-  return {emit_cast(node.emit, x, node.type())};
+  const auto repeats = node.attributes<op::Resize>().repeats(node.operands);
+  return repeats ? Views{repeat(node, to_dims(*repeats), false)} : lower_resize_by_taps(node);
 }
 
 }  // namespace
@@ -228,6 +185,7 @@ LoweringRules layout_rules() {
       {op::Tile::kTraits.name, lower_tile},
       {op::Pad::kTraits.name, lower_pad},
       {op::Resize::kTraits.name, lower_resize},
+      {op::GridSample::kTraits.name, lower_grid_sample},
   });
   return kRules;
 }

@@ -36,12 +36,20 @@ Views lower_cumulative(const LoweringContext& node) {
   Emitter& emit = node.emit;
   const DataType type = arithmetic_type(node.type());
   const View totals = emit.temporary(type, node.shape());
-  const auto along = [&](const View& view) {
+  const View x = emit_cast(emit, node.inputs[0], type);
+  // The later axes become one if they can, so that more totals advance side by side.
+  Dims shape = x.shape;
+  if (axis + 2 < x.rank() && is_dense(x)) {
+    shape.resize(axis + 1);
+    shape.push_back(product(std::span(x.shape).subspan(axis + 1)));
+  }
+  const auto along = [&](View view) {
+    if (shape.size() < view.rank()) view = emit.reshape(view, shape);
     const Dim& size = view.shape[axis];
     return moved_axis(running.reverse ? sliced(view, axis, size - 1, size, -1) : view, axis, view.rank() - 1);
   };
-  emit_or_expand(emit, ScanStep{along(emit_cast(emit, node.inputs[0], type)), along(totals),
-                                running.product ? ScalarOp::Mul : ScalarOp::Add, running.exclusive});
+  emit_or_expand(emit, ScanStep{along(x), along(totals), running.product ? ScalarOp::Mul : ScalarOp::Add,
+                                running.exclusive});
   return {emit_cast(emit, totals, node.type())};
 }
 

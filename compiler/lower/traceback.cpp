@@ -97,7 +97,9 @@ ExprId PointFunctionBuilder::inline_view(const View& view) {
   const std::optional<Traceback::Source> source =
       is_matrix && inlined_ < kMostInlinedSteps ? trace_.source_of(view, row_axis + 1) : std::nullopt;
   const auto computable = [&](const View& input) {
-    return arithmetic_type(emit_.type_of(input)) != DataType::Undefined;
+    // No expression has the type UInt32.
+    return emit_.type_of(input) != DataType::UInt32 &&
+           arithmetic_type(emit_.type_of(input)) != DataType::Undefined;
   };
   if (!source || !std::ranges::all_of(source->definition().inputs, computable)) return load(view);
 

@@ -11,8 +11,9 @@
 namespace tickgraph::test {
 namespace {
 
-constexpr std::array kVectorTypes{DataType::Bool,  DataType::Int8,  DataType::UInt8,   DataType::Int16,
-                                  DataType::Int32, DataType::Int64, DataType::Float32, DataType::Float64};
+constexpr std::array kVectorTypes{DataType::Bool,   DataType::Int8,   DataType::UInt8,   DataType::Int16,
+                                  DataType::Int32,  DataType::Int64,  DataType::Float32, DataType::Float64,
+                                  DataType::UInt16, DataType::UInt32, DataType::UInt64};
 
 Tensor without_zeros(const Tensor& tensor) {
   for (int64_t i = 0; i < tensor.elements(); ++i)
@@ -51,8 +52,41 @@ TEST_CASE("casts match the reference at the ends of each range") {
     Trial trial;
     const ValueId x = trial.operand(edge_values(from, {301}, 1));
     Trial::Values outputs;
+    if (!is_float(from)) outputs.push_back(trial.node("halve", op::Cast{DataType::Float16}, {x}));
     for (const DataType to : kVectorTypes) outputs.push_back(trial.node("cast", op::Cast{to}, {x}));
     trial.check(outputs, "map", 0, 0);
+  }
+}
+
+TEST_CASE("unsigned words are shifted and compared in kernels") {
+  using enum ScalarOp;
+  for (const DataType type : {DataType::UInt32, DataType::UInt64}) {
+    for (const int64_t count : {0, 1, 31, 32, 63, 64}) {
+      INFO(text(type) << " by " << count);
+      Trial trial;
+      const ValueId x = trial.operand(edge_values(type, {301}, 1));
+      const ValueId shifted =
+          trial.math("shift", ShiftRight, {x, trial.constant(converted(Tensor::scalar(count), type))});
+      trial.check({shifted, trial.math("less", Less, {shifted, x})}, "map", 0, 0);
+      CHECK(trial.threaded_kernels().find("reference") == std::string::npos);
+    }
+  }
+}
+
+TEST_CASE("bytes are dequantised by one scale, or one for each row or column") {
+  for (const DataType type : {DataType::Int8, DataType::UInt8}) {
+    for (const int64_t columns : {3, 9, 77}) {
+      Trial trial;
+      Trial::Values outputs;
+      for (const Shape& shape : {Shape{1}, Shape{5, 1}, Shape{columns}}) {
+        const ValueId x = trial.node("real", op::Cast{DataType::Float32},
+                                     {trial.operand(random_bytes(type, {5, columns}))});
+        const ValueId centered = trial.math("center", ScalarOp::Sub, {x, trial.digits(shape)});
+        outputs.push_back(trial.math("scale", ScalarOp::Mul, {centered, trial.random(shape)}));
+        outputs.push_back(trial.math("only scale", ScalarOp::Mul, {x, trial.random(shape)}));
+      }
+      trial.check(outputs, "map", 0, 0);
+    }
   }
 }
 
@@ -81,9 +115,16 @@ TEST_CASE("rounding to bytes saturates, with or without a zero point") {
     const ValueId again =
         trial.math("round", ScalarOp::Round, {trial.operand(edge_values(DataType::Float32, {4, 45}, 2))});
     const ValueId zeros = trial.operand(Tensor::of<float>({4, 1}, {0, -128, 3, 255}));
-    trial.check({trial.node("plain", op::Cast{type}, {rounded}),
-                 trial.node("shifted", op::Cast{type}, {trial.math("zero", ScalarOp::Add, {again, zeros})})},
-                "map", 0, 0);
+    // Whole vectors of bytes are packed only where there is no NaN.
+    const Tensor numbers = edge_values(DataType::Float32, {4, 333}, 3);
+    std::ranges::replace_if(numbers.span<float>(), [](float value) { return std::isnan(value); }, -2.5F);
+    const ValueId packed = trial.math("zero", ScalarOp::Add,
+                                      {trial.math("round", ScalarOp::Round, {trial.operand(numbers)}),
+                                       trial.operand(Tensor::of<float>({4, 1}, {-7, 0.5F, 128, 1e6F}))});
+    trial.check(
+        {trial.node("plain", op::Cast{type}, {rounded}), trial.node("packed", op::Cast{type}, {packed}),
+         trial.node("shifted", op::Cast{type}, {trial.math("zero", ScalarOp::Add, {again, zeros})})},
+        "map", 0, 0);
   }
 }
 
@@ -130,7 +171,8 @@ TEST_CASE("powers follow the C library, for negative bases and special values to
 
 TEST_CASE("reductions of every type match the reference along either axis") {
   for (const DataType type : kVectorTypes) {
-    for (const Shape& shape : {Shape{3, 5}, Shape{70, 131}, Shape{3, 9001}}) {
+    for (const Shape& shape :
+         {Shape{3, 5}, Shape{33, 21}, Shape{70, 131}, Shape{3, 9001}, Shape{1, 70'001}}) {
       INFO(text(type, ' ', shape));
       Trial trial;
       Trial::Values outputs;
@@ -138,8 +180,10 @@ TEST_CASE("reductions of every type match the reference along either axis") {
       if (is_float(type)) write_real(plain, plain.elements() / 2, NAN);
       for (const int64_t axis : {0, 1}) {
         const ValueId axes = trial.constant(Tensor::vector(std::vector{axis}));
-        for (const op::ReduceKind kind : {op::ReduceKind::Sum, op::ReduceKind::Min, op::ReduceKind::Max}) {
-          if (type == DataType::Bool && kind == op::ReduceKind::Sum) continue;
+        for (const op::ReduceKind kind :
+             {op::ReduceKind::Sum, op::ReduceKind::Mean, op::ReduceKind::Min, op::ReduceKind::Max}) {
+          if (type == DataType::Bool && (kind == op::ReduceKind::Sum || kind == op::ReduceKind::Mean))
+            continue;
           const ValueId x = trial.operand(is_float(type) ? plain : edge_values(type, shape, 1));
           outputs.push_back(trial.node("reduce", op::Reduce{kind}, {x, axes}));
         }
@@ -150,7 +194,7 @@ TEST_CASE("reductions of every type match the reference along either axis") {
                                        {trial.operand(edge_values(type, shape, 2))}));
         }
       }
-      trial.check(outputs, "reduction");
+      trial.check(outputs, type == DataType::UInt64 ? "" : "reduction");
     }
   }
 }
@@ -186,6 +230,21 @@ TEST_CASE("gathers take near, far and negative indices") {
                  trial.node("fixed columns", op::Gather{1}, {x, trial.constant(list)}),
                  trial.node("elements", op::GatherElements{1}, {x, trial.operand(list.reshaped({7, 11}))})},
                 "map", 0, 0);
+  }
+}
+
+TEST_CASE("bytes index tables of any element") {
+  for (const DataType type : {DataType::UInt8, DataType::Int16, DataType::Float32, DataType::Int64}) {
+    for (const int64_t size : {256, 300}) {
+      Trial trial;
+      const ValueId table = trial.operand(edge_values(type, {size}, 1));
+      const auto look_up = [&](DataType byte) {
+        const ValueId index =
+            trial.node("widen", op::Cast{DataType::Int32}, {trial.operand(random_bytes(byte, {7, 400}))});
+        return trial.node("look up", op::Gather{0}, {table, index});
+      };
+      trial.check({look_up(DataType::Int8), look_up(DataType::UInt8)}, "map", 0, 0);
+    }
   }
 }
 

@@ -1,0 +1,154 @@
+#include <tickgraph/compiler/lower/resampling.h>
+#include <tickgraph/graph/ops/layers/resize.h>
+#include <tickgraph/memory/convert.h>
+
+namespace tickgraph {
+namespace {
+
+/// More taps would make too long a kernel, so a further one adds them to the sum.
+constexpr int64_t kResizeTapsPerKernel = 8;
+constexpr int64_t kMaxResizeTaps = 8 * kResizeTapsPerKernel;
+/// Planning makes a table as long as each resized axis, and is under no memory limit or timeout.
+constexpr int64_t kLongestResizedAxis = 1 << 20;
+/// Fewer adjacent channels would leave most of a vector empty.
+constexpr int64_t kLeastVectorChannels = 8;
+
+/// The axes that have several positions, the fastest-moving last.
+std::vector<size_t> moving_axes(const View& x) {
+  std::vector<size_t> order = memory_order(x);
+  std::erase_if(order, [&](size_t axis) { return x.shape[axis].same(1); });
+  return order;
+}
+
+/// The axis of a few interleaved channels, such as an image's colours, if they alone move faster than `axis`.
+std::optional<size_t> interleaved_axis(const View& x, size_t axis) {
+  const std::vector<size_t> order = moving_axes(x);
+  if (order.size() < 2 || order.end()[-2] != axis) return std::nullopt;
+  const Dim& channels = x.shape[order.back()];
+  const bool is_dense = x.strides[order.back()].same(1) && x.strides[axis].same(channels);
+  return is_dense && channels.is_constant() && channels < kLeastVectorChannels ? std::optional(order.back())
+                                                                               : std::nullopt;
+}
+
+/// Resizes one axis. Its tables have an entry for each interleaved channel too, so that a kernel sees the
+/// pixels of a line and their channels as one long axis.
+class AxisResizer {
+ public:
+  AxisResizer(Emitter& emit, const View& x, size_t axis, const op::AxisTaps& taps)
+      : emit_(emit),
+        x_(x),
+        axis_(axis),
+        taps_(taps),
+        channel_axis_(interleaved_axis(x, axis)),
+        channels_(channel_axis_ ? x.shape[*channel_axis_].hint() : 1),
+        count_(std::ssize(taps.positions) / taps.taps),
+        shape_(x.shape),
+        first_(sliced(x, axis, 0, 1)) {
+    shape_[axis] = count_;
+    if (channel_axis_) first_ = sliced(first_, *channel_axis_, 0, 1);
+  }
+
+  View nearest() const {
+    View result = emit_.temporary_like(emit_.type_of(x_), shape_, x_);
+    KernelBuilder kernel(emit_, shape_);
+    kernel.store(result, kernel.load_bits(first_, offset(kernel, 0)));
+    kernel.emit();
+    return result;
+  }
+
+  View interpolated(DataType type) const {
+    View result;
+    for (int64_t first = 0; first < taps_.taps; first += kResizeTapsPerKernel) {
+      KernelBuilder kernel(emit_, shape_);
+      ExprId sum = result ? kernel.load(result) : kNone;
+      for (int64_t tap = first; tap < std::min(first + kResizeTapsPerKernel, taps_.taps); ++tap) {
+        const ExprId pixel = kernel.cast(kernel.load(first_, offset(kernel, tap)), type);
+        const ExprId term = kernel.apply(ScalarOp::Mul, pixel, kernel.load(weights(tap, type)));
+        sum = sum == kNone ? term : kernel.apply(ScalarOp::Add, sum, term);
+      }
+      result = emit_.temporary_like(type, shape_, x_);
+      kernel.store(result, sum);
+      kernel.emit();
+    }
+    return result;
+  }
+
+ private:
+  View table(const Tensor& entries) const {
+    View view{emit_.constant(entries).buffer, 0, shape_, Dims(shape_.size(), 0)};
+    view.strides[axis_] = channels_;
+    if (channel_axis_) view.strides[*channel_axis_] = 1;
+    return view;
+  }
+
+  View weights(int64_t tap, DataType type) const {
+    std::vector<double> entries(count_ * channels_);
+    for (int64_t i = 0; i < std::ssize(entries); ++i)
+      entries[i] = taps_.weights[i / channels_ * taps_.taps + tap];
+    return table(converted(Tensor::vector(entries), type));
+  }
+
+  ExprId offset(KernelBuilder& kernel, int64_t tap) const {
+    std::vector<int64_t> entries(count_ * channels_);
+    for (int64_t i = 0; i < std::ssize(entries); ++i)
+      entries[i] = taps_.positions[i / channels_ * taps_.taps + tap] * channels_ + i % channels_;
+    const ExprId position = kernel.load(table(Tensor::vector(entries)));
+    const Dim& stride = x_.strides[channel_axis_.value_or(axis_)];
+    return stride.same(1) ? position : kernel.apply(ScalarOp::Mul, position, kernel.size(stride));
+  }
+
+  Emitter& emit_;
+  const View& x_;
+  size_t axis_;
+  const op::AxisTaps& taps_;
+  std::optional<size_t> channel_axis_;
+  int64_t channels_;
+  int64_t count_;
+  Dims shape_;
+  /// The start of each line of the input.
+  View first_;
+};
+
+/// The slow axes copy whole runs, but a fast one gathers single elements. So it takes its turn when the image
+/// is smallest: after the others have shrunk, and before they grow.
+std::vector<size_t> resizing_order(const View& x, const Dims& shape, std::span<const op::AxisTaps> taps) {
+  std::vector<size_t> order = memory_order(x);
+  std::erase_if(order, [&](size_t axis) { return taps[axis].taps == 0; });
+  const auto growing = std::ranges::stable_partition(
+      order, [&](size_t axis) { return shape[axis].hint() < x.shape[axis].hint(); });
+  std::ranges::reverse(growing);
+  return order;
+}
+
+}  // namespace
+
+Views lower_resize_by_taps(const LoweringContext& node) {
+  const auto& resize = node.attributes<op::Resize>();
+  const bool is_nearest = resize.mode == op::ResizeMode::Nearest;
+  if (resize.coordinates == op::ResizeCoordinates::TfCropAndResize) return {};
+  if (!is_nearest && !node.is_arithmetic()) return {};
+
+  View x = node.input(0);
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (!node.shape()[axis].same(x.shape[axis]) && node.shape()[axis] > kLongestResizedAxis) return {};
+  }
+  const std::vector<op::AxisTaps> taps = resize.taps(node.operands);
+  if (std::ranges::max(taps, {}, &op::AxisTaps::taps).taps > kMaxResizeTaps) return {};
+  const DataType type = is_float(node.type())            ? arithmetic_type(node.type())
+                        : element_size(node.type()) == 1 ? DataType::Float32
+                                                         : DataType::Float64;
+  for (const size_t axis : resizing_order(x, node.shape(), taps)) {
+    const AxisResizer resizer(node.emit, x, axis, taps[axis]);
+    x = is_nearest ? resizer.nearest() : resizer.interpolated(type);
+  }
+  if (node.emit.type_of(x) == node.type() || is_float(node.type()))
+    return {emit_cast(node.emit, x, node.type())};
+
+  const View result = node.emit.temporary_like(node.type(), x.shape, x);
+  KernelBuilder kernel(node.emit, result.shape);
+  kernel.store(result, kernel.apply(ScalarOp::Round, kernel.load(x)));
+  kernel.emit();
+  return {result};
+}
+
+}  // namespace tickgraph
