@@ -1,6 +1,7 @@
 #include "arrays.h"
 
 #include <array>
+#include <deque>
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
@@ -54,10 +55,24 @@ tg_type type_of_array(nb::handle array) {
 }
 
 Value copy_strings(nb::handle array) {
-  std::vector<std::string> strings;
-  for (const nb::handle element : array.attr("ravel")().attr("tolist")()) strings.push_back(to_text(element));
-  const npy_intp* sizes = PyArray_DIMS(raw(array));
-  return Value::strings({sizes, sizes + PyArray_NDIM(raw(array))}, strings);
+  const nb::list elements(array.attr("ravel")().attr("tolist")());
+  std::vector<tg_string> strings;
+  strings.reserve(elements.size());
+  std::deque<std::string> encoded;
+  for (const nb::handle element : elements) {
+    // ASCII is UTF-8 already, so it is read where it lies.
+    if (PyUnicode_Check(element.ptr()) && PyUnicode_IS_COMPACT_ASCII(element.ptr())) {
+      strings.push_back({static_cast<const char*>(PyUnicode_DATA(element.ptr())),
+                         static_cast<size_t>(PyUnicode_GET_LENGTH(element.ptr()))});
+    } else {
+      const std::string& text = encoded.emplace_back(to_text(element));
+      strings.push_back({text.data(), text.size()});
+    }
+  }
+  tg_value* value = nullptr;
+  check(tg_value_create_strings(PyArray_DIMS(raw(array)), PyArray_NDIM(raw(array)), strings.data(),
+                                strings.size(), &value));
+  return Value(value);
 }
 
 nb::object new_array(const tg_tensor& tensor, const int64_t* strides, void* data) {
