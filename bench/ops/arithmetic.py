@@ -47,10 +47,10 @@ def unary() -> Iterator[Case]:
 
 def casts() -> Iterator[Case]:
     targets = {
-        "float32": "DOUBLE FLOAT16 INT32 INT64 UINT8 BOOL",
+        "float32": "DOUBLE FLOAT16 INT16 INT32 INT64 UINT8 BOOL",
         "float64": "FLOAT INT64",
         "float16": "FLOAT",
-        "int64": "FLOAT DOUBLE INT32 BOOL",
+        "int64": "FLOAT FLOAT16 DOUBLE INT32 BOOL",
         "int32": "FLOAT INT64 UINT8",
         "int16": "FLOAT",
         "uint8": "FLOAT INT64",
@@ -130,6 +130,8 @@ def reductions() -> Iterator[Case]:
         yield case("CumSum", f32(*shape), given(axis))
     for dtype in NUMBERS[1:]:
         yield case("ArgMax", data(dtype, *MATRIX), axis=1)
+    for shape in ((20_000, 10), (8000, 21)):
+        yield case("ArgMax", f32(*shape), axis=1)
     yield case("ArgMin", f32(*MATRIX), axis=1, select_last_index=1)
     yield case("Softmax", data("float64", *MATRIX))
     for axis in (0, 1):
@@ -154,6 +156,7 @@ def ordering() -> Iterator[Case]:
     yield case("Compress", f32(*MATRIX), data("bool", 256), axis=0)
     yield case("Compress", f32(200_000), data("bool", 200_000))
     yield case("Unique", indices(1000, 50_000), outputs=4)
+    yield case("Unique", indices(10, 100_000))
     yield case("Unique", f32(20_000))
     yield case("Unique", indices(3, 5000, 4), axis=0)
     for classes, boxes in ((1, 3000), (20, 500)):

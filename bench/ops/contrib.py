@@ -33,6 +33,7 @@ def fused() -> Iterator[Case]:
         yield microsoft(op, x, x, transB=1, alpha=0.5)
     for dtype in ("float32", "float64"):
         yield microsoft("CDist", data(dtype, 200, 32), data(dtype, 500, 32), metric="sqeuclidean")
+    yield microsoft("CDist", f32(2000, 64), f32(4, 64), metric="euclidean")
     yield microsoft("GatherND", f32(64, 64, 64), indices(64, 2000, 2))
     yield microsoft("GridSample", f32(1, 16, 64, 64), f32(1, 64, 64, 2, low=-1, high=1))
     yield microsoft("Trilu", f32(512, 512))

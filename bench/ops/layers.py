@@ -62,6 +62,7 @@ def convolutions() -> Iterator[Case]:
         yield case("ConvTranspose", f32(*image), weights(*kernel), strides=strides, group=groups)
     yield case("DeformConv", f32(1, 16, 32, 32), weights(16, 16, 3, 3), f32(1, 18, 30, 30))
     yield case("Col2Im", f32(1, 16 * 9, 38 * 38), given([40, 40]), given([3, 3]))
+    yield case("Col2Im", f32(1, 3 * 64, 33 * 33), given([40, 40]), given([8, 8]))
     yield case("Col2Im", f32(1, 3 * 256, 196), given([224, 224]), given([16, 16]), strides=[16, 16])
     yield case("Col2Im", f32(1, 512, 100), given([1, 13_184]), given([1, 512]), strides=[1, 128])
 
@@ -119,8 +120,8 @@ def sampling() -> Iterator[Case]:
     yield case("GridSample", f32(1, 4, 16, 32, 32), f32(1, 16, 32, 32, 3, low=-1, high=1), opset=20)
     yield case("AffineGrid", f32(2, 2, 3), given([2, 3, 200, 200]))
     boxes = Operand("f32[50,4]", lambda rng: np.sort(rng.uniform(0, 49, (50, 4))).astype("float32"))
-    for ratio in (0, 2):
-        bins = {"output_height": 7, "output_width": 7, "sampling_ratio": ratio}
+    for ratio, pooling in ((0, "avg"), (2, "avg"), (2, "max")):
+        bins = {"output_height": 7, "output_width": 7, "sampling_ratio": ratio, "mode": pooling}
         yield case("RoiAlign", f32(1, 64, 50, 50), boxes, indices(1, 50), opset=21, **bins)
 
 

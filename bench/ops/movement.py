@@ -61,6 +61,7 @@ def indexing() -> Iterator[Case]:
     yield case("Gather", f32(5000, 256), indices(5000, 4, 128))
     yield case("Gather", f32(50_000), indices(50_000, 100_000))
     yield case("Gather", f32(20_000, 4), indices(20_000, 50_000))
+    yield case("Gather", f32(20_000, 16), indices(20_000, 20_000))
     yield case("GatherElements", f32(*MATRIX), indices(256, 128, 1024))
     yield case("GatherND", f32(256, 256), indices(256, 50_000, 2))
     yield case("GatherND", f32(64, 64, 64), indices(64, 2000, 2))

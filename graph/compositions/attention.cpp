@@ -44,10 +44,18 @@ Term softmax_with_sink(Term scores, Term sink) {
 Term rotate(Term x, Term cos, Term sin, bool interleaved) {
   const Term half = dim(cos, -1);
   const Term whole = half * 2;
-  const Term first = interleaved ? slice(x, -1, {0}, whole, 2) : slice(x, -1, {0}, half);
-  const Term second = interleaved ? slice(x, -1, {1}, whole, 2) : slice(x, -1, half, whole);
-  Terms parts{first * cos - second * sin, first * sin + second * cos};
-  if (interleaved) parts = {reshape(stack(parts, -1), {shape(x, 0, -1), whole})};
+  Terms parts;
+  if (interleaved) {
+    // Each element is computed in its own place, from itself and the other of its pair.
+    const Term pairs = reshape(slice(x, -1, {0}, whole), {shape(x, 0, -1), half, 2});
+    const Term signed_sin = unsqueeze(sin, {-1}) * cast_like(Ints{-1, 1}.beside(x), sin);
+    parts = {
+        reshape(pairs * unsqueeze(cos, {-1}) + reverse(pairs, -1) * signed_sin, {shape(x, 0, -1), whole})};
+  } else {
+    const Term first = slice(x, -1, {0}, half);
+    const Term second = slice(x, -1, half, whole);
+    parts = {first * cos - second * sin, first * sin + second * cos};
+  }
   parts.push_back(slice(x, -1, whole, {INT64_MAX}));
   return concat(parts, -1);
 }

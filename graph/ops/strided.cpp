@@ -118,6 +118,11 @@ void take_along_axis(const Tensor& from, size_t axis, std::span<const int64_t> p
   const AroundAxis view(from.shape(), axis);
   int64_t written = 0;
   for (int64_t outer = 0; outer < view.outer; ++outer) {
+    if (from.type() == DataType::String && view.inner == 1) {
+      const std::string* row = from.data<std::string>() + outer * view.size;
+      for (const int64_t position : positions) to.data<std::string>()[written++] = row[position];
+      continue;
+    }
     for (const int64_t position : positions) {
       copy_elements(from, (outer * view.size + position) * view.inner, to, written, view.inner);
       written += view.inner;

@@ -62,10 +62,12 @@ void NonMaxSuppression::evaluate(Evaluation& call) const {
       const float score = scores.data<float>()[row * count + i];
       if (score > least_score) candidates.emplace_back(-score, i);
     }
-    std::ranges::sort(candidates, polling(std::less()));
-    for (const auto& [score, index] : candidates) {
-      poll_stop(10 * std::ssize(kept) + 10);
-      if (std::ssize(kept) >= limit) break;
+    // The limit is often reached long before the candidates run out, so they are not all sorted.
+    std::ranges::make_heap(candidates, std::greater());
+    for (; !candidates.empty() && std::ssize(kept) < limit; candidates.pop_back()) {
+      poll_stop(10 * std::ssize(kept) + 100);
+      std::ranges::pop_heap(candidates, std::greater());
+      const int64_t index = candidates.back().second;
       const Box box(boxes.data<float>() + (row / classes * count + index) * 4, centered);
       if (std::ranges::any_of(kept, [&](const Box& other) { return overlap(box, other) > most_overlap; }))
         continue;

@@ -15,7 +15,7 @@ using Taps = std::vector<Tap>;
 
 /// Folds x into the range, as mirrors at both ends would.
 double reflect(double x, double low, double high) {
-  if (high <= low) return low;
+  if (high <= low && std::isfinite(x)) return low;
   const double folded = std::fmod(std::abs(x - low), 2 * (high - low));
   return low + std::min(folded, 2 * (high - low) - folded);
 }
@@ -152,18 +152,26 @@ Taps merged(const Taps& taps) {
   return result;
 }
 
-/// As ONNX defines it, the maximum is over the weighted pixels, not over the interpolated samples.
-template <class T>
-T largest_in_cell(const T* plane, int64_t width, const CellAxis& rows, const CellAxis& columns) {
+/// As ONNX defines it, the maximum is over the weighted pixels, not over the interpolated samples. This takes
+/// `kPlanes` channels together, so that none waits for its last comparison.
+template <int kPlanes, class T>
+void largest_in_cell(const T* x, const Shape& shape, const CellAxis& rows, const CellAxis& columns, T* y,
+                     int64_t y_plane) {
   const int64_t samples = rows.samples * columns.samples;
   const bool all_inside = samples > 0 && std::ssize(rows.taps) * std::ssize(columns.taps) == 4 * samples;
-  double result = all_inside ? -INFINITY : 0;
+  const int64_t plane = shape[2] * shape[3];
+  std::array<double, kPlanes> results;
+  results.fill(all_inside ? -INFINITY : 0);
   for (const Tap& row : rows.taps) {
-    poll_stop(std::ssize(columns.taps));
-    for (const Tap& column : columns.taps)
-      result = std::max(result, row.weight * column.weight * plane[row.position * width + column.position]);
+    poll_stop(kPlanes * std::ssize(columns.taps));
+    for (const Tap& column : columns.taps) {
+      const T* pixel = x + row.position * shape[3] + column.position;
+#pragma GCC unroll 8
+      for (int i = 0; i < kPlanes; ++i)
+        results[i] = std::max(results[i], row.weight * column.weight * pixel[i * plane]);
+    }
   }
-  return static_cast<T>(result);
+  for (int i = 0; i < kPlanes; ++i) y[i * y_plane] = static_cast<T>(results[i]);
 }
 
 void add_average_taps(const CellAxis& rows, const CellAxis& columns, int64_t width, TapLists& lists) {
@@ -193,8 +201,13 @@ void pool_region(const RoiAlign& op, const double* corners, const T* x, const Sh
     const CellAxis rows = cell_axis(1, cell / op.width, op.height, shape[2]);
     const CellAxis columns = cell_axis(0, cell % op.width, op.width, shape[3]);
     if (op.largest) {
-      for (int64_t channel = 0; channel < shape[1]; ++channel)
-        y[channel * cells + cell] = largest_in_cell(x + channel * plane, shape[3], rows, columns);
+      constexpr int kTogether = 8;
+      int64_t channel = 0;
+      for (; channel + kTogether <= shape[1]; channel += kTogether)
+        largest_in_cell<kTogether>(x + channel * plane, shape, rows, columns, y + channel * cells + cell,
+                                   cells);
+      for (; channel < shape[1]; ++channel)
+        largest_in_cell<1>(x + channel * plane, shape, rows, columns, y + channel * cells + cell, cells);
       continue;
     }
     add_average_taps(rows, columns, shape[3], lists);

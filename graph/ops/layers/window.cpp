@@ -202,10 +202,11 @@ PoolWindow pool_window(std::span<const WindowAxis> axes, const Shape& window, co
   return result;
 }
 
-int64_t largest_cell(const double* plane, std::span<const int64_t> cells) {
+template <class T>
+int64_t largest_cell(const T* plane, std::span<const int64_t> cells) {
   if (cells.empty()) return kOutside;
   int64_t best = cells.front();
-  double largest = plane[best];
+  T largest = plane[best];
   for (const int64_t cell : cells) {
     if (std::isnan(plane[cell])) return cell;
     // As a branch, this would be guessed wrong half of the time.
@@ -219,6 +220,36 @@ int64_t column_major(int64_t cell, const Shape& sizes) {
   int64_t result = 0;
   for (size_t i = sizes.size(); i-- > 0; cell /= sizes[i]) result = result * sizes[i] + cell % sizes[i];
   return result;
+}
+
+template <class T>
+void pool_planes(const Pool& op, Evaluation& call, std::span<const WindowAxis> axes, const T* x, T* y) {
+  const Shape sizes = spatial(call.input(0));
+  const Shape windows = spatial(call.output());
+  const int64_t cell_count = sizes.elements();
+  const int64_t window_count = windows.elements();
+  const int64_t total = call.output().elements();
+  auto* indices = call.outputs.size() > 1 ? call.output(1).data<int64_t>() : nullptr;
+  Shape point = first_point(windows.size());
+  for (int64_t w = 0; w < window_count; ++w, next_point(point, windows)) {
+    const PoolWindow covered = pool_window(axes, point, sizes);
+    const double count =
+        op.kind == PoolKind::Average ? static_cast<double>(covered.cells.size()) : covered.padded_count;
+    poll_stop((std::ssize(covered.cells) + 10) * (total / window_count));
+    for (int64_t at = w, first = 0; at < total; at += window_count, first += cell_count) {
+      if (op.kind != PoolKind::Max) {
+        double sum = 0;
+        for (const int64_t cell : covered.cells) sum += x[first + cell];
+        y[at] = static_cast<T>(sum / std::max(count, 1.0));
+        continue;
+      }
+      const int64_t best = largest_cell(x + first, covered.cells);
+      y[at] = best == kOutside ? -std::numeric_limits<T>::infinity() : x[first + best];
+      if (indices != nullptr)
+        indices[at] = best == kOutside ? kOutside
+                                       : first + (op.column_major_indices ? column_major(best, sizes) : best);
+    }
+  }
 }
 
 }  // namespace
@@ -334,31 +365,11 @@ void Pool::evaluate(Evaluation& call) const {
   const Tensor& out = call.output();
   if (out.elements() == 0) return;
   const std::vector<WindowAxis> spatial_axes = axes(call.operands());
+  if (out.type() == DataType::Float32)
+    return pool_planes(*this, call, spatial_axes, call.input(0).data<const float>(), out.data<float>());
   const std::vector<double> x = to_reals(call.input(0));
-  const Shape sizes = spatial(call.input(0));
-  const Shape windows = spatial(out);
-  const int64_t cell_count = sizes.elements();
-  const int64_t window_count = windows.elements();
   std::vector<double> results(out.elements());
-  Shape point = first_point(windows.size());
-  for (int64_t w = 0; w < window_count; ++w, next_point(point, windows)) {
-    const PoolWindow covered = pool_window(spatial_axes, point, sizes);
-    const double count =
-        kind == PoolKind::Average ? static_cast<double>(covered.cells.size()) : covered.padded_count;
-    for (int64_t at = w, first = 0; at < out.elements(); at += window_count, first += cell_count) {
-      poll_stop(std::ssize(covered.cells) + 10);
-      if (kind != PoolKind::Max) {
-        for (const int64_t cell : covered.cells) results[at] += x[first + cell];
-        results[at] /= std::max(count, 1.0);
-        continue;
-      }
-      const int64_t best = largest_cell(x.data() + first, covered.cells);
-      results[at] = best == kOutside ? -std::numeric_limits<double>::infinity() : x[first + best];
-      if (call.outputs.size() == 1) continue;
-      call.output(1).data<int64_t>()[at] =
-          best == kOutside ? kOutside : first + (column_major_indices ? column_major(best, sizes) : best);
-    }
-  }
+  pool_planes(*this, call, spatial_axes, x.data(), results.data());
   write_reals(out, results);
 }
 

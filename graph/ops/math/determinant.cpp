@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 
 #include <tickgraph/base/stop.h>
@@ -6,6 +7,20 @@
 
 namespace tickgraph::op {
 namespace {
+
+void subtract_multiple(double* row, const double* other, double factor, int64_t count) {
+  // A fixed count, for which the compiler writes vector code.
+  constexpr int64_t kStrip = 4;
+  int64_t done = 0;
+  for (; done + kStrip <= count; done += kStrip) {
+    std::array<double, kStrip> strip;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kStrip; ++i) strip[i] = row[done + i] - factor * other[done + i];
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kStrip; ++i) row[done + i] = strip[i];
+  }
+  for (; done < count; ++done) row[done] -= factor * other[done];
+}
 
 /// Gaussian elimination with row pivoting, in place.
 double eliminate(double* matrix, int64_t n) {
@@ -22,7 +37,7 @@ double eliminate(double* matrix, int64_t n) {
     if (pivot != top) std::swap_ranges(top, top + n, pivot);
     for (double* row = top + n; row < matrix + n * n; row += n) {
       const double factor = row[step] / top[step];
-      for (int64_t i = step; i < n; ++i) row[i] -= factor * top[i];
+      subtract_multiple(row + step + 1, top + step + 1, factor, n - step - 1);
     }
   }
   return determinant;

@@ -5,6 +5,7 @@
 #include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/lanes.h>
 #include <tickgraph/graph/ops/math/ordering.h>
+#include <tickgraph/graph/ops/ml/key_index.h>
 #include <tickgraph/graph/ops/shape_rules.h>
 #include <tickgraph/memory/convert.h>
 
@@ -110,31 +111,50 @@ void Unique::evaluate(Evaluation& call) const {
   const int64_t slices = shape[resolve_axis(0, x.rank())];
   const int64_t width = slices == 0 ? 0 : x.elements() / slices;
   const std::vector<int64_t> keys = sort_keys(x);
-  const auto before = [&](int64_t a, int64_t b) {
-    return std::ranges::lexicographical_compare(std::span(keys).subspan(a * width, width),
-                                                std::span(keys).subspan(b * width, width));
-  };
-  std::vector<int64_t> order = counting(slices);
-  std::stable_sort(order.begin(), order.end(), polling(before));
-  std::vector<std::span<const int64_t>> groups;
-  for (auto first = order.begin(); first != order.end();) {
-    poll_stop(200);
-    const auto last = std::upper_bound(first, order.end(), *first, before);
-    groups.emplace_back(first, last);
-    first = last;
-  }
-  if (!sorted) std::ranges::sort(groups, {}, [](const auto& group) { return group.front(); });
+  if (slices > INT32_MAX)
+    fail(ErrorCode::Unsupported, "cannot find the unique ones among ", slices, " slices");
+  const auto slice = [&](int64_t index) { return std::span(keys).subspan(index * width, width); };
 
-  shape[0] = std::ssize(groups);
-  const std::array results{call.allocate(x.type(), shape), call.allocate(DataType::Int64, {shape[0]}),
-                           call.allocate(DataType::Int64, {slices}),
-                           call.allocate(DataType::Int64, {shape[0]})};
-  for (int64_t i = 0; i < shape[0]; ++i) {
-    copy_elements(x, groups[i].front() * width, results[0], i * width, width);
-    results[1].data<int64_t>()[i] = groups[i].front();
-    for (const int64_t member : groups[i]) results[2].data<int64_t>()[member] = i;
-    results[3].data<int64_t>()[i] = std::ssize(groups[i]);
+  // Equal slices form a group. Groups are numbered as they first occur, and only they need sorting.
+  const Tensor inverse = call.allocate(DataType::Int64, {slices});
+  std::vector<int64_t> firsts;
+  std::vector<int64_t> counts;
+  PositionTable table(slices);
+  for (int64_t i = 0; i < slices; ++i) {
+    poll_stop(20 + 4 * width);
+    const uint64_t hash =
+        std::accumulate(slice(i).begin(), slice(i).end(), uint64_t{0}, [](uint64_t sum, int64_t key) {
+          // The keys of floats differ mostly in their upper bits, which a product alone would not spread.
+          return mixed_hash(mixed_hash(sum, key), 0);
+        });
+    const auto matches = [&](int32_t group) { return std::ranges::equal(slice(firsts[group]), slice(i)); };
+    int64_t group = table.find(hash, matches);
+    if (group == PositionTable::kAbsent) {
+      group = std::ssize(firsts);
+      table.set(hash, matches, group);
+      firsts.push_back(i);
+      counts.push_back(0);
+    }
+    ++counts[group];
+    inverse.data<int64_t>()[i] = group;
   }
+  std::vector<int64_t> order = counting(std::ssize(firsts));
+  const auto before = [&](int64_t a, int64_t b) {
+    return std::ranges::lexicographical_compare(slice(firsts[a]), slice(firsts[b]));
+  };
+  if (sorted) std::ranges::sort(order, polling(before));
+
+  shape[0] = std::ssize(order);
+  const std::array results{call.allocate(x.type(), shape), call.allocate(DataType::Int64, {shape[0]}),
+                           inverse, call.allocate(DataType::Int64, {shape[0]})};
+  std::vector<int64_t> places(order.size());
+  for (int64_t i = 0; i < shape[0]; ++i) {
+    copy_elements(x, firsts[order[i]] * width, results[0], i * width, width);
+    results[1].data<int64_t>()[i] = firsts[order[i]];
+    results[3].data<int64_t>()[i] = counts[order[i]];
+    places[order[i]] = i;
+  }
+  for (int64_t& group : inverse.span<int64_t>()) group = places[group];
   std::copy_n(results.begin(), call.outputs.size(), call.outputs.begin());
 }
 

@@ -5,30 +5,35 @@
 
 #include <tickgraph/base/stop.h>
 #include <tickgraph/graph/ops/ml/strings.h>
+#include <tickgraph/graph/ops/shape_rules.h>
+#include <tickgraph/graph/ops/strided.h>
 
 namespace tickgraph::op {
 namespace {
 
-constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
+bool is_white_space(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
 
 void expect_strings(DataType type) {
   if (type != DataType::String) fail(ErrorCode::RunFailed, "expected strings, got ", type);
 }
 
-std::vector<std::string_view> pieces_of(const StringSplit& op, std::string_view rest) {
+/// Gives how many it added.
+int64_t add_pieces(const StringSplit& op, std::string_view rest, std::vector<std::string_view>& pieces) {
   const bool on_spaces = op.delimiter.empty();
-  if (on_spaces) rest = rest.substr(0, rest.find_last_not_of(kWhiteSpace) + 1);
-  std::vector<std::string_view> pieces;
-  while (!(on_spaces && rest.empty())) {
-    if (on_spaces) rest.remove_prefix(rest.find_first_not_of(kWhiteSpace));
-    const size_t end = std::ssize(pieces) == op.most_splits ? std::string_view::npos
-                       : on_spaces                          ? rest.find_first_of(kWhiteSpace)
-                                                            : rest.find(op.delimiter);
+  while (on_spaces && !rest.empty() && is_white_space(rest.back())) rest.remove_suffix(1);
+  if (on_spaces && rest.empty()) return 0;
+  for (int64_t splits = 0;; ++splits) {
+    while (on_spaces && is_white_space(rest.front())) rest.remove_prefix(1);
+    size_t end = rest.size();
+    if (splits != op.most_splits) {
+      end = on_spaces ? std::ranges::find_if(rest, [](char letter) { return is_white_space(letter); }) -
+                            rest.begin()
+                      : std::min(rest.find(op.delimiter), end);
+    }
     pieces.push_back(rest.substr(0, end));
-    if (end == std::string_view::npos) break;
+    if (end == rest.size()) return splits + 1;
     rest.remove_prefix(end + op.delimiter.size());
   }
-  return pieces;
 }
 
 /// Makes the C library read text as UTF-8, on this thread alone.
@@ -66,13 +71,15 @@ std::string with_case(std::string_view rest, bool upper) {
 
 TensorTypes StringConcat::infer(Operands inputs, size_t /*outputs*/) const {
   for (const Operand& input : inputs) expect_strings(input.type);
-  if (inputs[0].shape != inputs[1].shape) fail(ErrorCode::RunFailed, "expected one shape, got ", inputs);
-  return {{DataType::String, inputs[0].shape}};
+  return {{DataType::String, broadcast_shapes(inputs[0].shape, inputs[1].shape)}};
 }
 
 void StringConcat::evaluate(Evaluation& call) const {
-  std::ranges::transform(call.input(0).span<std::string>(), call.input(1).span<std::string>(),
-                         call.output().data<std::string>(), std::plus());
+  const Tensor& out = call.output();
+  const Tensor starts = broadcast_to(call.input(0), out.shape());
+  const Tensor ends = broadcast_to(call.input(1), out.shape());
+  for (int64_t i = 0; i < out.elements(); ++i)
+    out.data<std::string>()[i].assign(starts.data<std::string>()[i]).append(ends.data<std::string>()[i]);
 }
 
 void StringSplit::fields(FieldVisitor& visit) {
@@ -84,19 +91,19 @@ void StringSplit::evaluate(Evaluation& call) const {
   const Tensor& x = call.input(0);
   expect_strings(x.type());
   const Tensor counts = call.allocate(DataType::Int64, x.shape());
-  std::vector<std::vector<std::string_view>> rows;
+  std::vector<std::string_view> found;
   int64_t width = 0;
   for (int64_t i = 0; i < x.elements(); ++i) {
     poll_stop(1000);
-    rows.push_back(pieces_of(*this, x.data<std::string>()[i]));
-    counts.data<int64_t>()[i] = std::ssize(rows.back());
-    width = std::max(width, std::ssize(rows.back()));
+    counts.data<int64_t>()[i] = add_pieces(*this, x.data<std::string>()[i], found);
+    width = std::max(width, counts.data<int64_t>()[i]);
   }
   Shape shape = x.shape();
   shape.push_back(width);
   const Tensor pieces = call.allocate(DataType::String, shape);
+  auto next = found.begin();
   for (int64_t i = 0; i < x.elements(); ++i)
-    std::ranges::copy(rows[i], pieces.data<std::string>() + i * width);
+    next = std::ranges::copy_n(next, counts.data<int64_t>()[i], pieces.data<std::string>() + i * width).in;
   call.outputs[0] = pieces;
   if (call.outputs.size() > 1) call.outputs[1] = counts;
 }

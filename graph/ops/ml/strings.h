@@ -4,7 +4,7 @@
 
 namespace tickgraph::op {
 
-/// (a, b) Joins the strings of two tensors of one shape.
+/// (a, b) Joins the strings of two tensors, which broadcast.
 struct StringConcat {
   static constexpr OpTraits kTraits{
       .name = "StringConcat", .min_inputs = 2, .max_inputs = 2, .first_output_type = DataType::String};

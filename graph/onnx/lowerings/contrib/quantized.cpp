@@ -10,10 +10,14 @@ Term dequantized(const Call& call, size_t input) {
   return centered(call.input(input), call.optional(input + 2)) * call.input(input + 1);
 }
 
+/// Rounds, and adds the zero point at that input if there is one.
+Term shifted_steps(const Call& call, Term steps, size_t zero) {
+  return to_steps(steps, call.optional(zero) ? call.input(zero) : literal(0, call.input(0)));
+}
+
 /// With the scale at that input, and the zero point after it.
 Term requantized(const Call& call, Term y, size_t scale) {
-  const Term zero = call.optional(scale + 1);
-  return to_steps(y / call.input(scale), zero ? zero : literal(0, call.input(0)));
+  return shifted_steps(call, y / call.input(scale), scale + 1);
 }
 
 Term matmul_to_float(const Call& call) {
@@ -29,16 +33,30 @@ Term dynamic_matmul(const Call& call) {
               call.optional(4));
 }
 
-template <ScalarOp function>
-Term linear_binary(const Call& call) {
-  const Term a = dequantized(call, 0);
-  return requantized(call, elementwise(function, a, dequantized(call, 3)), 6);
+/// An input like that of `dequantized`, in steps of the scale at input `unit`. Dividing the scales spares a
+/// division for each element.
+Term rescaled(const Call& call, size_t input, size_t unit) {
+  return centered(call.input(input), call.optional(input + 2)) * (call.input(input + 1) / call.input(unit));
 }
 
-Term linear_sigmoid(const Call& call) { return requantized(call, sigmoid(dequantized(call, 0)), 3); }
-Term linear_leaky_relu(const Call& call) {
-  return requantized(call, call.as("LeakyRelu", {dequantized(call, 0)})[0], 3);
+template <ScalarOp function>
+Term linear_binary(const Call& call) {
+  const Term a = rescaled(call, 0, 6);
+  const Term b = function == ScalarOp::Add ? rescaled(call, 3, 6) : dequantized(call, 3);
+  return shifted_steps(call, elementwise(function, a, b), 7);
 }
+
+/// A function of one byte is a table. A negative byte counts from its end, where the cast put that value.
+Term tabulated(const Call& call, std::string_view op) {
+  const Term x = call.input(0);
+  const DataType type = call.type(x);
+  if (type != DataType::Int8 && type != DataType::UInt8)
+    return requantized(call, call.as(op, {dequantized(call, 0)})[0], 3);
+  const Term values = centered(cast_like(iota(call.ints({256})), x), call.optional(2)) * call.input(1);
+  return gather(requantized(call, call.as(op, {values})[0], 3), cast(x, DataType::Int32));
+}
+Term linear_sigmoid(const Call& call) { return tabulated(call, "Sigmoid"); }
+Term linear_leaky_relu(const Call& call) { return tabulated(call, "LeakyRelu"); }
 
 Term linear_softmax(const Call& call) {
   const Term x = dequantized(call, 0);

@@ -5,6 +5,7 @@
 #include <tickgraph/graph/onnx/lowerings/ml/parts.h>
 #include <tickgraph/graph/ops/basic.h>
 #include <tickgraph/graph/ops/ml/vocabulary.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
 #include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/memory/convert.h>
 
@@ -119,9 +120,12 @@ Term encode_one_hot(const Call& call) {
   Term found = emit(op::Lookup{}, {x, categories});
   if (!call.flag("zeros", true))
     found = checked(found, less(found, shape(categories)), "a value is in no category");
-  // An attribute's positions fit 32 bits, of which a vector compares twice as many.
-  const Term places = cast(iota(shape(categories)), DataType::Int32);
-  return cast(equal(unsqueeze(cast(found, DataType::Int32), {-1}), places), DataType::Float32);
+  // A value that is in no category writes a 0 to the last one.
+  const Term count = shape(categories);
+  const Term place = unsqueeze(found, {-1});
+  const Term zeros = expand(call.constant(Tensor::scalar(0.0F)), {shape(found), count});
+  return emit(op::ScatterElements{-1},
+              {zeros, minimum(place, count - 1), cast(less(place, count), DataType::Float32)});
 }
 
 /// The maps stay the rows of a matrix, and an output that gives them carries their keys.

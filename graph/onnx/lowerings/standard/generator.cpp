@@ -5,6 +5,7 @@
 #include <tickgraph/graph/ops/half.h>
 #include <tickgraph/graph/ops/math/cumulative.h>
 #include <tickgraph/graph/ops/math/random.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
 
 namespace tickgraph::onnx_import {
 namespace {
@@ -64,15 +65,27 @@ Term bernoulli(const Call& call) {
   return typed(call, less(uniform(call, shape(call.input(0))), cast(call.input(0), DataType::Float32)));
 }
 
-/// A sample's class is the number of running totals that a uniform draw has passed.
+/// How many of its row's rising `totals` each draw has reached, the last aside. A binary search decides one
+/// bit of that in each trip.
+Term count_reached(const Call& call, Term totals, Term draws) {
+  const Term last = dim(totals, 1) - 1;
+  const Term powers = elementwise(ScalarOp::ShiftLeft, 1, iota(call.ints({62})));
+  const Term bits = reduce(op::ReduceKind::Sum, cast(less_equal(powers, last), DataType::Int64), {0}, false);
+  const Term none = expand(literal(0, last), shape(draws));
+  return repeat(call.builder(), bits, {}, {none}, [&](Term trip, const Terms& reached) {
+    const Term further = minimum(reached[0] + elementwise(ScalarOp::ShiftLeft, 1, bits - 1 - trip), last);
+    const Term total = emit(op::GatherElements{1}, {totals, further - 1});
+    return Terms{{}, select(less_equal(total, draws), further, reached[0])};
+  })[0];
+}
+
+/// A sample's class is the number of running totals that a uniform draw has reached.
 Term multinomial(const Call& call) {
   const Term weights = emit(op::Softmax{}, {cast(call.input(0), DataType::Float32)});
-  const Term totals = unsqueeze(emit(op::Cumulative{}, {weights, call.ints({1})}), {1});
-  const Term draws = uniform(call, {dim(weights, 0), call.integer("sample_size", 1), 1}) *
-                     slice(totals, 2, {-1}, {INT64_MAX});
-  const Term passed =
-      cast(less_equal(slice(totals, 2, {0}, {-1}), draws), call.data_type("dtype", DataType::Int32));
-  return reduce(op::ReduceKind::Sum, passed, {2}, false);
+  const Term totals = emit(op::Cumulative{}, {weights, call.ints({1})});
+  const Term draws =
+      uniform(call, {dim(weights, 0), call.integer("sample_size", 1)}) * slice(totals, 1, {-1}, {INT64_MAX});
+  return cast(count_reached(call, totals, draws), call.data_type("dtype", DataType::Int32));
 }
 
 Terms dropout(const Call& call) {

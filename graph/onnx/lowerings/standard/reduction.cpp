@@ -2,6 +2,7 @@
 #include <tickgraph/graph/onnx/lowerings/lowerings.h>
 #include <tickgraph/graph/ops/math/cumulative.h>
 #include <tickgraph/graph/ops/math/elementwise.h>
+#include <tickgraph/graph/ops/movement/indexing.h>
 
 namespace tickgraph::onnx_import {
 namespace {
@@ -96,7 +97,9 @@ Term log_cumulative(const Call& call) {
 Term softmax(Term x, int64_t axis) { return emit(op::Softmax{axis}, {x}); }
 Term log_softmax(Term x, int64_t axis) { return emit(op::Softmax{axis, true}, {x}); }
 Term hardmax(Term x, int64_t axis) {
-  return cast_like(equal(positions(x, axis), emit(op::ArgReduce{.axis = axis, .keep_dims = true}, {x})), x);
+  const Term largest = emit(op::ArgReduce{.axis = axis, .keep_dims = true}, {x});
+  return emit(op::ScatterElements{axis},
+              {expand(literal(0, x), shape(x)), largest, expand(literal(1, x), shape(largest))});
 }
 
 /// Before opset 13, the axis and all later ones counted as one.

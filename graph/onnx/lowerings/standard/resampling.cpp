@@ -50,18 +50,24 @@ Term affine_grid(const Call& call) {
   const Term sizes = slice(call.input(1), 0, {2}, {INT64_MAX});
   const bool corners = call.flag("align_corners");
   const auto in_dimensions = [&](int64_t count) {
-    const Term ones = expand(literal(1, theta), sizes);
-    Terms columns;
-    for (int64_t axis = count - 1; axis >= 0; --axis) {
-      const Term size = dim(ones, axis);
-      const Term from_middle = cast_like(positions(ones, axis) * 2 + 1 - size, theta);
-      const Term coordinate = corners ? select(equal(size, 1), -1, from_middle / cast_like(size - 1, theta))
-                                      : from_middle / cast_like(size, theta);
-      columns.push_back(coordinate * ones);
-    }
-    columns.push_back(ones);
-    const Term points = reshape(stack(columns, -1), {extent(ones), count + 1});
-    return Terms{reshape(matmul(points, transpose(theta, {0, 2, 1})), {dim(theta, 0), sizes, count})};
+    const auto coordinates = [&](int64_t axis) {
+      const Term size = slice(sizes, 0, {axis}, {axis + 1});
+      const Term from_middle = cast_like(iota(size) * 2 + 1 - size, theta);
+      return unsqueeze(corners ? select(equal(size, 1), -1, from_middle / cast_like(size - 1, theta))
+                               : from_middle / cast_like(size, theta),
+                       {1});
+    };
+    const auto column = [&](int64_t index) { return unsqueeze(pick(theta, 2, index), {1}); };
+    // The points of a line and their coordinates make one long axis, which each further axis then shifts.
+    const Term line = coordinates(count - 1) * column(0) + column(count);
+    const auto flat = [&](Term x) {
+      return reshape(expand(x, shape(line)), {dim(theta, 0), 1, extent(line, 1)});
+    };
+    Term grid = coordinates(count - 2) * flat(column(1)) + flat(line);
+    if (count == 3) grid = unsqueeze(coordinates(0) * flat(column(2)), {2}) + unsqueeze(grid, {1});
+    const Term is_whole = equal(dim(theta, 2), static_cast<double>(count + 1));
+    return Terms{reshape(checked(grid, is_whole, "theta does not have a column for each axis and one more"),
+                         {dim(theta, 0), sizes, count})};
   };
   return either(
       equal(shape(sizes), 2), [&] { return in_dimensions(2); }, [&] { return in_dimensions(3); })[0];

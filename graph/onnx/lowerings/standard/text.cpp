@@ -10,11 +10,6 @@
 namespace tickgraph::onnx_import {
 namespace {
 
-Term join_strings(const Call& call) {
-  const Term a = expand(call.input(0), shape(call.input(1)));
-  return emit(op::StringConcat{}, {a, expand(call.input(1), shape(a))});
-}
-
 Terms split_strings(const Call& call) {
   return emit(op::StringSplit{call.string("delimiter"), call.integer("maxsplit", -1)}, call.inputs(), 2);
 }
@@ -127,7 +122,7 @@ Term tf_idf(const Call& call) {
 
 constexpr ImportRule kTextLowerings[] = {
     {"RegexFullMatch", match_strings},
-    {"StringConcat", join_strings},
+    {"StringConcat", same_as<op::StringConcat>},
     {"StringNormalizer", normalize_strings},
     {"StringSplit", split_strings},
     {"TfIdfVectorizer", tf_idf},
