@@ -85,8 +85,19 @@ nb::object new_array(const tg_tensor& tensor, const int64_t* strides, void* data
 nb::object string_array(const Value& value, const tg_tensor& tensor) {
   nb::object array = new_array(tensor, nullptr, nullptr);
   auto* elements = static_cast<PyObject**>(PyArray_DATA(raw(array)));
-  for (size_t i = 0; i < element_count(tensor); ++i)
-    Py_XDECREF(std::exchange(elements[i], to_str(value.string(i)).release().ptr()));
+  // Labels and tokens repeat, and sharing a recent object is quicker than making another.
+  std::array<std::pair<std::string_view, PyObject*>, 256> recent{};
+  const size_t count = element_count(tensor);
+  for (size_t i = 0; i < count; ++i) {
+    const std::string_view text = value.string(i);
+    size_t hash = text.size();
+    for (const char letter : text.substr(text.size() - std::min<size_t>(text.size(), 4)))
+      hash = hash * 31 + static_cast<uint8_t>(letter);
+    auto& [last_text, object] = recent[hash % recent.size()];
+    object = (object != nullptr && last_text == text ? nb::borrow(object) : to_str(text)).release().ptr();
+    last_text = text;
+    Py_XDECREF(std::exchange(elements[i], object));
+  }
   return array;
 }
 

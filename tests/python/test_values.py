@@ -46,6 +46,12 @@ def test_strings_are_object_arrays(kind):
     assert (y.dtype, y.tolist()) == (object, [["a", "", "é\0z"]])
 
 
+def test_strings_that_repeat_or_end_alike_keep_their_text():
+    words = [f"{number % 7}{'é' * (number % 2)} same" for number in range(600)] + ["", ""]
+    y = echo(helper.make_tensor_type_proto(TensorProto.STRING, None), np.array(words, object))
+    assert y.tolist() == words
+
+
 def test_sequences_are_lists_and_an_empty_optional_is_none():
     tensor = helper.make_tensor_type_proto(TensorProto.FLOAT, None)
     sequence = helper.make_sequence_type_proto(tensor)
