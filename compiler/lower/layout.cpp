@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <tickgraph/compiler/lower/lowering.h>
 #include <tickgraph/compiler/lower/resampling.h>
 #include <tickgraph/compiler/lower/traceback.h>
@@ -120,6 +122,43 @@ View border(const View& x, size_t axis, op::PadMode mode, const Dim& count, bool
   return sliced(x, axis, (leading ? count + skipped : size - skipped) - 1, count, -1);
 }
 
+/// Each padded axis cuts every piece of the result in three. Once there are as many as are worth a kernel
+/// each, they are joined, and the next axes pad that copy.
+View pad_from_input(const LoweringContext& node, const View& x, op::PadMode mode, const Dims& before,
+                    const Dims& after) {
+  struct Piece {
+    View from;
+    Dims start;
+  };
+  const size_t most_pieces = node.is_discrete_device ? 3 : 9;
+  const Dims origin(x.rank(), 0);
+  std::vector<Piece> pieces{{x, origin}};
+  Dims shape = x.shape;
+  const auto join = [&] {
+    View whole = node.emit.temporary_like(node.type(), shape, x);
+    for (const auto& [from, start] : pieces) {
+      View to = whole;
+      for (size_t axis = 0; axis < to.rank(); ++axis) to = sliced(to, axis, start[axis], from.shape[axis]);
+      node.emit.copy(from, to);
+    }
+    return whole;
+  };
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (before[axis].same(0) && after[axis].same(0)) continue;
+    if (pieces.size() == most_pieces) pieces = {{join(), origin}};
+    for (auto [from, start] : std::exchange(pieces, {})) {
+      for (const View& part : {border(from, axis, mode, before[axis], true), from,
+                               border(from, axis, mode, after[axis], false)}) {
+        if (!part) return {};
+        pieces.push_back({part, start});
+        start[axis] += part.shape[axis];
+      }
+    }
+    shape[axis] = node.shape()[axis];
+  }
+  return join();
+}
+
 Views lower_pad(const LoweringContext& node) {
   auto [before, after] = op::Pad::amounts(node.operands);
   const op::PadMode mode = node.attributes<op::Pad>().mode;
@@ -154,15 +193,8 @@ Views lower_pad(const LoweringContext& node) {
       node.emit.note({result, x, before});
     return {result};
   }
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    const Views parts{border(x, axis, mode, before[axis], true), x,
-                      border(x, axis, mode, after[axis], false)};
-    if (!parts.front() || !parts.back()) return {};
-    Dims shape = x.shape;
-    shape[axis] = node.shape()[axis];
-    x = concatenate(node.emit, parts, axis, shape);
-  }
-  return {x};
+  const View result = pad_from_input(node, x, mode, before, after);
+  return result ? Views{result} : Views{};
 }
 
 Views lower_resize(const LoweringContext& node) {

@@ -30,10 +30,12 @@ View flagged_first(Emitter& emit, const View& flags) {
   View positions = emit.temporary(DataType::Int64, flags.shape);
   KernelBuilder kernel(emit, flags.shape);
   const ExprId position = kernel.coordinate(0);
-  const ExprId before = kernel.cast(kernel.load(flagged_before), DataType::Int64);
-  const ExprId from_the_end = kernel.apply(Sub, kernel.size(size - 1), kernel.apply(Sub, position, before));
-  kernel.store(sliced(positions, 0, 0, 1), position,
-               kernel.apply(Select, kernel.cast(kernel.load(flags), DataType::Bool), before, from_the_end));
+  const ExprId before = kernel.load(flagged_before);
+  const ExprId from_the_end = kernel.cast(kernel.index({size - 1, {-1}}), DataType::Int32);
+  // The flags are 0 or 1, so this has all its bits set where there is none.
+  const ExprId unless_flagged = kernel.apply(Sub, kernel.load(flags), kernel.constant(DataType::Int32, 1));
+  const ExprId place = kernel.apply(Add, before, kernel.apply(And, from_the_end, unless_flagged));
+  kernel.store(sliced(positions, 0, 0, 1), position, kernel.cast(place, DataType::Int64));
   kernel.emit();
   return positions;
 }

@@ -165,7 +165,7 @@ Instruction& TileAssembler::compute(const Place& out, std::initializer_list<Plac
 }
 
 int64_t TileAssembler::interleaved_runs(const Instruction& read) const {
-  if (read.column_table == nullptr || read.columns != kByColumn || read.rows != kUniform) return 0;
+  if (read.column_table == nullptr || read.columns != kByColumn) return 0;
   const AxisGroup::Axis& last = program_.tiling.columns.axes().back();
   if (last.tiles > 1 || last.extent > kMostInterleaved) return 0;
   for (int64_t i = 0; i < counts_[kByColumn]; ++i) {

@@ -53,7 +53,14 @@ Tiling tile_map(const Kernel& kernel, const Sizes& sizes, Axes axes) {
   const bool is_wide =
       std::ranges::any_of(kernel.exprs, [](const Expr& expr) { return element_size(expr.type) == 8; });
   const int64_t points = is_wide || last.extent < kShortestRow ? kTilePoints / 2 : kTilePoints;
-  if (last.extent < kShortestRow) return {.columns = AxisGroup(std::move(axes), points)};
+  if (last.extent < kShortestRow) {
+    // The fewer axes a row takes, the simpler the pattern in which it reads, which all the rows then share.
+    Axes row;
+    for (; !axes.empty() && points_of(row) < kNarrowColumns; axes.pop_back())
+      row.insert(row.begin(), axes.back());
+    AxisGroup columns(std::move(row), points);
+    return {AxisGroup(std::move(axes), points / columns.points()), columns};
+  }
 
   axes.pop_back();
   const auto transposed = std::ranges::find_if(axes, [&](const auto& axis) {

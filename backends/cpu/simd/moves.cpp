@@ -107,20 +107,27 @@ void interleave(const Instruction& instruction, const Tile& tile) {
   const hn::ScalableTag<T> tag;
   constexpr int64_t kWidth = HWY_MAX_LANES_D(decltype(tag));
   const int64_t length = tile.counts[instruction.columns] / kRuns;
-  const auto* from = tile.row<const T>(instruction.in[0], 0);
   const int64_t apart = instruction.column_table[1];
-  auto* to = tile.row<T>(instruction.out, 0);
-  int64_t i = 0;
-  const auto run = [&](int index)
-                       TICKGRAPH_INLINE_LAMBDA { return hn::LoadU(tag, displaced(from, index * apart) + i); };
-  for (; i + kWidth <= length; i += kWidth, to += kRuns * kWidth) {
-    if constexpr (kRuns == 2) hn::StoreInterleaved2(run(0), run(1), tag, to);
-    if constexpr (kRuns == 3) hn::StoreInterleaved3(run(0), run(1), run(2), tag, to);
-    if constexpr (kRuns == 4) hn::StoreInterleaved4(run(0), run(1), run(2), run(3), tag, to);
+  for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
+    const T* from =
+        displaced(tile.row<const T>(instruction.in[0], 0), instruction.row_offset(instruction.in[0], row));
+    auto* to = tile.row<T>(instruction.out, row);
+    if (length < kWidth) {
+      for (int64_t i = 0; i < length; ++i)
+        for (int index = 0; index < kRuns; ++index)
+          std::memcpy(to++, displaced(from, index * apart) + i, sizeof(T));
+      continue;
+    }
+    for (int64_t next = 0; next < length; next += kWidth) {
+      const int64_t i = std::min(next, length - kWidth);
+      const auto run = [&](int index) TICKGRAPH_INLINE_LAMBDA {
+        return hn::LoadU(tag, displaced(from, index * apart) + i);
+      };
+      if constexpr (kRuns == 2) hn::StoreInterleaved2(run(0), run(1), tag, to + i * kRuns);
+      if constexpr (kRuns == 3) hn::StoreInterleaved3(run(0), run(1), run(2), tag, to + i * kRuns);
+      if constexpr (kRuns == 4) hn::StoreInterleaved4(run(0), run(1), run(2), run(3), tag, to + i * kRuns);
+    }
   }
-  for (; i < length; ++i)
-    for (int index = 0; index < kRuns; ++index)
-      std::memcpy(to++, displaced(from, index * apart) + i, sizeof(T));
 }
 
 template <class T, int kStride>

@@ -212,6 +212,7 @@ TEST_CASE("elements of every size are transposed, interleaved, skipped and repea
            trial.node("swap", op::Transpose{{0, 2, 1}}, {values({99, side, 3})}),
            trial.node("skip", op::Slice{},
                       {values({3, 130 * side + 1}), list({0}), list({INT64_MAX}), list({1}), list({side})}),
+           trial.node("double", op::Expand{}, {values({9, 1, 41, 1}), list({9, 2, 41, side})}),
            trial.node("repeat", op::Expand{}, {values({41, 1}), list({41, side})})},
           "map", 0, 0);
     }

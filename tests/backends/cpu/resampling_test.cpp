@@ -77,6 +77,19 @@ TEST_CASE("a grid's zero padding takes nothing from an infinite edge") {
   check_compiled(trial, {trial.node("sample", op::GridSample{}, {x, grid})}, 0, 0);
 }
 
+TEST_CASE("borders and corners are padded from the input, on any number of axes") {
+  for (const op::PadMode mode : {op::PadMode::Edge, op::PadMode::Reflect, op::PadMode::Wrap}) {
+    Trial trial;
+    const auto padded = [&](const std::vector<int64_t>& amounts) {
+      return trial.node("pad", op::Pad{mode}, {trial.random({3, 4, 5, 37}), trial.integers(amounts)});
+    };
+    check_compiled(trial,
+                   {padded({0, 0, 2, 3, 0, 0, 1, 9}), padded({1, 0, 2, 3, 2, 3, 0, 1}),
+                    padded({0, -1, 0, 2, 0, 2, 0, -5})},
+                   0, 0);
+  }
+}
+
 TEST_CASE("small blocks are laid over one another a cell at a time") {
   const Tensor unit = Tensor::allocate(DataType::Float32, {6, 1, 2, 3});
   for (int64_t i = 0; i < unit.elements(); ++i) unit.data<float>()[i] = i % 7 == 0 ? 1 : 0;
