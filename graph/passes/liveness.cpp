@@ -241,7 +241,14 @@ void Liveness::find_last_uses(RegionId region, std::vector<size_t>& cursors) {
     for (const RegionId inner : node.regions) find_last_uses(inner, cursors);
     ++cursors[region];
   }
-  std::ranges::for_each(graph_->regions[region].results, use);
+  // A loop in a branch may need a result for its own trips, though nothing after the branch does.
+  const Node* branch = region != kMainRegion && graph_->nodes[owner(region)].op.is<op::Branch>()
+                           ? &graph_->nodes[owner(region)]
+                           : nullptr;
+  const std::vector<ValueId>& results = graph_->regions[region].results;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (branch == nullptr || needs_value(branch->outputs[i])) use(results[i]);
+  }
 }
 
 }  // namespace tickgraph

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include <tickgraph/runtime/session/session.h>
 #include <tickgraph/runtime/session/trace_recorder.h>
 
@@ -15,6 +17,10 @@ class RecordingQueue final : public Queue {
     const int64_t start_ns = is_transfer ? steady_ns() : 0;
     if (bytes > 0) queue_.copy(from, to, bytes);
     if (is_transfer) recorder_.add_transfer(bytes, steady_ns() - start_ns);
+  }
+  void copy_all(std::span<const PitchedCopy> copies) override {
+    const auto is_transfer = [](const PitchedCopy& each) { return each.from.on_host() != each.to.on_host(); };
+    std::ranges::any_of(copies, is_transfer) ? Queue::copy_all(copies) : queue_.copy_all(copies);
   }
 
  private:
