@@ -5,6 +5,7 @@ python -m decoders.ours FOLDER NAME STORAGE [KERNEL_CACHE]
 Given a cache folder, it only prints the seconds from loading FOLDER to a generation's first token.
 """
 
+import dataclasses
 import sys
 import time
 from collections.abc import Iterator
@@ -63,7 +64,8 @@ def cases_of(folder: Path, sizes: Architecture, storage: str) -> Iterator[Case]:
         request |= {"source": source_of(sizes, storage)} if sizes.source else {}
         yield case(f"{count} tokens", "one Loop", loop, request, count)
     if not sizes.source:
-        yield case("prompt", "tickgraph", whole, request_of(sizes, storage, LONG_PROMPT, 1), 1)
+        prompt = case("prompt", "tickgraph", whole, request_of(sizes, storage, LONG_PROMPT, 1), 1)
+        yield dataclasses.replace(prompt, warms_up_alone=True)
         yield stepping_case(folder, sizes, storage)
 
 

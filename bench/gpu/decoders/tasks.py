@@ -24,8 +24,12 @@ class Case:
     # It returns tokens or logits, on the host.
     call: Callable[[], np.ndarray]
     tokens: int
+    # A first call that times several algorithms would choose badly while others use the card.
+    warms_up_alone: bool = False
 
     def measure(self) -> Result:
+        for _ in range(2 * self.warms_up_alone):
+            self.call()
         times = []
         for _ in range(RUNS):
             start = time.perf_counter()
@@ -38,6 +42,7 @@ class Case:
 def compete(cases: Iterable[Case]) -> None:
     warm = []
     for case in cases:
-        case.call()
+        if not case.warms_up_alone:
+            case.call()
         warm.append(case.measure)
     take_turn(warm)
