@@ -188,8 +188,8 @@ inline constexpr double kHiddenBias = -1e30;
 
 /// `softmax(logits + bias) * values`, with no more than a few rows of logits in memory at a time. A logit is
 /// `scale * (query . key)` or, with a soft cap, `soft_cap * tanh` of that. All is Float32, but the keys and
-/// values may both be of one 16-bit type. Nothing is empty. The batch axes agree. Heads that share keys and
-/// values are a batch axis along which those have stride 0.
+/// values may both be of one 16-bit type, or all four views. Nothing is empty. The batch axes agree. Heads
+/// that share keys and values are a batch axis along which those have stride 0.
 struct AttentionStep {
   static constexpr StepTraits kTraits{.name = "attention"};
   /// [batch..., M, D], [batch..., T, D] and [batch..., T, E], with any strides.

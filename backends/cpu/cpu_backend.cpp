@@ -81,7 +81,8 @@ class CpuBackend final : public Backend {
     if (const auto* pool = std::get_if<PoolStep>(&work))
       return is_float(pool->out) && can_sweep(pool->axes, false);
     if (const auto* layer = std::get_if<RecurrentStep>(&work)) return is_float(layer->y);
-    if (const auto* attention = std::get_if<AttentionStep>(&work)) return is_float(attention->keys);
+    if (const auto* attention = std::get_if<AttentionStep>(&work))
+      return is_float(attention->keys) && is_float(attention->out);
     return std::holds_alternative<Kernel>(work) || std::holds_alternative<ScanStep>(work) ||
            std::holds_alternative<TopKStep>(work);
   }

@@ -1,4 +1,5 @@
 #include <tickgraph/backends/cuda/adapt.h>
+#include <tickgraph/backends/cuda/contractions/attention_step.h>
 #include <tickgraph/backends/cuda/execution/queue.h>
 #include <tickgraph/backends/cuda/megakernel/selection.h>
 #include <tickgraph/backends/cuda/program.h>
@@ -20,7 +21,8 @@ class CudaBackend final : public Backend {
   }
 
   bool takes(const Program& program, const Work& work) const override {
-    return cuda_takes(program, work) || is_for_megakernel(program, work, context_->options, context_->traits);
+    return cuda_takes(program, work) || is_tiled_attention(program, work, context_->traits) ||
+           is_for_megakernel(program, work, context_->options, context_->traits);
   }
   bool takes_run_time_sizes(const Work& work) const override { return has_run_time_form(work); }
 

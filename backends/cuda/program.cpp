@@ -2,6 +2,7 @@
 #include <cmath>
 #include <utility>
 
+#include <tickgraph/backends/cuda/contractions/attention_step.h>
 #include <tickgraph/backends/cuda/contractions/packing.h>
 #include <tickgraph/backends/cuda/contractions/tuner.h>
 #include <tickgraph/backends/cuda/execution/executor.h>
@@ -20,6 +21,11 @@ constexpr double kLargestPersistentStepNs = 400e3;
 constexpr double kLeastGainNs = 3e3;
 
 }  // namespace
+
+void Tasks::join(StepId first, StepId last, TaskPointer task) {
+  by_step[first] = std::move(task);
+  std::fill(launched_at.begin() + first, launched_at.begin() + last + 1, first);
+}
 
 CudaProgram::CudaProgram(Context& context, const Program& program, ConstantCache& cache)
     : context_(context), constants_(program.buffers.size()), step_weights_(program.steps.size()) {
@@ -149,8 +155,7 @@ void CudaProgram::add_megakernel(const Plan& plan, std::span<const StepId> steps
     code = known.insert(code, generate_megakernel(plan, steps, packed_weights, context_.traits));
   }
   if (code->can_launch()) {
-    tasks.by_step[first] = megakernel_task(context_.kernels, *code, plan.sizes);
-    std::fill(tasks.launched_at.begin() + first, tasks.launched_at.begin() + last + 1, first);
+    tasks.join(first, last, megakernel_task(context_.kernels, *code, plan.sizes));
     tasks.uses_exchange_buffer = true;
   } else if (steps.size() > 1) {
     add_megakernel(plan, steps.first(steps.size() / 2), tasks);
@@ -188,8 +193,7 @@ bool CudaProgram::add_persistent(const Plan& plan, std::span<const StepId> steps
   if (context_.options.control == ControlMode::Automatic &&
       code->persistent_ns + kLeastGainNs > code->separate_ns)
     return false;
-  tasks.by_step[first] = persistent_task(context_.kernels, *code);
-  std::fill(tasks.launched_at.begin() + first, tasks.launched_at.begin() + last + 1, first);
+  tasks.join(first, last, persistent_task(context_.kernels, *code));
   tasks.uses_exchange_buffer = tasks.uses_exchange_buffer || (code->thread_blocks > 1 && !code->clustered);
   return true;
 }
@@ -200,6 +204,8 @@ void CudaProgram::add_step(const Plan& plan, StepId step, Tasks& tasks) {
   const Work& work = plan.program->steps[step].work;
   if (const auto* kernel = std::get_if<Kernel>(&work))
     tasks.by_step[step] = ordinary_[step].bind(context_, plan, *kernel, step);
+  if (std::holds_alternative<AttentionStep>(work))
+    tasks.by_step[step] = tiled_attention_task(context_.kernels, plan, step);
   if (const auto* host = std::get_if<HostStep>(&work))
     tasks.by_step[step] = custom_task(plan, *host, context_.device);
   tasks.has_outer_loop = tasks.has_outer_loop || std::holds_alternative<LoopStep>(work);

@@ -27,6 +27,7 @@ struct Tasks {
   std::vector<std::vector<BufferId>> weights;
 
   bool is_joined(StepId step) const { return launched_at[step] != kNone; }
+  void join(StepId first, StepId last, TaskPointer task);
 };
 
 /// A program's weights on the device, and its generated code.

@@ -150,6 +150,16 @@ class FunctionPrinter {
                 " = first + k;\n", body, "}\n", std::exchange(after_pack_, {}));
   }
 
+  /// A last bit shows only where the result can jump, as after a Floor or a comparison.
+  bool is_smooth() const {
+    return std::ranges::all_of(kernel_.exprs, [](const Expr& each) {
+      using enum ScalarOp;
+      constexpr std::array kSmooth{Add, Sub, Mul, Div, Min, Max, Sqrt, Exp, Erf, Erfc, Tanh, Sigmoid};
+      return is_float(each.type) &&
+             (each.kind != ExprKind::Apply || std::ranges::count(kSmooth, each.function) > 0);
+    });
+  }
+
   /// A cheaper form whose error cannot show, or nothing.
   std::string approximation(const Expr& expr) const {
     if (options_.dialect != Dialect::Cuda || expr.type != DataType::Float32) return {};
@@ -160,19 +170,20 @@ class FunctionPrinter {
     };
     const bool is_coarse = std::ranges::all_of(kernel_.stores, keeps_few_digits);
     if (expr.function == ScalarOp::Exp && is_coarse) return text("__expf(", variable(first), ')');
+    if (options_.is_urgent && is_smooth()) {
+      if (expr.function == ScalarOp::Sigmoid) return text("tg_share(1, 1 + exp(-", variable(first), "))");
+      if (expr.function == ScalarOp::Sqrt && kernel_.inner_rank > 0)
+        return text("tg_root(", variable(first), ')');
+      if (expr.function == ScalarOp::Div &&
+          std::ranges::count(kernel_.exprs, ScalarOp::Sqrt, &Expr::function) > 0 && kernel_.inner_rank > 0)
+        return text("tg_share(", variable(first), ", ", variable(second), ')');
+    }
     if (expr.function != ScalarOp::Div) return {};
     // A softmax. Exact division takes a slow path for each share that is zero, as masked ones are.
     if (kernel_.exprs[first].function == ScalarOp::Exp && kernel_.exprs[second].kind == ExprKind::Reduce)
       return text("tg_share(", variable(first), ", ", variable(second), ')');
-    // A last bit shows only where the result can jump, as after a Floor or a comparison.
-    const bool is_smooth = std::ranges::all_of(kernel_.exprs, [](const Expr& each) {
-      using enum ScalarOp;
-      constexpr std::array kSmooth{Add, Sub, Mul, Div, Min, Max, Exp, Erf, Erfc, Tanh, Sigmoid};
-      return is_float(each.type) &&
-             (each.kind != ExprKind::Apply || std::ranges::count(kSmooth, each.function) > 0);
-    });
     const Expr& divisor = kernel_.exprs[second];
-    if (is_coarse && is_smooth && divisor.kind == ExprKind::Constant &&
+    if (is_coarse && is_smooth() && divisor.kind == ExprKind::Constant &&
         std::isnormal(static_cast<float>(1 / divisor.real)))
       return text(variable(first), " * (1 / ", constant_source(divisor), ')');
     return {};
@@ -279,8 +290,15 @@ class FunctionPrinter {
                 combine(id, text("__shfl_xor_sync(~0u, ", variable(id), ", gap)")));
   }
 
+  /// Whether it is urgent, and a thread block does all the rows at once.
+  bool is_urgent_and_short() const {
+    const auto outer = std::span(kernel_.extents).first(kernel_.outer_rank());
+    return options_.is_urgent && std::ranges::all_of(outer, &Dim::is_constant) &&
+           hinted_rows(kernel_) <= options_.mapping.rows_per_thread_block(kernel_);
+  }
+
   /// Leaves the whole row's result with every lane.
-  std::string across_lanes(ExprId id) const {
+  std::string across_lanes(ExprId id) {
     if (lanes_ == 1) return {};
     const std::string own = variable(id);
     const std::string scratch = text("((TG_LOCAL ", value_type(kernel_.exprs[id].type), "*)c->scratch)");
@@ -292,12 +310,23 @@ class FunctionPrinter {
     }
     if (lanes_ <= kWarp) return shuffle(id, lanes_);
     const int warps = lanes_ / kWarp;
+    if (is_urgent_and_short()) {
+      // Reductions take turns with two places, so each needs only one barrier.
+      const std::string partials = text(
+          '(', scratch, " + ",
+          reductions_++ % 2 * options_.mapping.threads / kWarp * 8 / element_size(kernel_.exprs[id].type),
+          ')');
+      const std::string first = text(partials, "[TG_THREAD / ", lanes_, " * ", warps);
+      return text(shuffle(id, kWarp), "if (TG_THREAD % 32 == 0) ", partials, "[TG_THREAD / 32] = ", own,
+                  ";\nTG_SYNC();\n", own, " = ", first, "];\n#pragma unroll\nfor (int warp = 1; warp < ",
+                  warps, "; ++warp) ", combine(id, first + " + warp]"));
+    }
     return text(shuffle(id, kWarp), "if (TG_THREAD % 32 == 0) ", scratch, "[TG_THREAD / 32] = ", own,
                 ";\nTG_SYNC();\n", own, " = ", scratch, "[(TG_THREAD - lane) / 32 + lane % ", warps,
                 "];\nTG_SYNC();\n", shuffle(id, warps));
   }
 
-  std::string across_thread_blocks(ExprId id) const {
+  std::string across_thread_blocks(ExprId id) {
     if (options_.thread_blocks_in_row == 1) return {};
     const Expr& expr = kernel_.exprs[id];
     const std::string_view type = value_type(expr.type);
@@ -317,9 +346,14 @@ class FunctionPrinter {
       operands.push_back(kernel_.exprs[id].args[0]);
       before += define(id);
       inside += combine(id, variable(operands.back()));
-      after += across_lanes(id) + across_thread_blocks(id);
+      after += across_lanes(id);
+      after += across_thread_blocks(id);
     }
-    return operands.empty() ? "" : text(before, along_row(define_varying(operands) + inside), after);
+    if (operands.empty()) return {};
+    // Their results are then meaningless, so none may become an index.
+    const bool skips_spare_rows = options_.is_urgent && lanes_ > 1 && is_smooth();
+    return text(before, skips_spare_rows ? "if (live) " : "", along_row(define_varying(operands) + inside),
+                after);
   }
 
   std::string store(size_t index) {
@@ -402,12 +436,15 @@ class FunctionPrinter {
     const int64_t step = mapping.rows_per_thread_block(kernel_);
     const int at_once = kernel_.inner_rank == 0 ? mapping.points_at_once() : 1;
     const bool ranged = options_.points == Points::OfRows;
+    const std::string thread = options_.first_thread == 0 ? "TG_THREAD"
+                                                          : text("((TG_THREAD - ", options_.first_thread,
+                                                                 ") & ", mapping.threads - 1, ')');
     std::string source =
         text("const ", index_, " rows = ", ranged ? "end_row" : product(0, kernel_.outer_rank()),
              ";\nconst int lane = TG_THREAD % ", lanes_, ";\n#pragma unroll 1\nfor (", index_,
              " base = ", ranged ? "first_row" : text('(', index_, ")c->thread_block * ", step),
              "; base < rows; base += ", ranged ? "" : text('(', index_, ")c->thread_blocks * "), step,
-             ") {\n", index_, " row = base + TG_THREAD / ", lanes_, " * ", at_once, ";\n");
+             ") {\n", index_, " row = base + ", thread, " / ", lanes_, " * ", at_once, ";\n");
     if (mapping.batch > 1) {
       const std::string next = text("row += ", mapping.threads * at_once, ") {\n", row, "}\n");
       return text(source, "if (base + ", step, " <= rows) {\n#pragma unroll\nfor (int i = 0; i < ",
@@ -430,6 +467,7 @@ class FunctionPrinter {
   std::vector<int> passes_;
   std::vector<std::string> extents_;
   std::vector<ExprId> early_;
+  int reductions_ = 0;
   /// What the statements printed since the last `over_pack` need before and after its loop.
   std::string before_pack_;
   std::string after_pack_;

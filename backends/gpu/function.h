@@ -46,6 +46,12 @@ struct FunctionOptions {
   /// How many thread blocks the results go to if they form a cluster, or else 0.
   int cluster_size = 0;
   Points points = Points::All;
+  /// Without a reduction, the thread that takes the first row.
+  int first_thread = 0;
+  /// Whether all else waits for the call, as in a megakernel. The roots and quotients of a normalisation, and
+  /// sigmoids, may then be off by two units in the last place, which spares their branches. The caller must
+  /// put a barrier between two calls that reduce.
+  bool is_urgent = false;
 };
 
 /// A device function `name(tg_context*, char* for each buffer, an index for each dim)`. The thread blocks

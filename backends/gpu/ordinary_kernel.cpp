@@ -36,6 +36,25 @@ std::string OrdinaryKernel::description() const {
   return mapping.lanes == 1 ? "generated" : text("generated, ", mapping.lanes, " threads a row");
 }
 
+std::string GivenDims::source(const Dim& dim) {
+  if (dim.is_constant()) return text(dim.hint());
+  if (!dim.is_run_time()) {
+    auto found = std::ranges::find_if(given, [&](const Dim& other) { return other.same(dim); });
+    if (found == given.end()) found = given.insert(found, dim);
+    return text('d', found - given.begin());
+  }
+  const auto symbol_source = [&](int32_t symbol) {
+    const bool is_length = std::ranges::count(lengths, symbol, &Length::symbol) > 0;
+    return is_length ? text("length", symbol) : source(dim.table()->symbol(symbol));
+  };
+  return dim.table()->source(dim, symbol_source, "tg_floor_divide");
+}
+
+std::string length_source(const Length& length, const std::string& address) {
+  return text("const long length", length.symbol, " = ((TG_GLOBAL const long*)", address, ")[",
+              length.element, "];\n");
+}
+
 std::string buffer_parameter(Dialect dialect, const std::string& name) {
   return dialect == Dialect::Cuda ? text("char* ", name, ", ")
                                   : text("__global char* ", name, ", ulong ", name, "_offset, ");
@@ -62,38 +81,22 @@ OrdinaryKernel generate_kernel(const Kernel& kernel, const Target& target, bool 
     parameters += buffer_parameter(target.dialect, text('b', i));
     arguments += text(", ", buffer_address(target.dialect, text('b', i)));
   }
-  // A run-time Dim is worked out in the kernel, from the lengths in memory and the plan's other symbols.
-  const std::vector<Length> lengths = lengths_of(kernel);
-  Dims given;
-  const auto given_source = [&](const Dim& dim) {
-    auto found = std::ranges::find_if(given, [&](const Dim& other) { return other.same(dim); });
-    if (found == given.end()) found = given.insert(found, dim);
-    return text('d', found - given.begin());
-  };
-  const auto dim_source = [&](const Dim& dim) {
-    if (!dim.is_run_time()) return given_source(dim);
-    const auto symbol_source = [&](int32_t symbol) {
-      const bool is_length = std::ranges::count(lengths, symbol, &Length::symbol) > 0;
-      return is_length ? text("length", symbol) : given_source(dim.table()->symbol(symbol));
-    };
-    return dim.table()->source(dim, symbol_source, "tg_floor_divide");
-  };
-  for (const Dim& dim : function.dims) arguments += text(", ", dim_source(dim));
+  GivenDims dims{lengths_of(kernel)};
+  for (const Dim& dim : function.dims) arguments += text(", ", dims.source(dim));
   std::string call;
-  for (const Length& length : lengths) {
+  for (const Length& length : dims.lengths) {
     const std::string buffer = text('b', function.buffers.size());
     function.buffers.push_back(length.buffer);
     parameters += buffer_parameter(target.dialect, buffer);
-    call += text("const long length", length.symbol, " = ((TG_GLOBAL const long*)",
-                 buffer_address(target.dialect, buffer), ")[", length.element, "];\n");
+    call += length_source(length, buffer_address(target.dialect, buffer));
   }
   for (const Dim& extent : kernel.extents) {
-    if (extent.is_counted()) call += text("if (", dim_source(extent), " > 0) ");
+    if (extent.is_counted()) call += text("if (", dims.source(extent), " > 0) ");
   }
   call += text(function.name, "(&c", arguments, ");\n");
-  for (size_t i = 0; i < given.size(); ++i) parameters += text("long d", i, ", ");
+  for (size_t i = 0; i < dims.given.size(); ++i) parameters += text("long d", i, ", ");
 
-  std::string name = text("tg_", lengths.empty() ? function.name : content_hash(parameters + call));
+  std::string name = text("tg_", dims.lengths.empty() ? function.name : content_hash(parameters + call));
   // Kernels that differ only in their lengths share the function, and may be compiled as one unit. On CUDA
   // each then has a namespace of its own.
   const std::string body = cuda ? function.source
@@ -104,7 +107,7 @@ OrdinaryKernel generate_kernel(const Kernel& kernel, const Target& target, bool 
                             context_source(target.dialect, mapping.threads), "c.step = step;\n",
                             cuda ? "tg_await();\ntg_begin(stamps);\n" : "", call,
                             cuda ? "tg_end(stamps, step);\n" : "", "}\n");
-  return {std::move(name), std::move(source), std::move(function.buffers), std::move(given), mapping};
+  return {std::move(name), std::move(source), std::move(function.buffers), std::move(dims.given), mapping};
 }
 
 }  // namespace tickgraph::gpu

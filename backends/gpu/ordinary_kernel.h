@@ -32,6 +32,18 @@ struct OrdinaryKernel {
 OrdinaryKernel generate_kernel(const Kernel& kernel, const Target& target, bool wide = false,
                                bool packed = false);
 
+/// Spells Dims in an entry point. A run-time one is worked out there, from the lengths in memory and the
+/// plan's other symbols.
+struct GivenDims {
+  /// Each needs its `length_source` before any use.
+  std::vector<Length> lengths;
+  /// The entry point's parameters `d0`, `d1` and so on.
+  Dims given;
+
+  std::string source(const Dim& dim);
+};
+std::string length_source(const Length& length, const std::string& address);
+
 /// The parameters through which an entry point receives the buffer `name`, and the address that they make.
 std::string buffer_parameter(Dialect dialect, const std::string& name);
 std::string buffer_address(Dialect dialect, const std::string& name);

@@ -215,13 +215,14 @@ struct tg_step_timer {
   int count = 0;
   tg_origin origin = TG_COARSE_TICK_NS && stamps ? tg_origin{tg_now(), tg_cycles()} : tg_origin{};
 
+  // Were the clock read under the predicate too, each step would take a register for the whole kernel.
   __device__ __forceinline__ void start(int step) {
-    asm volatile("{ .reg .pred p; .reg .u32 now; setp.ne.u32 p, %0, 0; @p mov.u32 now, " TG_STEP_CLOCK ";"
+    asm volatile("{ .reg .pred p; .reg .u32 now; setp.ne.u32 p, %0, 0; mov.u32 now, " TG_STEP_CLOCK ";"
                  "@p st.shared.v2.u32 [%1], {%2, now}; }"
                  ::"r"((uint)writes), "r"((uint)__cvta_generic_to_shared(timestamps + count++)), "r"(step));
   }
   __device__ __forceinline__ void flush_above(int most) {
-    if (count <= most) return;
+    if (__builtin_expect(count <= most, 1)) return;
     if (stamps) {
       const tg_origin next = tg_flush_timestamps(stamps, with_events, timestamps, count, origin);
       if (TG_COARSE_TICK_NS) origin = next;

@@ -3,6 +3,7 @@
 // finds a softmax of a matmul, it emits one step for all of that, and the earlier steps go as dead unless
 // something else reads them.
 
+#include <array>
 #include <cmath>
 
 #include <tickgraph/compiler/kernel_builder.h>
@@ -236,10 +237,17 @@ Views lower_attention(const LoweringContext& node) {
   if (!step) return {};
 
   const Emitter::Mark start = emit.mark();
-  step->queries = as_float32(emit, step->queries);
   Dims shape = step->queries.shape;
   shape.back() = values.shape.back();
-  step->out = emit.temporary(DataType::Float32, shape);
+  // In the order of the queries, the heads' results usually need no copy to stand side by side.
+  step->out = emit.temporary_like(node.type(), shape, step->queries);
+  const auto has_result_type = [&](const View* view) { return emit.type_of(*view) == node.type(); };
+  if (!is_half(node.type()) || !step->out.strides.back().same(1) ||
+      !std::ranges::all_of(std::array{&step->queries, &step->keys, &step->values}, has_result_type) ||
+      !emit.takes(*step)) {
+    step->queries = as_float32(emit, step->queries);
+    step->out = emit.temporary(DataType::Float32, shape);
+  }
   // Widening a cache would cost more than reading it.
   if (emit.type_of(step->keys) != emit.type_of(step->values) || !emit.takes(*step)) {
     for (View* operand : {&step->keys, &step->values}) *operand = as_float32(emit, *operand);

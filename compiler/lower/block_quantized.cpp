@@ -1,5 +1,6 @@
 #include <tickgraph/compiler/lower/expansion.h>
 #include <tickgraph/compiler/lower/lowering.h>
+#include <tickgraph/graph/ops/half.h>
 #include <tickgraph/graph/ops/math/block_quantized.h>
 
 namespace tickgraph {
@@ -107,25 +108,13 @@ Views lower_block_dequantize(const LoweringContext& node) {
   return {node.emit.reshape(unpack_rows(node.emit, rows, node.type()), node.shape())};
 }
 
-Views lower_block_matmul(const LoweringContext& node) {
-  if (!node.is_arithmetic()) return {};
-  Emitter& emit = node.emit;
-  const auto& matmul = node.attributes<op::BlockMatMul>();
-  const DataType type = arithmetic_type(node.type());
-  const View a = as_dense_rows(emit, emit_cast(emit, node.input(0), type));
-  const BlockRows rows = block_rows(node, matmul.format, 1);
-  const View out = emit.temporary(type, {a.shape[0], rows.codes.shape[0]});
-  emit_or_expand(
-      emit, BlockMatMulStep{a, rows.codes, rows.scales, rows.zeros, out, matmul.format, matmul.may_round});
-  return {emit_cast(emit, emit.reshape(out, node.shape()), node.type())};
-}
-
-/// Unpacks the weights into a temporary for a MatMulStep, if the back end takes that.
+/// Unpacks the weights into a temporary for a MatMulStep, if there are enough rows and the back end takes
+/// that.
 bool multiply_unpacked(Emitter& emit, const BlockMatMulStep& step, const BlockRows& rows) {
   const Emitter::Mark start = emit.mark();
   const View weights = sliced(unpack_rows(emit, rows, emit.type_of(step.out)), 1, 0, step.a.shape[1]);
   const MatMulStep matmul{step.a, moved_axis(weights, 0, 1), step.out};
-  if (!emit.takes(matmul)) {
+  if (!emit.takes(matmul) || step.a.shape[0] <= kMostRowsUnpackedInPlace) {
     emit.roll_back(start);
     return false;
   }
@@ -133,11 +122,35 @@ bool multiply_unpacked(Emitter& emit, const BlockMatMulStep& step, const BlockRo
   return true;
 }
 
+Views lower_block_matmul(const LoweringContext& node) {
+  if (!node.is_arithmetic()) return {};
+  Emitter& emit = node.emit;
+  const auto& matmul = node.attributes<op::BlockMatMul>();
+  const BlockRows rows = block_rows(node, matmul.format, 1);
+  const auto step_in = [&](DataType type) {
+    const View a = as_dense_rows(emit, emit_cast(emit, node.input(0), type));
+    const View out = emit.temporary(type, {a.shape[0], rows.codes.shape[0]});
+    return BlockMatMulStep{a, rows.codes, rows.scales, rows.zeros, out, matmul.format, matmul.may_round};
+  };
+  if (is_half(node.type())) {
+    const Emitter::Mark start = emit.mark();
+    const BlockMatMulStep narrow = step_in(node.type());
+    const bool is_taken = emit.takes(narrow);
+    if (is_taken) emit.emit(narrow);
+    if (is_taken || multiply_unpacked(emit, narrow, rows)) return {emit.reshape(narrow.out, node.shape())};
+    emit.roll_back(start);
+  }
+  const BlockMatMulStep step = step_in(arithmetic_type(node.type()));
+  emit_or_expand(emit, step);
+  return {emit_cast(emit, emit.reshape(step.out, node.shape()), node.type())};
+}
+
 }  // namespace
 
 void expand(Emitter& emit, const BlockMatMulStep& step) {
   const op::BlockFormat& format = step.format;
   const BlockRows rows{format, step.codes, step.scales, step.zeros};
+  // Comparing first guards the number of rows, whatever the back end makes of these.
   if (step.a.shape[0] > kMostRowsUnpackedInPlace && multiply_unpacked(emit, step, rows)) return;
 
   const int64_t depth = step.a.shape[1].pin();

@@ -68,6 +68,38 @@ Tensor side_by_side(Emitter& emit, std::span<const View> parts) {
   });
 }
 
+/// Dense constant matrices of one width, one below the other.
+View stacked(Emitter& emit, std::vector<View> parts) {
+  const int64_t width = parts.front().shape.back().hint();
+  for (View& part : parts) part = {part.buffer, part.offset, {product(part.shape)}, {1}};
+  const View whole = emit.constant(side_by_side(emit, parts));
+  return emit.reshape(whole, {whole.shape.front() / width, width});
+}
+
+bool has_joinable_weights(const Program& program, const MatMulStep& step) {
+  return step.out.rank() == 2 && is_float(program.type_of(step.a)) && is_fixed(program, step.b);
+}
+
+bool has_joinable_weights(const Program& program, const BlockMatMulStep& step) {
+  return is_fixed(program, step.codes) && is_fixed(program, step.scales) &&
+         (!step.zeros || is_fixed(program, step.zeros));
+}
+
+bool have_like_weights(const Program& program, const MatMulStep& a, const MatMulStep& b) {
+  return program.type_of(a.b) == program.type_of(b.b);
+}
+
+bool have_like_weights(const Program& program, const BlockMatMulStep& a, const BlockMatMulStep& b) {
+  const auto are_alike = [&](const View& x, const View& y) {
+    return x && y ? program.type_of(x) == program.type_of(y) && x.shape[1].same(y.shape[1]) : !x && !y;
+  };
+  return a.format.bits == b.format.bits && a.format.block_size == b.format.block_size &&
+         a.may_round == b.may_round && are_alike(a.codes, b.codes) && are_alike(a.scales, b.scales) &&
+         are_alike(a.zeros, b.zeros);
+}
+
+/// `MatMul` is MatMulStep or BlockMatMulStep.
+template <class MatMul>
 class MatMulJoiner {
  public:
   explicit MatMulJoiner(Emitter& emit) : emit_(emit), uses_(emit) {}
@@ -85,15 +117,15 @@ class MatMulJoiner {
   }
 
  private:
-  using Siblings = std::vector<MatMulStep*>;
+  using Siblings = std::vector<MatMul*>;
 
   void note_reads(Work& work) {
     if (auto* matmul = std::get_if<MatMulStep>(&work)) {
       for (View* view : {&matmul->a, &matmul->b})
         reads_[view->buffer].push_back({view->buffer, view->offset, view->shape, view->strides});
     } else if (auto* attention = std::get_if<AttentionStep>(&work)) {
-      View& queries = attention->queries;
-      reads_[queries.buffer].push_back({queries.buffer, queries.offset, queries.shape, queries.strides});
+      for (View* view : {&attention->queries, &attention->keys, &attention->values})
+        reads_[view->buffer].push_back({view->buffer, view->offset, view->shape, view->strides});
     } else if (auto* kernel = std::get_if<Kernel>(&work)) {
       for (Expr& expr : kernel->exprs) {
         if (expr.kind == ExprKind::Load && expr.args[0] == kNone)
@@ -103,15 +135,14 @@ class MatMulJoiner {
   }
 
   /// Null unless the work is a matmul that could join others.
-  MatMulStep* joinable(Work& work) {
-    auto* step = std::get_if<MatMulStep>(&work);
-    if (step == nullptr || step->out.rank() != 2 || !is_float(emit_.type_of(step->a)) ||
-        step->epilogue.addend || !is_fixed(emit_.program(), step->b) ||
-        product(step->b.shape) > kMostJoinedWeights ||
+  MatMul* joinable(Work& work) {
+    auto* step = std::get_if<MatMul>(&work);
+    if (step == nullptr || step->epilogue.addend || !has_joinable_weights(emit_.program(), *step) ||
+        step->a.shape.back().hint() * step->out.shape.back().hint() > kMostJoinedWeights ||
         (step->epilogue.bias && !is_fixed(emit_.program(), step->epilogue.bias)))
       return nullptr;
     const BufferId result = step->out.buffer;
-    const int64_t width = step->b.shape.back().hint();
+    const int64_t width = step->out.shape.back().hint();
     const std::vector<StridedRead>& reads = reads_[result];
     const bool can_move = width % kPartAlignment == 0 && emit_.covers_buffer(step->out) &&
                           uses_.writes[result] == 1 && std::ssize(reads) == uses_.reads[result] &&
@@ -131,13 +162,14 @@ class MatMulJoiner {
   std::vector<bool> join_in(std::vector<Step>& steps) {
     std::vector<bool> dropped(steps.size());
     for (size_t at = 0; at < steps.size(); ++at) {
-      const MatMulStep* first = dropped[at] ? nullptr : joinable(steps[at].work);
+      const MatMul* first = dropped[at] ? nullptr : joinable(steps[at].work);
       if (first == nullptr) continue;
-      Siblings siblings{&std::get<MatMulStep>(steps[at].work)};
+      Siblings siblings{&std::get<MatMul>(steps[at].work)};
       for (size_t next = at + 1; next < std::min(steps.size(), at + kSiblingWindow); ++next) {
-        MatMulStep* other = dropped[next] ? nullptr : joinable(steps[next].work);
+        MatMul* other = dropped[next] ? nullptr : joinable(steps[next].work);
         if (other == nullptr || !same(other->a, first->a) || other->epilogue.low != first->epilogue.low ||
-            other->epilogue.high != first->epilogue.high || !can_rise(steps, next, at))
+            other->epilogue.high != first->epilogue.high ||
+            !have_like_weights(emit_.program(), *first, *other) || !can_rise(steps, next, at))
           continue;
         siblings.push_back(other);
         std::ranges::copy(steps[next].nodes, std::back_inserter(steps[at].nodes));
@@ -152,27 +184,42 @@ class MatMulJoiner {
   template <class Part>
   Tensor joined(const Siblings& siblings, float neutral, const Part& part_of) {
     std::vector<View> parts;
-    for (const MatMulStep* step : siblings) parts.push_back(part_of(*step));
+    for (const MatMul* step : siblings) parts.push_back(part_of(*step));
     const auto present = std::ranges::find_if(parts, &View::operator bool);
     if (present == parts.end()) return {};
     const View filler = emit_.constant(converted(Tensor::scalar(neutral), emit_.type_of(*present)));
     for (size_t i = 0; i < parts.size(); ++i) {
-      if (!parts[i]) parts[i] = broadcast(filler, {siblings[i]->b.shape.back()});
+      if (!parts[i]) parts[i] = broadcast(filler, {siblings[i]->out.shape.back()});
     }
     return side_by_side(emit_, parts);
   }
 
-  void join(const Siblings& siblings) {
+  /// Gives the first sibling the weights of all.
+  void join_weights(const std::vector<MatMulStep*>& siblings) {
     const Tensor weights = joined(siblings, 0, [](const MatMulStep& step) { return step.b; });
-    const Tensor bias = joined(siblings, 0, [](const MatMulStep& step) { return step.epilogue.bias; });
-    const Tensor scale = joined(siblings, 1, [&](const MatMulStep& step) {
+    siblings.front()->epilogue.scale = joined(siblings, 1, [&](const MatMulStep& step) {
       return step.epilogue.scale.defined() ? emit_.constant(step.epilogue.scale) : View{};
     });
-    MatMulStep& whole = *siblings.front();
-    const int64_t pitch = weights.shape()[1];
+    siblings.front()->b = emit_.constant(weights);
+  }
+
+  void join_weights(const std::vector<BlockMatMulStep*>& siblings) {
+    for (const auto member : {&BlockMatMulStep::codes, &BlockMatMulStep::scales, &BlockMatMulStep::zeros}) {
+      std::vector<View> parts;
+      std::ranges::transform(siblings, std::back_inserter(parts), member);
+      if (parts.front()) siblings.front()->*member = stacked(emit_, std::move(parts));
+    }
+  }
+
+  void join(const Siblings& siblings) {
+    join_weights(siblings);
+    const Tensor bias = joined(siblings, 0, [](const MatMul& step) { return step.epilogue.bias; });
+    MatMul& whole = *siblings.front();
+    int64_t pitch = 0;
+    for (const MatMul* step : siblings) pitch += step->out.shape.back().hint();
     const View out = emit_.temporary(emit_.type_of(whole.out), {whole.out.shape.front(), pitch});
-    for (int64_t first = 0; const MatMulStep* step : siblings) {
-      const int64_t width = step->b.shape.back().hint();
+    for (int64_t first = 0; const MatMul* step : siblings) {
+      const int64_t width = step->out.shape.back().hint();
       for (const StridedRead& read : reads_[step->out.buffer]) {
         const Affine at = with_pitch(read, width, pitch).value();
         read.buffer = out.buffer;
@@ -181,10 +228,8 @@ class MatMulJoiner {
       }
       first += width;
     }
-    whole.b = emit_.constant(weights);
     whole.out = out;
     whole.epilogue.bias = bias.defined() ? emit_.constant(bias) : View{};
-    whole.epilogue.scale = scale;
   }
 
   Emitter& emit_;
@@ -194,6 +239,9 @@ class MatMulJoiner {
 
 }  // namespace
 
-void join_matmuls(Emitter& emit) { MatMulJoiner(emit).run(); }
+void join_matmuls(Emitter& emit) {
+  MatMulJoiner<MatMulStep>(emit).run();
+  MatMulJoiner<BlockMatMulStep>(emit).run();
+}
 
 }  // namespace tickgraph

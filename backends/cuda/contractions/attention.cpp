@@ -75,7 +75,8 @@ std::optional<AttentionSteps> attention_from(const Program& program, StepId firs
   const StepId third = only_reader(weights);
   const auto* weight_value = third != kNone ? std::get_if<MatMulStep>(&program.steps[third].work) : nullptr;
   if (weight_value == nullptr || weight_value->a.buffer != weights || weight_value->b.buffer == weights ||
-      !only_adds(query_key->epilogue) || !is_bare(weight_value->epilogue) ||
+      program.is_constant(query_key->b) || !only_adds(query_key->epilogue) ||
+      !is_bare(weight_value->epilogue) ||
       program.type_of(query_key->out) != program.type_of(weight_value->a) ||
       !is_row_transform(*kernel, query_key->out, weight_value->a))
     return std::nullopt;
@@ -246,16 +247,17 @@ TaskPointer FusedAttention::bind(KernelStore& store, const Plan& plan, const Con
 
 TaskPointer FusedAttention::bind_softmax(KernelStore& store, const Plan& plan, const TiledProblem& first,
                                          const TiledProblem& second, BufferId scores) const {
-  const std::optional<SoftmaxAttention> way = plan_softmax_attention(first, second, store.device());
+  const std::optional<SoftmaxTiles> way = softmax_tiles(first, second, store.device());
   if (!logit_ || !way) return nullptr;
   const std::string body =
-      text(way->call, "(all.first, all.second, [&](int row, int key, float score) {\n",
+      text(way->call(first.has_bias(), first.has_addend(), false),
+           "(all.first, all.second, [&](int row, int key, float score) {\n",
            call_source(*logit_, {{scores, "(char*)&score"}}, "row, key"), "return score;\n});\n");
   const std::string parts = text(first.parts_source(), kSoftmaxSource);
-  const std::string bounds = text(way->grid.threads, ", ", way->thread_blocks_per_processor);
   return std::make_shared<AttentionTask>("fused attention, running softmax", first, second,
-                                         request_attention(store, parts, *logit_, bounds, body), way->grid,
-                                         logit_->buffers, numbers_of(plan, *logit_, steps_.weight_value, 0));
+                                         request_attention(store, parts, *logit_, way->launch_bounds(), body),
+                                         way->grid(first.batch(), first.rows()), logit_->buffers,
+                                         numbers_of(plan, *logit_, steps_.weight_value, 0));
 }
 
 }  // namespace tickgraph::cuda

@@ -6,6 +6,10 @@
 namespace tickgraph::cuda {
 namespace {
 
+constexpr int kQueriesInTile = 64;
+/// A warp takes 16 queries.
+constexpr int kThreadsInTile = 2 * kQueriesInTile;
+
 /// The expression whose softmax the kernel stores, or kNone.
 ExprId find_logit(const Kernel& kernel) {
   using enum ScalarOp;
@@ -53,33 +57,47 @@ std::optional<gpu::Function> logit_function(const Kernel& row_kernel, BufferId s
   return gpu::print_function(kernel, {.points = gpu::Points::One});
 }
 
-std::optional<SoftmaxAttention> plan_softmax_attention(const TiledProblem& query_key,
-                                                       const TiledProblem& weight_value,
-                                                       const DeviceTraits& device) {
-  constexpr int kQueries = 64;
-  constexpr int kKeys = 64;
-  constexpr int kWarpQueries = 16;
-  constexpr size_t kWidestHead = 128;
-  constexpr size_t kPaddingBytes = 16;
+std::string SoftmaxTiles::call(bool has_bias, bool has_addend, bool nan_as_zero) const {
+  return text("tg_attend_by_softmax<", depth, ", ", features, ", ", has_bias, ", ", has_addend, ", ",
+              nan_as_zero, '>');
+}
+
+std::string SoftmaxTiles::launch_bounds() const {
   // Narrow heads wait on memory most of the time, and need few enough registers for this many to take turns.
   constexpr int kNarrowHeadThreadBlocks = 6;
-  const size_t depth = std::bit_ceil(std::max<size_t>(query_key.depth(), 32));
-  const size_t features = std::bit_ceil(std::max<size_t>(weight_value.columns(), 32));
-  const size_t bytes = element_size(query_key.type());
-  const size_t shared_bytes = (kQueries + 2 * kKeys) * (depth * bytes + kPaddingBytes) +
-                              2 * kKeys * (features * bytes + kPaddingBytes) +
-                              (query_key.is_exact() ? kQueries * (kKeys * bytes + kPaddingBytes) : 0);
+  return text(kThreadsInTile, ", ",
+              !is_exact && std::max(depth, features) == 32 ? kNarrowHeadThreadBlocks : 0);
+}
+
+Grid SoftmaxTiles::grid(int64_t heads, int64_t queries) const {
+  return {.thread_blocks = heads * ((queries - 1) / kQueriesInTile + 1),
+          .threads = kThreadsInTile,
+          .shared_bytes = shared_bytes};
+}
+
+std::optional<SoftmaxTiles> softmax_tiles(DataType type, int64_t depth, int64_t features,
+                                          const DeviceTraits& device) {
+  constexpr size_t kKeys = 64;
+  constexpr size_t kWidestHead = 128;
+  constexpr size_t kPaddingBytes = 16;
+  SoftmaxTiles tiles{std::bit_ceil(std::max<size_t>(depth, 32)),
+                     std::bit_ceil(std::max<size_t>(features, 32)), type == DataType::Float32};
+  const size_t bytes = element_size(type);
+  tiles.shared_bytes = (kQueriesInTile + 2 * kKeys) * (tiles.depth * bytes + kPaddingBytes) +
+                       2 * kKeys * (tiles.features * bytes + kPaddingBytes) +
+                       (tiles.is_exact ? kQueriesInTile * (kKeys * bytes + kPaddingBytes) : 0);
+  const bool fits = device.architecture >= kOldestTiledArchitecture &&
+                    std::max(tiles.depth, tiles.features) <= kWidestHead &&
+                    tiles.shared_bytes <= device.shared_bytes;
+  return fits ? std::optional(tiles) : std::nullopt;
+}
+
+std::optional<SoftmaxTiles> softmax_tiles(const TiledProblem& query_key, const TiledProblem& weight_value,
+                                          const DeviceTraits& device) {
   const bool is_tf32 = query_key.type() == DataType::Float32 && !query_key.is_exact();
-  if (is_tf32 || std::max(depth, features) > kWidestHead || shared_bytes > device.shared_bytes ||
-      !query_key.has_vectors_along_depth() || !weight_value.has_vectors_along_columns())
+  if (is_tf32 || !query_key.has_vectors_along_depth() || !weight_value.has_vectors_along_columns())
     return std::nullopt;
-  return SoftmaxAttention{
-      text("tg_attend_by_softmax<", depth, ", ", features, ", ", query_key.has_bias(), ", ",
-           query_key.has_addend(), '>'),
-      {.thread_blocks = query_key.batch() * ((query_key.rows() - 1) / kQueries + 1),
-       .threads = 32 * kQueries / kWarpQueries,
-       .shared_bytes = shared_bytes},
-      !query_key.is_exact() && std::max(depth, features) == 32 ? kNarrowHeadThreadBlocks : 0};
+  return softmax_tiles(query_key.type(), query_key.depth(), weight_value.columns(), device);
 }
 
 }  // namespace tickgraph::cuda

@@ -9,17 +9,25 @@ namespace tickgraph::cuda {
 /// It takes the address of one float for the buffer `scores`, and overwrites that.
 std::optional<gpu::Function> logit_function(const Kernel& row_kernel, BufferId scores);
 
-struct SoftmaxAttention {
-  /// The name of the device function, with its template arguments.
-  std::string call;
-  Grid grid;
-  /// How many thread blocks the compiler must leave registers for, or 0 to let it choose.
-  int thread_blocks_per_processor = 0;
+/// The tiles of device/softmax.cuh for heads of some size.
+struct SoftmaxTiles {
+  size_t depth = 0;
+  size_t features = 0;
+  /// Whether they hold float32.
+  bool is_exact = false;
+  size_t shared_bytes = 0;
+
+  /// The function, without its arguments.
+  std::string call(bool has_bias, bool has_addend, bool nan_as_zero) const;
+  std::string launch_bounds() const;
+  Grid grid(int64_t heads, int64_t queries) const;
 };
 
-/// Nothing if the operands' sizes or layouts do not suit it.
-std::optional<SoftmaxAttention> plan_softmax_attention(const TiledProblem& query_key,
-                                                       const TiledProblem& weight_value,
-                                                       const DeviceTraits& device);
+/// Nothing if the heads are too wide for the device.
+std::optional<SoftmaxTiles> softmax_tiles(DataType type, int64_t depth, int64_t features,
+                                          const DeviceTraits& device);
+/// Nothing, too, if these matmuls' layouts or precision do not suit.
+std::optional<SoftmaxTiles> softmax_tiles(const TiledProblem& query_key, const TiledProblem& weight_value,
+                                          const DeviceTraits& device);
 
 }  // namespace tickgraph::cuda

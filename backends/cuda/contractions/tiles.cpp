@@ -7,11 +7,8 @@
 namespace tickgraph::cuda {
 namespace {
 
-constexpr int kOldestArchitecture = 80;
 constexpr size_t kVectorBytes = 16;
 constexpr size_t kWindowWords = 13;
-/// The kernels count in 32 bits, and look a little past the end.
-constexpr double kMostElements = 1 << 30;
 
 bool is_within_reach(const BoundView& operand) {
   double reach = 0;
@@ -20,7 +17,7 @@ bool is_within_reach(const BoundView& operand) {
     reach += static_cast<double>(operand.shape[axis] - 1) * static_cast<double>(operand.strides[axis]);
     count *= static_cast<double>(operand.shape[axis]);
   }
-  return reach < kMostElements && count < kMostElements;
+  return reach < kMostTiledElements && count < kMostTiledElements;
 }
 
 }  // namespace
@@ -36,7 +33,7 @@ std::string TileShape::source() const {
 
 std::optional<TiledProblem> TiledProblem::of(const Contraction& contraction, const DeviceTraits& device) {
   const std::array operands{&contraction.a, &contraction.b, &contraction.out, &contraction.addend};
-  if (device.architecture < kOldestArchitecture || contraction.out.shape.size() > 4 ||
+  if (device.architecture < kOldestTiledArchitecture || contraction.out.shape.size() > 4 ||
       contraction.groups != 1 || (!contraction.window.empty() && !contraction.addend.is_dense()) ||
       !std::ranges::all_of(operands, [](const BoundView* operand) { return is_within_reach(*operand); }))
     return std::nullopt;
@@ -112,13 +109,13 @@ std::string TiledProblem::form_of(const TiledMatrices& matrices) const {
   return is_aligned(matrices, kVectorBytes) ? "tg_form::vectors" : "tg_form::scalars";
 }
 
-std::string TiledProblem::parts_source() const {
-  const char* math = type_ == DataType::Float16    ? "fp16"
-                     : type_ == DataType::BFloat16 ? "bf16"
-                     : is_exact()                  ? "fp32"
-                                                   : "tf32";
+std::string tile_parts_source(DataType type, bool is_exact) {
+  const char* math = type == DataType::Float16    ? "fp16"
+                     : type == DataType::BFloat16 ? "bf16"
+                     : is_exact                   ? "fp32"
+                                                  : "tf32";
   return text("enum class tg_math { fp32, tf32, fp16, bf16 };\nconstexpr tg_math kMath = tg_math::", math,
-              ";\ntypedef ", gpu::storage_type(type_), " tg_element;\n", kTileSource);
+              ";\ntypedef ", gpu::storage_type(type), " tg_element;\n", kTileSource);
 }
 
 void TiledProblem::append_arguments(const Launch& launch, std::vector<uint64_t>& words) const {

@@ -5,6 +5,13 @@
 /// The host's side of device/tile.cuh.
 namespace tickgraph::cuda {
 
+inline constexpr int kOldestTiledArchitecture = 80;
+/// The kernels count in 32 bits, and look a little past the end.
+inline constexpr int64_t kMostTiledElements = 1 << 30;
+
+/// device/tile.cuh, for elements of that type. Float32 that is not exact is rounded to TF32.
+std::string tile_parts_source(DataType type, bool is_exact);
+
 /// The arguments of `tg_tile`.
 struct TileShape {
   int rows = 0;
@@ -42,7 +49,7 @@ class TiledProblem {
   bool is_exact() const { return type_ == DataType::Float32 && precision_ == Precision::Fp32; }
 
   /// tile.cuh, with all that must stand before it.
-  std::string parts_source() const;
+  std::string parts_source() const { return tile_parts_source(type_, is_exact()); }
   std::string form_of_a() const { return form_of(a_); }
   std::string form_of_b() const { return form_of(b_); }
   void append_arguments(const Launch& launch, std::vector<uint64_t>& words) const;

@@ -6,8 +6,10 @@
 constexpr int kWarps = TG_THREADS / 32;
 #define TG_LOWEST TG_FLOAT(0xFF800000u)
 
-// `exp(logit - largest)`, which is 0 and not NaN while all logits so far are minus infinity.
-TG_FUNCTION float tg_weight(float logit, float largest) { return logit == TG_LOWEST ? 0 : __expf(logit - largest); }
+// The largest logit starts from this and not from minus infinity, so that no weight is NaN for want of keys.
+constexpr float kLeastFinite = -0x1.fffffep127f;
+
+TG_FUNCTION float tg_weight(float logit, float largest) { return tg_power_of_two((logit - largest) * 1.44269504f); }
 // A value with no weight does not count, even if it is NaN, as the unused part of a cache may be.
 TG_FUNCTION float tg_weighed(float weight, float value) { return weight == 0 ? 0 : weight * value; }
 
@@ -15,18 +17,36 @@ TG_FUNCTION float tg_normalised(float sum, float total, bool nan_as_zero) {
   return nan_as_zero && !(total > 0) ? 0 : tg_share(sum, total);
 }
 
+// A thread block's share of an attention step. `keys` and `values` are those of its query's head.
+struct tg_span {
+  int spans, query, first_key, end_key;
+  const char *keys, *values;
+
+  // Spans have `Usual` keys, until there would be more than `most_spans`.
+  template <int Usual>
+  __device__ __forceinline__ void choose(uint all, uint queries, uint most_spans) {
+    spans = min((all + Usual - 1) / Usual, most_spans);
+    const int span_keys = spans < most_spans ? Usual : (all + most_spans - 1) / most_spans;
+    query = (uint)TG_BLOCK % queries;
+    first_key = (uint)TG_BLOCK / queries * span_keys;
+    end_key = min(first_key + span_keys, (int)all);
+  }
+};
+
 // Some adjacent features of a key or a value: 16 bytes of them, or just one.
 template <class Element, int Count>
 struct tg_features {
   uint4 bits{};
   __device__ __forceinline__ void load(const Element* from) { bits = *(const uint4*)from; }
+  __device__ __forceinline__ tg_features kept_if(bool kept) const { return {tg_kept_if(kept, bits)}; }
   __device__ __forceinline__ void widen(float* to) const { tg_widen_vector<Element>(bits, to); }
 };
 template <class Element>
 struct tg_features<Element, 1> {
-  Element element{};
-  __device__ __forceinline__ void load(const Element* from) { element = *from; }
-  __device__ __forceinline__ void widen(float* to) const { to[0] = tg_real(element); }
+  float value = 0;
+  __device__ __forceinline__ void load(const Element* from) { value = tg_real(*from); }
+  __device__ __forceinline__ tg_features kept_if(bool kept) const { return {kept ? value : 0}; }
+  __device__ __forceinline__ void widen(float* to) const { to[0] = value; }
 };
 
 // The strides count elements, from one position to the next and from one feature to the next.
@@ -47,46 +67,49 @@ struct tg_decode {
   static constexpr int words = tg_ceil_divide(Features + 2, 3);
   static constexpr int warp_pitch = 3 * words | 1, pitch = tg_ceil_divide(3 * words, 4) * 4;
 
-  // Leaves each warp's partial result on the board. `logit(product, bias)` follows `bias(key)`.
-  template <class Bias, class Logit>
-  static __device__ __forceinline__ void attend(const tg_strided<float>& query, const tg_strided<Element>& keys,
+  // Leaves each warp's largest logit on the board, and then the rest of each warp's partial result.
+  // `logit(product, bias)` follows `bias(key)`.
+  template <class Query, class Bias, class Logit>
+  static __device__ __forceinline__ void attend(const tg_strided<Query>& query, const tg_strided<Element>& keys,
                                                 const tg_strided<Element>& values, int first_key, int end_key,
                                                 const Bias& bias, const Logit& logit, float* board) {
     const int lane = (uint)TG_THREAD % Lanes, group = (uint)TG_THREAD / Lanes, first_group = (TG_THREAD & ~31) / Lanes;
     const auto feature = [&](int run) { return (run * Lanes + lane) * Count; };
-    float largest = TG_LOWEST, total = 0, sums[value_runs * Count] = {};
+    float largest = kLeastFinite, total = 0, sums[value_runs * Count] = {};
 #pragma unroll 1
     for (int base = first_key; base + first_group < end_key; base += Batch * groups) {
       tg_features<Element, Count> k[Batch][key_runs], v[Batch][value_runs];
       float logits[Batch];
+      // Lanes past the end repeat the last key, which is quicker than branching.
+      const auto key = [&](int i) { return min(base + i * groups + group, end_key - 1); };
 #pragma unroll
-      for (int i = 0; i < Batch; ++i) {
-        const int key = base + i * groups + group;
-        logits[i] = TG_LOWEST;
-        if (key >= end_key) continue;
-#pragma unroll
-        for (int run = 0; run < key_runs; ++run) {
-          if (feature(run) < Depth) k[i][run].load(keys.data + key * keys.position + feature(run) * keys.feature);
-        }
-#pragma unroll
-        for (int run = 0; run < value_runs; ++run) {
-          if (feature(run) < Features)
-            v[i][run].load(values.data + key * values.position + feature(run) * values.feature);
-        }
+      for (int i = 0; i < Batch * key_runs; ++i) {
+        const int first = feature(i % key_runs);
+        if (first < Depth) k[i / key_runs][i % key_runs].load(keys.data + key(i / key_runs) * keys.position + first * keys.feature);
       }
 #pragma unroll
-      for (int i = 0; i < Batch; ++i) {
-        if (base + i * groups + first_group < end_key) logits[i] = bias(min(base + i * groups + group, end_key - 1));
+      for (int i = 0; i < Batch * value_runs; ++i) {
+        const int first = feature(i % value_runs);
+        if (first < Features)
+          v[i / value_runs][i % value_runs].load(values.data + key(i / value_runs) * values.position + first * values.feature);
       }
-      float q[key_runs * Count];
 #pragma unroll
-      for (int i = 0; i < key_runs * Count; ++i)
-        q[i] = feature(i / Count) < Depth ? query.data[(feature(i / Count) + i % Count) * query.feature] : 0;
+      for (int i = 0; i < Batch; ++i) logits[i] = bias(key(i));
+      float q[key_runs * Count] = {};
+#pragma unroll
+      for (int run = 0; run < key_runs; ++run) {
+        constexpr int at_once = Count > 1 ? 16 / sizeof(Query) : 1;
+#pragma unroll
+        for (int i = 0; i < Count && feature(run) < Depth; i += at_once) {
+          tg_features<Query, at_once> part;
+          part.load(query.data + (feature(run) + i) * query.feature);
+          part.widen(q + run * Count + i);
+        }
+      }
 
       const float before = largest;
 #pragma unroll
       for (int i = 0; i < Batch; ++i) {
-        if (base + i * groups + first_group >= end_key) break;
         float product = 0;
 #pragma unroll
         for (int run = 0; run < key_runs; ++run) {
@@ -102,36 +125,31 @@ struct tg_decode {
       }
 #pragma unroll
       for (int gap = Lanes; gap < 32; gap *= 2) largest = fmaxf(largest, __shfl_xor_sync(~0u, largest, gap));
-      if (base != first_key) {
-        const float shrink = tg_weight(before, largest);
-        total *= shrink;
+      const float shrink = tg_weight(before, largest);
+      total *= shrink;
 #pragma unroll
-        for (int i = 0; i < value_runs * Count; ++i) sums[i] = tg_weighed(shrink, sums[i]);
-      }
+      for (int i = 0; i < value_runs * Count; ++i) sums[i] = tg_weighed(shrink, sums[i]);
 #pragma unroll
       for (int i = 0; i < Batch; ++i) {
         const float weight = tg_weight(logits[i], largest);
-        if (weight == 0) continue;
         total += weight;
 #pragma unroll
         for (int run = 0; run < value_runs; ++run) {
           float wide[Count];
-          v[i][run].widen(wide);
+          v[i][run].kept_if(weight != 0).widen(wide);
 #pragma unroll
           for (int j = 0; j < Count; ++j) sums[run * Count + j] += weight * wide[j];
         }
       }
     }
 
-    if (first_key + first_group < end_key) {
 #pragma unroll
-      for (int gap = Lanes; gap < 32; gap *= 2) {
-        total += __shfl_xor_sync(~0u, total, gap);
+    for (int gap = Lanes; gap < 32; gap *= 2) {
+      total += __shfl_xor_sync(~0u, total, gap);
 #pragma unroll
-        for (int i = 0; i < value_runs * Count; ++i) sums[i] += __shfl_xor_sync(~0u, sums[i], gap);
-      }
+      for (int i = 0; i < value_runs * Count; ++i) sums[i] += __shfl_xor_sync(~0u, sums[i], gap);
     }
-    float* own = board + TG_THREAD / 32 * warp_pitch;
+    float* own = board + kWarps + TG_THREAD / 32 * warp_pitch;
     if (TG_THREAD % 32 < Lanes) {
 #pragma unroll
       for (int i = 0; i < value_runs * Count; ++i) {
@@ -140,87 +158,101 @@ struct tg_decode {
     }
     if (TG_THREAD % 32 == 0) {
       own[Features] = total;
-      own[Features + 1] = largest;
+      board[TG_THREAD / 32] = largest;
     }
     TG_SYNC();
   }
 
-  // Adds up the warps' results. Calls `take(word, its three floats, the sum of weights)` in one thread for each word.
+  // Adds up the warps' results. Calls `take(wanted, word, its three floats, the sum of weights)`, with `wanted` in
+  // one thread for each word.
   template <class Take>
   static __device__ __forceinline__ void merge_warps(const float* board, const Take& take) {
-    const float* own = board + TG_THREAD % kWarps * warp_pitch;
+    constexpr int lanes = kWarps < 4 ? kWarps : 4;
 #pragma unroll 1
-    for (int base = 0; base + (TG_THREAD & ~31) / kWarps < words; base += 32) {
-      const int word = base + TG_THREAD / kWarps;
-      float largest = own[Features + 1];
+    for (int base = 0; base < words; base += TG_THREADS / lanes) {
+      if (base + (TG_THREAD & ~31) / lanes >= words) break;
+      const int lane = (uint)TG_THREAD % lanes, own_word = base + (uint)TG_THREAD / lanes, word = min(own_word, words - 1);
+      float tops[kWarps], total = 0, parts[3] = {};
 #pragma unroll
-      for (int gap = kWarps / 2; gap > 0; gap /= 2) largest = fmaxf(largest, __shfl_xor_sync(~0u, largest, gap));
-      const float weight = tg_weight(own[Features + 1], largest);
-      float total = weight * own[Features], parts[3];
+      for (int warp = 0; warp < kWarps; ++warp) tops[warp] = board[warp];
 #pragma unroll
-      for (int i = 0; i < 3; ++i) parts[i] = 3 * word + i < Features ? tg_weighed(weight, own[3 * word + i]) : 0;
+      for (int i = 0; i + 1 < kWarps; ++i) tops[i] = fmaxf(tops[2 * i % kWarps], tops[(2 * i + 1) % kWarps]);
+      const float largest = tops[kWarps - 2];
 #pragma unroll
-      for (int gap = kWarps / 2; gap > 0; gap /= 2) {
+      for (int first = 0; first < kWarps; first += lanes) {
+        const float* own = board + kWarps + (first + lane) * warp_pitch;
+        const float weight = tg_weight(board[first + lane], largest);
+        total += weight * own[Features];
+#pragma unroll
+        for (int i = 0; i < 3; ++i) parts[i] += tg_weighed(weight, own[min(3 * word + i, Features)]);
+      }
+#pragma unroll
+      for (int gap = lanes / 2; gap > 0; gap /= 2) {
         total += __shfl_xor_sync(~0u, total, gap);
 #pragma unroll
         for (int i = 0; i < 3; ++i) parts[i] += __shfl_xor_sync(~0u, parts[i], gap);
       }
 #pragma unroll
-      for (int i = 0; i < 3; ++i) {
-        if (3 * word + i >= Features) parts[i] = 3 * word + i == Features ? total : largest;
-      }
-      if (TG_THREAD % kWarps == 0 && word < words) take(word, parts, total);
+      for (int i = 0; i < 3; ++i) parts[i] = 3 * word + i > Features ? largest : parts[i];
+      take(lane == 0 && own_word < words, word, parts, total);
     }
   }
 
   static __device__ __forceinline__ void post(const tg_exchange& exchange, const float* board) {
-    merge_warps(board, [&](int word, const float* parts, float) {
-      exchange.post(TG_BLOCK * words + word, TG_BITS(parts[0]), TG_BITS(parts[1]), TG_BITS(parts[2]));
+    merge_warps(board, [&](bool wanted, int word, const float* parts, float) {
+      exchange.post_if(wanted, TG_BLOCK * words + word, TG_BITS(parts[0]), TG_BITS(parts[1]), TG_BITS(parts[2]));
     });
   }
 
   // For a thread block that had all the keys.
-  static __device__ __forceinline__ void store(const float* board, bool nan_as_zero, float* out) {
-    merge_warps(board, [&](int word, const float* parts, float total) {
+  template <class Out>
+  static __device__ __forceinline__ void store(const float* board, bool nan_as_zero, Out* out) {
+    merge_warps(board, [&](bool wanted, int word, const float* parts, float total) {
 #pragma unroll
       for (int i = 0; i < 3; ++i) {
-        if (3 * word + i < Features) out[3 * word + i] = tg_normalised(parts[i], total, nan_as_zero);
+        if (wanted && 3 * word + i < Features) tg_assign(out[3 * word + i], tg_normalised(parts[i], total, nan_as_zero));
       }
     });
   }
 
-  static __device__ __forceinline__ void deliver(uint index, uint4 word, float* partials) {
-    float* to = partials + index / words * pitch + index % words * 3;
-    to[0] = TG_FLOAT(word.x);
-    to[1] = TG_FLOAT(word.y);
-    to[2] = TG_FLOAT(word.z);
+  static __device__ __forceinline__ void locate(uint index, uint results, float* partials, tg_destination& destination) {
+    if (index < results * words) destination = {(uint*)partials + index / words * pitch + index % words * 3, 3};
   }
 
-  // Adds up the thread blocks' results, of which number `span * Queries + query` is that query's over that span.
-  template <int Queries, class Out>
-  static __device__ __forceinline__ void merge_spans(const float* partials, int spans, bool nan_as_zero, const Out& out_of) {
-    constexpr int quads = tg_ceil_divide(Features, 4);
-    for (uint at = TG_THREAD; at < Queries * quads; at += TG_THREADS) {
-      const float* own = partials + at / quads * pitch;
-      const int first = at % quads * 4;
-      float largest = TG_LOWEST, total = 0, sums[4] = {};
-#pragma unroll 4
-      for (int span = 0; span < spans; ++span) largest = fmaxf(largest, own[span * Queries * pitch + Features + 1]);
-#pragma unroll 4
-      for (int span = 0; span < spans; ++span) {
-        const float* partial = own + span * Queries * pitch;
-        const float weight = tg_weight(partial[Features + 1], largest);
-        const float4 quad = *(const float4*)(partial + first);
-        total += weight * partial[Features];
-        sums[0] += tg_weighed(weight, quad.x);
-        sums[1] += tg_weighed(weight, quad.y);
-        sums[2] += tg_weighed(weight, quad.z);
-        sums[3] += tg_weighed(weight, quad.w);
-      }
-      float* out = out_of(at / quads) + first;
+  // Adds up the thread blocks' results, of which number `span * queries + query` is that query's over that span.
+  template <class Out>
+  static __device__ __forceinline__ void merge_spans(const float* partials, int queries, int spans, bool nan_as_zero,
+                                                     const Out& out_of) {
+    constexpr int quads = tg_ceil_divide(Features, 4), at_once = 4;
+#pragma unroll 1
+    for (int base = 0; base < queries * quads; base += TG_THREADS) {
+      const uint at = base + TG_THREAD, first = at % quads * 4;
+      if (at >= queries * quads) break;
+      float largest = kLeastFinite, total = 0, sums[4] = {};
+#pragma unroll 1
+      for (int span = 0; span < spans; span += at_once) {
+        const auto partial = [&](int i) { return partials + (min(span + i, spans - 1) * queries + at / quads) * pitch; };
+        const float before = largest;
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        if (first + i < Features) out[i] = tg_normalised(sums[i], total, nan_as_zero);
+        for (int i = 0; i < at_once; ++i) largest = fmaxf(largest, partial(i)[Features + 1]);
+        const float shrink = tg_weight(before, largest);
+        total *= shrink;
+#pragma unroll
+        for (int j = 0; j < 4; ++j) sums[j] = tg_weighed(shrink, sums[j]);
+#pragma unroll
+        for (int i = 0; i < at_once; ++i) {
+          const float weight = tg_weight(span + i < spans ? partial(i)[Features + 1] : TG_LOWEST, largest);
+          const float4 quad = *(const float4*)(partial(i) + first);
+          const float parts[4] = {quad.x, quad.y, quad.z, quad.w};
+          total += weight * partial(i)[Features];
+#pragma unroll
+          for (int j = 0; j < 4; ++j) sums[j] += tg_weighed(weight, parts[j]);
+        }
+      }
+      auto* out = out_of(at / quads) + first;
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        if (first + j < Features) tg_assign(out[j], tg_normalised(sums[j], total, nan_as_zero));
       }
     }
   }

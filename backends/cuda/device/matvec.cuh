@@ -1,9 +1,11 @@
 // A few rows times a matrix of weights that is read once, in a megakernel. The matrix is stored a column at a time.
 
 struct tg_float16 {
+  static constexpr bool is_brain_float = false;
   ushort bits;
 };
 struct tg_bfloat16 {
+  static constexpr bool is_brain_float = true;
   ushort bits;
 };
 
@@ -33,6 +35,11 @@ TG_FUNCTION void tg_widen_vector(uint4 vector, float* to) {
   tg_widen(Element{}, vector.y, to + per_word);
   tg_widen(Element{}, vector.z, to + 2 * per_word);
   tg_widen(Element{}, vector.w, to + 3 * per_word);
+}
+
+TG_FUNCTION uint4 tg_kept_if(bool kept, uint4 vector) {
+  const uint mask = kept ? ~0u : 0;
+  return {vector.x & mask, vector.y & mask, vector.z & mask, vector.w & mask};
 }
 
 template <class Element>
@@ -71,43 +78,65 @@ struct tg_weight_batch {
   uint4 vectors[TG_MOST_VECTORS];
   uint scales[TG_MOST_VECTORS];
   uint zeros[TG_MOST_VECTORS];
-  uint bias;
+  uint biases[2];
+  int column;
 };
 
+// Weights give a `Dot` for a left operand: one lane's running sum over some vectors of a column and a row. A
+// vector that is not `inside` the column adds nothing.
 template <class Element, int Depth>
 struct tg_plain_weights {
   static constexpr int per_vector = 16 / sizeof(Element), vectors = Depth / per_vector;
   const char* data;
 
-  __device__ __forceinline__ void load(tg_weight_batch& batch, int slot, int column, int first, int further) const {
-    batch.vectors[slot] = tg_load_once<16>(data + ((long)column * vectors + first) * 16 + further * 16);
+  __device__ __forceinline__ void load(tg_weight_batch& batch, int slot, uint column, uint first, int further) const {
+    batch.vectors[slot] = tg_load_once<16>(data + ((ulong)column * vectors + first) * 16 + further * 16);
   }
 
-  template <int Rows, class Left>
-  __device__ __forceinline__ void multiply(const tg_weight_batch& batch, int slot, int vector, const Left& left,
-                                           float* sums) const {
-    // Neighbouring lanes read floats 32 bytes apart. Half of them start with their second four, so that no two
-    // meet in a bank of shared memory.
-    constexpr bool staggers = Left::has_wide_vectors && per_vector == 8;
-    const int lead = staggers ? TG_THREAD & 4 : 0;
-    const uint4 stored = batch.vectors[slot];
-    float weights[per_vector];
-    tg_widen_vector<Element>(lead != 0 ? uint4{stored.z, stored.w, stored.x, stored.y} : stored, weights);
-#pragma unroll
-    for (int row = 0; row < Rows; ++row) {
-      float x[per_vector];
+  template <class Left, bool = true>
+  struct Dot {
+    float sum = 0;
+
+    __device__ __forceinline__ void add(const tg_weight_batch& batch, int slot, const Left& left, int row, int vector,
+                                        bool inside) {
+      // Neighbouring lanes read floats 32 bytes apart. Half of them start with their second four, so that no two
+      // meet in a bank of shared memory.
+      constexpr bool staggers = Left::has_wide_vectors && per_vector == 8;
+      const int lead = staggers ? TG_THREAD & 4 : 0;
+      const uint4 stored = batch.vectors[slot];
+      float weights[per_vector], x[per_vector];
+      // NVRTC 13.0 does not finish compiling a choice between whole vectors here.
+      tg_widen_vector<Element>({lead ? stored.z : stored.x, lead ? stored.w : stored.y, lead ? stored.x : stored.z,
+                                lead ? stored.y : stored.w},
+                               weights);
       if constexpr (staggers) {
         left.template load<4>(row, vector * 8 + lead, Depth, x);
         left.template load<4>(row, vector * 8 + 4 - lead, Depth, x + 4);
       } else {
         left.template load<per_vector>(row, vector * per_vector, Depth, x);
       }
-      float sum = x[0] * weights[0];
+      float part = x[0] * weights[0];
 #pragma unroll
-      for (int i = 1; i < per_vector; ++i) sum += x[i] * weights[i];
-      sums[row] += sum;
+      for (int i = 1; i < per_vector; ++i) part += x[i] * weights[i];
+      sum += inside ? part : 0;
     }
-  }
+    __device__ __forceinline__ float share() const { return sum; }
+  };
+
+#if __CUDA_ARCH__ >= 800
+  // The matrix units need no conversions.
+  template <int RowStride>
+  struct Dot<tg_rows<Element, RowStride, 1, true>, sizeof(Element) == 2> {
+    float sum = 0;
+
+    __device__ __forceinline__ void add(const tg_weight_batch& batch, int slot, const tg_rows<Element, RowStride, 1, true>& left,
+                                        int row, int vector, bool inside) {
+      const uint4 x = *(const uint4*)(left.data + row * RowStride + vector * per_vector);
+      sum += tg_quad_dot<Element::is_brain_float>(tg_kept_if(inside, batch.vectors[slot]), tg_kept_if(inside, x));
+    }
+    __device__ __forceinline__ float share() const { return tg_has_quad_dot() ? sum : 0; }
+  };
+#endif
 };
 
 struct tg_middle_zero {};
@@ -128,10 +157,11 @@ struct tg_block_weights {
   const char* scales;
   const char* zeros;
 
-  template <int Rows, int Depth, class Left>
-  static __device__ __forceinline__ void stage(const Left& left, float* staged) {
-    constexpr int quads = per_vector / 4, all = Rows * vectors * quads;
-#pragma unroll 2
+  template <int Depth, class Left>
+  static __device__ __forceinline__ void stage(const Left& left, int rows, float* staged) {
+    constexpr int quads = per_vector / 4;
+    const int all = rows * vectors * quads;
+#pragma unroll 4
     for (int base = 0; base < all; base += TG_THREADS) {
       const uint quad = base + TG_THREAD, vector = quad / quads, first = quad % (vectors * quads) * 4;
       float x[4] = {};
@@ -165,23 +195,22 @@ struct tg_block_weights {
     return tg_first_of<Real>(word);
   }
 
-  __device__ __forceinline__ void load(tg_weight_batch& batch, int slot, int column, int first, int further) const {
-    const uint block = (uint)(first + further) / VectorsPerBlock;
+  __device__ __forceinline__ void load(tg_weight_batch& batch, int slot, uint column, uint first, int further) const {
+    const uint block = (first + further) / VectorsPerBlock;
     batch.vectors[slot] =
-        tg_load_once<VectorBytes>(codes + ((long)column * vectors + first) * VectorBytes + further * VectorBytes);
+        tg_load_once<VectorBytes>(codes + ((ulong)column * vectors + first) * VectorBytes + further * VectorBytes);
     batch.scales[slot] = load_zero(Scale{}, scales, column, block);
     batch.zeros[slot] = load_zero(Zero{}, zeros, column, block);
   }
 
-  template <int Rows>
-  __device__ __forceinline__ void multiply(const tg_weight_batch& batch, int slot, int vector, const float* staged,
-                                           float* sums) const {
-    const uint4 stored = batch.vectors[slot];
-    const uint words[4] = {stored.x, stored.y, stored.z, stored.w};
-    const float scale = tg_first_of<Scale>(batch.scales[slot]);
-    const float zero = zero_of(Zero{}, batch.zeros[slot], (uint)vector / VectorsPerBlock);
-#pragma unroll
-    for (int row = 0; row < Rows; ++row) {
+  template <class Staged>
+  struct Dot {
+    float sum = 0;
+
+    __device__ __forceinline__ void add(const tg_weight_batch& batch, int slot, const float* staged, int row, int vector,
+                                        bool inside) {
+      const uint4 stored = batch.vectors[slot];
+      const uint words[4] = {stored.x, stored.y, stored.z, stored.w};
       const float* x = staged + (row * vectors + vector) * pitch;
       float parts[2] = {};
 #pragma unroll
@@ -194,77 +223,111 @@ struct tg_block_weights {
           parts[i % 2] += elements[i] * TG_FLOAT(words[bit / 32] >> (bit & 16) & mask << bit % 16);
         }
       }
-      sums[row] += scale * ((parts[0] + parts[1]) * 0x1p85f - zero * x[per_vector]);
+      const float zero = zero_of(Zero{}, batch.zeros[slot], (uint)vector / VectorsPerBlock);
+      const float part = (parts[0] + parts[1]) * 0x1p85f - zero * x[per_vector];
+      if (inside) sum += tg_first_of<Scale>(batch.scales[slot]) * part;
     }
-  }
+    __device__ __forceinline__ float share() const { return sum; }
+  };
 };
 
-// Of each of `Parts` runs of `Period` columns, a thread block makes `Slice`. `Lanes` threads share a column, and
-// each keeps `Batch` vectors of it in flight. `Bias` is the type of a constant's elements, or tg_no_bias.
+// Of each of `Parts` runs of `Period` columns, a thread block makes `Slice`. `Lanes` threads share one or two
+// `Columns`, and each keeps `Batch` vectors of each in flight. `Bias` is the type of a constant's elements, or
+// tg_no_bias. Lanes with nothing to do repeat the last column or vector, which is quicker than branching.
 struct tg_no_bias {};
-template <class Weights, class Bias, int Rows, int Parts, int Period, int Slice, int Lanes, int Batch>
+template <class Weights, class Bias, int Parts, int Period, int Slice, int Lanes, int Columns, int Batch>
 struct tg_matvec {
-  static constexpr int groups = TG_THREADS / Lanes, rounds = tg_ceil_divide(Parts * Slice, groups);
+  static constexpr int in_round = TG_THREADS / Lanes * Columns, rounds = tg_ceil_divide(Parts * Slice, in_round);
   static constexpr int chunks = tg_ceil_divide(Weights::vectors, Lanes * Batch);
   static constexpr bool has_bias = sizeof(Bias) > 1;
   Weights weights;
   const char* bias;
 
-  // This thread's column in that round, or -1.
+  static __device__ __forceinline__ bool warp_has_work(int round) {
+    return round * in_round + ((uint)TG_THREAD & ~31) / Lanes * Columns < Parts * Slice &&
+           (TG_GRID * Slice < Period + Slice || TG_BLOCK * Slice < Period);
+  }
+
+  // This thread's first column in that round, or one past the matrix.
   static __device__ __forceinline__ int column_of(int round) {
-    const uint own = round * groups + (uint)TG_THREAD / Lanes, in_period = TG_BLOCK * Slice + own % Slice;
-    return own < Parts * Slice && in_period < Period ? own / Slice * Period + in_period : -1;
+    const uint own = round * in_round + (uint)TG_THREAD / Lanes * Columns;
+    const uint part = Parts == 1 ? 0 : Parts == 2 ? own >= Slice : own / Slice;
+    const uint in_period = TG_BLOCK * Slice + own - part * Slice;
+    return own < Parts * Slice && in_period < Period ? part * Period + in_period : Parts * Period;
   }
 
-  static __device__ __forceinline__ bool has_vector(int first, int slot) {
-    return Weights::vectors % (Lanes * Batch) == 0 || first + slot * Lanes < Weights::vectors;
+  static __device__ __forceinline__ bool is_inside(int first, int slot) {
+    return ((chunks - 1) * Batch + slot + 1) * Lanes <= Weights::vectors || first + slot * Lanes < Weights::vectors;
   }
 
-  __device__ __forceinline__ void load(tg_weight_batch& batch, int column, int chunk) const {
+  __device__ __forceinline__ void load(tg_weight_batch& batch, int round, int chunk) const {
     const int first = chunk * Lanes * Batch + (uint)TG_THREAD % Lanes;
-    batch = {};
-    if (column < 0) return;
+    batch.column = column_of(round);
 #pragma unroll
     for (int slot = 0; slot < Batch; ++slot) {
-      if (has_vector(first, slot)) weights.load(batch, slot, column, first, slot * Lanes);
+#pragma unroll
+      for (int i = 0; i < Columns; ++i) {
+        weights.load(batch, slot * Columns + i, min(batch.column + i, Parts * Period - 1),
+                     is_inside(first, slot) ? first : Weights::vectors - 1, is_inside(first, slot) ? slot * Lanes : 0);
+      }
     }
-    if constexpr (has_bias) batch.bias = tg_load_once<sizeof(Bias)>(bias + column * sizeof(Bias)).x;
+#pragma unroll
+    for (int i = 0; i < Columns && has_bias; ++i)
+      batch.biases[i] = tg_load_once<sizeof(Bias)>(bias + min(batch.column + i, Parts * Period - 1) * sizeof(Bias)).x;
   }
 
   // Asks for the first weights, which need not wait for the left operand.
-  __device__ __forceinline__ void start(tg_weight_batch& batch) const { load(batch, column_of(0), 0); }
+  __device__ __forceinline__ void start(tg_weight_batch& batch) const {
+    // Registers that are set on only one path would stay taken throughout the kernel.
+    batch = {};
+    if (warp_has_work(0)) load(batch, 0, 0);
+  }
+
+  // Adds the batch's part of a row's results to the `sums` of the lanes that `keep` them.
+  template <class Left>
+  static __device__ __forceinline__ void multiply(const tg_weight_batch& batch, int chunk, const Left& left, int row,
+                                                  bool keep, float* sums) {
+    const int first = chunk * Lanes * Batch + (uint)TG_THREAD % Lanes;
+    typename Weights::template Dot<Left> dots[Columns];
+#pragma unroll
+    for (int slot = 0; slot < Batch; ++slot) {
+      const bool inside = is_inside(first, slot);
+#pragma unroll
+      for (int i = 0; i < Columns; ++i)
+        dots[i].add(batch, slot * Columns + i, left, row, inside ? first + slot * Lanes : Weights::vectors - 1, inside);
+    }
+#pragma unroll
+    for (int i = 0; i < Columns; ++i) {
+      float sum = dots[i].share();
+#pragma unroll
+      for (int gap = Lanes / 2; gap > 0; gap /= 2) sum += __shfl_xor_sync(~0u, sum, gap);
+      if (keep) sums[i] += sum;
+    }
+  }
 
   // Calls `finish(row, column, sum)` in one thread for each result.
   template <class Left, class Finish>
-  __device__ __forceinline__ void run(tg_weight_batch& batch, const Left& left, const Finish& finish) const {
+  __device__ __forceinline__ void run(tg_weight_batch& batch, const Left& left, int rows, const Finish& finish) const {
     const int lane = (uint)TG_THREAD % Lanes;
-    int column = column_of(0);
 #pragma unroll 1
-    for (int round = 0; round < rounds; ++round) {
-      if (round * groups + (TG_THREAD & ~31) / Lanes >= Parts * Slice) break;
-      const int next = column_of(round + 1);
-      float sums[Rows] = {};
-      uint bias_bits = 0;
+    for (int round = 0; round < rounds && warp_has_work(round); ++round) {
+      const int column = batch.column;
+      float sums[Columns] = {};
 #pragma unroll 1
       for (int chunk = 0; chunk < chunks; ++chunk) {
-        const int first = chunk * Lanes * Batch + lane;
+#pragma unroll 1
+        for (int row = 0; row < rows; ++row) multiply(batch, chunk, left, row, rows == 1 || lane == row, sums);
+        const bool is_last = chunk + 1 == chunks;
+        if constexpr (has_bias) {
 #pragma unroll
-        for (int slot = 0; slot < Batch; ++slot) {
-          if (has_vector(first, slot)) weights.template multiply<Rows>(batch, slot, first + slot * Lanes, left, sums);
+          for (int i = 0; i < Columns; ++i) sums[i] += is_last ? tg_first_of<Bias>(batch.biases[i]) : 0;
         }
-        bias_bits = batch.bias;
-        if (rounds * chunks > 1) load(batch, chunk + 1 < chunks ? column : next, chunk + 1 < chunks ? chunk + 1 : 0);
+        if (!is_last || (rounds > 1 && warp_has_work(round + 1))) load(batch, round + is_last, is_last ? 0 : chunk + 1);
       }
-      float own = 0;
 #pragma unroll
-      for (int row = 0; row < Rows; ++row) {
-#pragma unroll
-        for (int gap = Lanes / 2; gap > 0; gap /= 2) sums[row] += __shfl_xor_sync(~0u, sums[row], gap);
-        if (lane == row) own = sums[row];
+      for (int i = 0; i < Columns; ++i) {
+        if (lane < rows && column + i < Parts * Period) finish(lane, column + i, sums[i]);
       }
-      if constexpr (has_bias) own += tg_first_of<Bias>(bias_bits);
-      if (column >= 0 && lane < Rows) finish(lane, column, own);
-      column = next;
     }
   }
 };

@@ -69,7 +69,7 @@ TG_FUNCTION void tg_mix_exactly(const float* shares, float* room, const char* va
 
 // `logit(row, key, score)` counts rows through the whole batch. Depth and Features are powers of two that
 // cover those of the matmuls. All operands' rows are aligned vectors; those of the values run along the features.
-template <int Depth, int Features, bool HasBias, bool HasAddend, class Logit>
+template <int Depth, int Features, bool HasBias, bool HasAddend, bool NanAsZero, class Logit>
 TG_FUNCTION void tg_attend_by_softmax(const tg_matmul& first, const tg_matmul& second, const Logit& logit) {
   using QueryKey = tg_tile<kQueries, kKeys, kQueries / kWarpQueries, 1, 1, Depth * kElementBytes, 2>;
   using WeightValue = tg_tile<kQueries, kKeys, kQueries / kWarpQueries, 1, 1, Features * kElementBytes, 2>;
@@ -169,6 +169,7 @@ TG_FUNCTION void tg_attend_by_softmax(const tg_matmul& first, const tg_matmul& s
     for (int gap = 1; gap < kMates; gap *= 2) total[slot] += __shfl_xor_sync(~0u, total[slot], gap);
     if (query[slot] >= queries) continue;
     const float scale = kExact ? 1 / total[slot] : __fdividef(1, total[slot]);
+    const auto scaled = [&](float sum) { return NanAsZero && !(total[slot] > 0) ? 0 : sum * scale; };
     tg_element* const out = tg_matrix(second, second.out, batch) + query[slot] * (int)second.out.row;
 #pragma unroll
     for (int run = 0; run < Features / (kExact ? 32 : 8); ++run) {
@@ -176,10 +177,10 @@ TG_FUNCTION void tg_attend_by_softmax(const tg_matmul& first, const tg_matmul& s
       if (feature >= features) continue;
       if constexpr (kExact) {
         const float* const own = mixed + run * 16 + slot;
-        *(float4*)(out + feature) = {own[0] * scale, own[4] * scale, own[8] * scale, own[12] * scale};
+        *(float4*)(out + feature) = {scaled(own[0]), scaled(own[4]), scaled(own[8]), scaled(own[12])};
       } else {
         const float* const own = mixed + run * 4 + slot * 2;
-        *(uint*)(out + feature) = tg_narrowed_pair(own[0] * scale, own[1] * scale);
+        *(uint*)(out + feature) = tg_narrowed_pair(scaled(own[0]), scaled(own[1]));
       }
     }
   }

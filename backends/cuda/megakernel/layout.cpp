@@ -19,7 +19,7 @@ constexpr size_t kLargestLoadedBuffer = 4 << 10;
 /// A buffer keeps its place for this many steps more, so that the next ones need no barrier to write theirs.
 constexpr int32_t kSpareLife = 6;
 /// Reductions and timestamps.
-constexpr size_t kOwnBytes = 2 << 10;
+constexpr size_t kOwnBytes = 5 << 10;
 
 // The cost model, fitted to an H100. Times are in nanoseconds, and rates are for one processor.
 constexpr double kSmallStepNs = 80;
@@ -40,9 +40,9 @@ bool depends_on_old_content(const Kernel& kernel, const Store& store) {
 
 class MegaPlanner {
  public:
-  MegaPlanner(const Plan& plan, std::span<const StepId> steps, FixedSizes& sizes, const DeviceTraits& device,
+  MegaPlanner(const Plan& plan, std::span<const StepId> steps, MegaSizes& sizes, const DeviceTraits& device,
               int threads)
-      : plan_(plan), program_(*plan.program), steps_(steps), sizes_(sizes), device_(device) {
+      : program_(*plan.program), steps_(steps), sizes_(sizes), device_(device) {
     layout_.first = steps.front();
     layout_.last = gpu::last_nested_step(program_, steps.back());
     layout_.thread_blocks = std::min(device.processors, threads);
@@ -95,7 +95,7 @@ class MegaPlanner {
     for (const BufferId buffer : layout_.read) {
       const ProgramBuffer& info = program_.buffers[buffer];
       if (info.role == BufferRole::State || info.role == BufferRole::Constant ||
-          !sizes_.is_fixed(info.length))
+          !sizes_.is_bounded(info.length))
         continue;
       const Lifetime& life = layout_.lives[buffer];
       const bool written = written_.contains(buffer);
@@ -103,7 +103,7 @@ class MegaPlanner {
       // A loop around the kernel may need it on the next trip, though no later step does.
       const bool saved = written && (info.role == BufferRole::Output || life.last > layout_.last ||
                                      (nested && older && life.last == layout_.last));
-      const size_t bytes = static_cast<size_t>(sizes_(info.length)) * element_size(info.type);
+      const size_t bytes = static_cast<size_t>(sizes_.most(info.length)) * element_size(info.type);
       if (written || bytes <= kLargestLoadedBuffer)
         layout_.on_chip[buffer] = {
             .bytes = bytes, .loaded = !written || older || (saved && nested), .saved = saved};
@@ -176,25 +176,25 @@ class MegaPlanner {
     const size_t bytes = element_bytes(buffer);
     return on_chip(buffer) && bytes >= 2 && slices.period * bytes % 4 == 0 &&
            layout_.on_chip.at(buffer).bytes == static_cast<size_t>(slices.parts * slices.period) * bytes &&
-           slices.words(bytes) <= kBoxWords - layout_.thread_blocks;
+           slices.parts * slices.words_in_part(bytes) <= kBoxWords - layout_.thread_blocks;
   }
 
   /// Whether each point of the kernel is at the same place in a run of `period` as the element there.
   static bool keeps_to_slices(const Kernel& kernel, const Affine& at, ExprId offset, int64_t period) {
-    const auto is_whole = [&](const Dim& dim) { return dim.is_constant() && dim.hint() % period == 0; };
+    const auto is_whole = [&](const Dim& dim) { return dim.is_multiple_of(period); };
     return offset == kNone && !at.strides.empty() && at.strides.back().same(1) && is_whole(at.offset) &&
            is_whole(kernel.extents.back()) && std::all_of(at.strides.begin(), at.strides.end() - 1, is_whole);
   }
 
   /// The slices of its points, if a kernel can work on those of `sliced` as they are.
-  std::optional<Slices> sliced_points(const Kernel& kernel, const Gathered& sliced) const {
+  std::optional<Slices> sliced_points(const Kernel& kernel, const Gathered& sliced) {
     const auto first =
         std::ranges::find_if(kernel.exprs, [&](const Expr& e) { return sliced.contains(e.buffer); });
     if (first == kernel.exprs.end() || kernel.inner_rank > 0 || kernel.can_fail() ||
-        !std::ranges::all_of(kernel.extents, &Dim::is_constant))
+        !sizes_.are_bounded(kernel.extents))
       return std::nullopt;
     Slices points = sliced.at(first->buffer);
-    points.parts = hints(kernel.extents).elements() / points.period;
+    points.parts = sizes_.most_elements(kernel.extents) / points.period;
     const auto reads_own = [&](const Expr& expr) {
       const auto found = sliced.find(expr.buffer);
       return found == sliced.end() || (found->second.period == points.period &&
@@ -210,22 +210,22 @@ class MegaPlanner {
   }
 
   void share_kernel(StepId id, MegaStep& step) {
-    const Kernel& kernel = step.kernel;
     step.ns = kSmallStepNs;
-    if (const std::optional<Slices> points = sliced_points(kernel, sliced_)) {
+    if (const std::optional<Slices> points = sliced_points(step.kernel, sliced_)) {
       step.sharing = Sharing::Sliced;
       step.slices = *points;
-      for (const Store& store : kernel.stores) sliced_[store.buffer] = *points;
+      for (const Store& store : step.kernel.stores) sliced_[store.buffer] = *points;
       return;
     }
     need_whole(id, step);
+    const Kernel kernel = sizes_.largest(step.kernel);
     const double alone = gpu::hinted_serial_ns(kernel);
     const double rows_at_once = kernel.inner_rank == 0 ? layout_.threads : 1;
     const double thread_blocks = std::clamp<double>(
         static_cast<double>(gpu::hinted_rows(kernel)) / rows_at_once, 1, layout_.thread_blocks);
     // One thread block would overwrite what another has yet to read.
-    const bool in_place = std::ranges::any_of(kernel.stores, [&](const Store& store) {
-      return !on_chip(store.buffer) && depends_on_old_content(kernel, store);
+    const bool in_place = std::ranges::any_of(step.kernel.stores, [&](const Store& store) {
+      return !on_chip(store.buffer) && depends_on_old_content(step.kernel, store);
     });
     // All thread blocks reading the same device memory takes them about twice as long as it takes one.
     const bool reads_far = std::ranges::any_of(
@@ -262,7 +262,7 @@ class MegaPlanner {
   }
 
   /// Where several matmuls were joined, their consumer reads the same column of each.
-  int64_t best_period(const MatVec& matvec, std::span<const StepId> later) const {
+  int64_t best_period(const MatVec& matvec, std::span<const StepId> later) {
     constexpr int64_t kMostJoined = 4;
     const auto consumer = std::ranges::find_if(
         later, [&](StepId id) { return effects_of(program_.steps[id].work).reads_from(matvec.out.buffer); });
@@ -279,7 +279,7 @@ class MegaPlanner {
   }
 
   void share_matvec(StepId id, std::span<const StepId> later, MegaStep& step) {
-    const MatVec matvec(program_, program_.steps[id].work, plan_.sizes);
+    const MatVec matvec(program_, program_.steps[id].work, std::bind_front(&MegaSizes::most, &sizes_));
     need_whole(id, step);
     const View& out = matvec.out;
     step.slices = slices_of(matvec.rows * matvec.columns, best_period(matvec, later));
@@ -294,16 +294,15 @@ class MegaPlanner {
   void share_attention(StepId id, const AttentionStep& attention, MegaStep& step) {
     need_whole(id, step);
     const Decode decode(program_, attention, sizes_, layout_, device_);
-    if (decode.most_spans == 0) evict(attention.out.buffer);
+    if (!decode.can_merge()) evict(attention.out.buffer);
     step.sharing = on_chip(attention.out.buffer) ? Sharing::Merged : Sharing::Distributed;
     step.ns = 2 * kExchangedStepNs;
     scratch_bytes_ = std::max(scratch_bytes_, decode.scratch_bytes());
   }
 
-  const Plan& plan_;
   const Program& program_;
   const std::span<const StepId> steps_;
-  FixedSizes& sizes_;
+  MegaSizes& sizes_;
   const DeviceTraits& device_;
   MegaLayout layout_;
   std::set<BufferId> written_;
@@ -323,40 +322,11 @@ size_t on_chip_budget(const DeviceTraits& device) {
   return std::min(device.shared_bytes, kMostBytes);
 }
 
-int64_t Slices::words(size_t element_bytes) const {
-  const int64_t slice_words = (slice * static_cast<int64_t>(element_bytes) - 1) / kDataBytesInWord + 1;
-  return ((period - 1) / slice + 1) * parts * slice_words;
+int64_t Slices::words_in_part(size_t element_bytes) const {
+  return owners() * ((slice * static_cast<int64_t>(element_bytes) - 1) / kDataBytesInWord + 1);
 }
 
-FixedSizes::FixedSizes(const Program& program, StepId first, StepId last, const Sizes& sizes) : pins_(sizes) {
-  const auto fix = [&](std::span<const Dim> dims) {
-    for (const Dim& dim : dims) symbols_ |= dim.is_run_time() ? 0 : dim.symbols();
-  };
-  for (StepId id = first; id <= last; ++id) {
-    const Work& work = program.steps[id].work;
-    if (const auto* attention = std::get_if<AttentionStep>(&work)) fix(attention->out.shape);
-    if (const auto* matmul = std::get_if<MatMulStep>(&work)) fix(matmul->out.shape);
-    if (const auto* blocks = std::get_if<BlockMatMulStep>(&work)) fix(blocks->out.shape);
-  }
-}
-
-bool FixedSizes::are_fixed(std::span<const Dim> dims) const {
-  return std::ranges::all_of(dims, [&](const Dim& dim) { return is_fixed(dim); });
-}
-
-Kernel FixedSizes::pinned(Kernel kernel) {
-  const auto pin = [&](Dim& dim) { dim = is_fixed(dim) ? Dim(pins_(dim)) : dim; };
-  const auto pin_all = [&](Affine& at) {
-    pin(at.offset);
-    std::ranges::for_each(at.strides, pin);
-  };
-  std::ranges::for_each(kernel.extents, pin);
-  for (Expr& expr : kernel.exprs) pin_all(expr.at);
-  for (Store& store : kernel.stores) pin_all(store.at);
-  return kernel;
-}
-
-MegaLayout lay_out_megakernel(const Plan& plan, std::span<const StepId> steps, FixedSizes& sizes,
+MegaLayout lay_out_megakernel(const Plan& plan, std::span<const StepId> steps, MegaSizes& sizes,
                               const DeviceTraits& device, int threads) {
   return MegaPlanner(plan, steps, sizes, device, threads).plan();
 }

@@ -4,8 +4,7 @@
 #include <set>
 
 #include <tickgraph/backends/cuda/driver/kernel_store.h>
-#include <tickgraph/backends/gpu/persistent_layout.h>
-#include <tickgraph/program/plan.h>
+#include <tickgraph/backends/cuda/megakernel/sizes.h>
 
 /// Who does each step of a megakernel, and where its values lie.
 ///
@@ -21,14 +20,17 @@ inline constexpr int64_t kBoxWords = 8192;
 /// The bytes of shared memory that a megakernel may take. The rest is the cache that loads pass through.
 size_t on_chip_budget(const DeviceTraits& device);
 
-/// A buffer of `parts` runs of `period` elements. Of each run, thread block b has `slice` from `b * slice`
-/// on.
+/// A buffer of up to `parts` runs of `period` elements. Of each run, thread block b has `slice` from
+/// `b * slice` on.
 struct Slices {
   int64_t parts = 1;
   int64_t period = 1;
   int64_t slice = 1;
 
-  int64_t words(size_t element_bytes) const;
+  /// How many thread blocks have a slice.
+  int64_t owners() const { return (period - 1) / slice + 1; }
+  /// What one run takes in an exchange.
+  int64_t words_in_part(size_t element_bytes) const;
 };
 
 enum class Sharing {
@@ -58,23 +60,6 @@ struct MegaStep {
   double ns = 0;
 };
 
-/// The Dims that a megakernel's code depends on: the batch size, and whatever follows from it alone. Lengths
-/// and capacities are not among them.
-class FixedSizes {
- public:
-  FixedSizes(const Program& program, StepId first, StepId last, const Sizes& sizes);
-  bool is_fixed(const Dim& dim) const { return !dim.is_run_time() && (dim.symbols() & ~symbols_) == 0; }
-  bool are_fixed(std::span<const Dim> dims) const;
-  /// The plan's value, which it remembers having relied on.
-  int64_t operator()(const Dim& dim) { return pins_(dim); }
-  Kernel pinned(Kernel kernel);
-  const std::vector<std::pair<Dim, int64_t>>& pins() const { return pins_.pinned(); }
-
- private:
-  SymbolSet symbols_ = 0;
-  gpu::PinnedSizes pins_;
-};
-
 struct MegaLayout {
   /// The first step, and the last nested in any.
   StepId first = kNone;
@@ -96,7 +81,7 @@ struct MegaLayout {
   size_t fetched_room = 0;
 };
 
-MegaLayout lay_out_megakernel(const Plan& plan, std::span<const StepId> steps, FixedSizes& sizes,
+MegaLayout lay_out_megakernel(const Plan& plan, std::span<const StepId> steps, MegaSizes& sizes,
                               const DeviceTraits& device, int threads);
 
 }  // namespace tickgraph::cuda

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -9,8 +10,6 @@ namespace tickgraph::cuda {
 namespace {
 
 constexpr int64_t kVectorBytes = 16;
-/// Each of these comes with a scale and perhaps a zero point, in registers of their own.
-constexpr int64_t kMostBlockVectors = 8;
 constexpr size_t kMostStagedBytes = 24 << 10;
 
 // Rates of one processor of an H100, in a nanosecond.
@@ -25,21 +24,47 @@ int64_t vector_bytes_of(const op::BlockFormat& format) {
 
 struct ThreadShape {
   int64_t lanes = 0;
+  int64_t columns = 0;
   int64_t batch = 0;
 };
 
-/// The one that waits for memory least often, and then does the least in each thread.
-ThreadShape choose_threads(int64_t own_columns, int64_t vectors, int64_t most_vectors, int threads) {
-  constexpr int64_t kVectorsPerWait = 6;
+/// What it costs a warp to multiply a vector of weights by one row, in cycles of its scheduler and of shared
+/// memory. A second column needs no more from shared memory.
+struct VectorCost {
+  int64_t arithmetic = 0;
+  int64_t reading = 0;
+};
+
+/// The weights' type is Undefined for blocks of codes.
+VectorCost vector_cost(DataType left, DataType weights, int64_t elements) {
+  if (left == weights) return {8, 4};
+  return {(weights == DataType::Undefined ? 5 : 4) * elements / 2, elements};
+}
+
+/// The quickest, by an estimate in cycles.
+ThreadShape choose_threads(int64_t own_columns, int64_t vectors, int64_t rows, VectorCost vector,
+                           int threads) {
+  constexpr int64_t kSchedulers = 4;
+  constexpr int64_t kWaitCycles = 600;
+  constexpr int64_t kShuffleCycles = 25;
   ThreadShape best;
-  int64_t best_cost = INT64_MAX;
-  // Eight lanes read a whole line, and hold a result for each of up to eight rows.
-  for (const int64_t lanes : {32, 16, 8}) {
-    const int64_t each = divide_up(vectors, lanes);
-    const int64_t chunks = divide_up(each, most_vectors);
-    const int64_t cost = divide_up(own_columns, threads / lanes) * (chunks * kVectorsPerWait + each);
-    if (cost < best_cost)
-      std::tie(best_cost, best) = std::pair(cost, ThreadShape{lanes, divide_up(each, chunks)});
+  int64_t best_cycles = INT64_MAX;
+  for (const int64_t columns : {1, 2}) {
+    // Eight lanes read a whole line, and hold a result for each of up to eight rows.
+    for (const int64_t lanes : {32, 16, 8}) {
+      const int64_t chunks = divide_up(divide_up(vectors, lanes), kMostVectors / columns);
+      const int64_t batch = divide_up(vectors, lanes * chunks);
+      const int64_t warps = divide_up(own_columns * lanes, 32 * columns);
+      const int64_t passes = divide_up(warps, threads / 32) * chunks;
+      // A warp that has a scheduler to itself can use about every second cycle.
+      const int64_t arithmetic =
+          std::max<int64_t>(divide_up(warps, kSchedulers), 2) * columns * vector.arithmetic;
+      const int64_t cycles =
+          (passes - 1) * kWaitCycles + rows * (chunks * batch * std::max(arithmetic, warps * vector.reading) +
+                                               passes * std::countr_zero<uint64_t>(lanes) * kShuffleCycles);
+      if (cycles < best_cycles)
+        std::tie(best_cycles, best) = std::pair(cycles, ThreadShape{lanes, columns, batch});
+    }
   }
   return best;
 }
@@ -60,7 +85,7 @@ size_t staged_row_bytes(const BlockMatMulStep& step) {
          (vector_bytes * step.format.codes_per_byte() + 4);
 }
 
-MatVec::MatVec(const Program& program, const Work& work, const Sizes& sizes)
+MatVec::MatVec(const Program& program, const Work& work, const std::function<int64_t(const Dim&)>& most_of)
     : program_(program), blocks_(std::get_if<BlockMatMulStep>(&work)) {
   if (blocks_ != nullptr) {
     std::tie(a, out, epilogue_) = std::tuple(blocks_->a, blocks_->out, &blocks_->epilogue);
@@ -69,9 +94,9 @@ MatVec::MatVec(const Program& program, const Work& work, const Sizes& sizes)
     std::tie(a, out, epilogue_) = std::tuple(step.a, step.out, &step.epilogue);
     weight_type_ = program.type_of(step.b);
   }
-  rows = sizes(a.shape[0]);
-  depth = sizes(a.shape[1]);
-  columns = sizes(out.shape[1]);
+  rows = most_of(a.shape[0]);
+  depth = a.shape[1].hint();
+  columns = out.shape[1].hint();
 }
 
 int64_t MatVec::column_bytes() const {
@@ -111,11 +136,11 @@ std::string MatVec::weights_type() const {
               '>');
 }
 
-std::string MatVec::finish_source(int64_t first_row, MegaOperands& operands) const {
+std::string MatVec::finish_source(MegaOperands& operands) const {
   const auto element = [&](const View& view) {
     return text(operands.pointer(view, real_type(program_.type_of(view))), '[',
                 view.rank() == 2 && rows > 1
-                    ? text("(row + ", first_row, ") * ", operands.size(view.strides[0]), " + ")
+                    ? text("(first_row + row) * ", operands.size(view.strides[0]), " + ")
                     : "",
                 "column]");
   };
@@ -130,12 +155,13 @@ std::string MatVec::finish_source(int64_t first_row, MegaOperands& operands) con
 }
 
 MatVec::Source MatVec::source(BufferId packed, const Slices& slices, int threads, MegaOperands& operands,
-                              FixedSizes& sizes) const {
-  sizes(a.shape[0]);
+                              MegaSizes& sizes) const {
   const int64_t parts = slices.parts / rows;
   const int64_t vector_bytes = blocks_ != nullptr ? vector_bytes_of(blocks_->format) : kVectorBytes;
-  const auto [lanes, batch] = choose_threads(parts * slices.slice, column_bytes() / vector_bytes,
-                                             blocks_ != nullptr ? kMostBlockVectors : kMostVectors, threads);
+  const int64_t vectors = column_bytes() / vector_bytes;
+  const auto [lanes, columns_at_once, batch] =
+      choose_threads(parts * slices.slice, vectors, rows_at_once(),
+                     vector_cost(program_.type_of(a), weight_type_, depth / vectors), threads);
   const auto stored = [&](const View& view) {
     return view ? operands.device_address(view.buffer) : "nullptr";
   };
@@ -156,25 +182,26 @@ MatVec::Source MatVec::source(BufferId packed, const Slices& slices, int threads
   const int64_t stride = sizes(a.strides[1]);
   const bool aligned = stride == 1 && row_stride % 8 == 0 && depth % 8 == 0 && a.offset.is_multiple_of(8);
   const std::string_view left_type = real_type(program_.type_of(a));
-  Source result;
-  for (int64_t first = 0; first < rows; first += rows_at_once()) {
-    const int64_t count = std::min(rows_at_once(), rows - first);
-    const std::string matvec =
-        text("tg_matvec<", weights_type(), ", ", bias_type, ", ", count, ", ", parts, ", ", slices.period,
-             ", ", slices.slice, ", ", lanes, ", ", batch, '>', members);
-    (first == 0 ? result.start : result.run) +=
-        matvec + (first == 0 ? ".start(batch);\n" : ".start(batch);\nTG_SYNC();\n");
-    std::string left =
-        text("tg_rows<", left_type, ", ", row_stride, ", ", stride, ", ", aligned ? "true" : "false", ">{",
-             operands.pointer(a, left_type), " + ", first * row_stride, '}');
-    if (blocks_ != nullptr) {
-      result.run += text(weights_type(), "::stage<", count, ", ", depth, ">(", left, ", (float*)",
-                         operands.scratch_address(), ");\n");
-      left = text("(const float*)", operands.scratch_address());
-    }
-    result.run += text(matvec, ".run(batch, ", left, ", ", finish_source(first, operands), ");\n");
+  const std::string matvec =
+      text("tg_matvec<", weights_type(), ", ", bias_type, ", ", parts, ", ", slices.period, ", ",
+           slices.slice, ", ", lanes, ", ", columns_at_once, ", ", batch, '>', members);
+  const std::string start = matvec + ".start(batch);\n";
+  std::string left =
+      text("tg_rows<", left_type, ", ", row_stride, ", ", stride, ", ", aligned ? "true" : "false", ">{",
+           operands.pointer(a, left_type), " + first_row * ", row_stride, '}');
+  std::string pass;
+  if (blocks_ != nullptr) {
+    pass = text(weights_type(), "::stage<", depth, ">(", left, ", rows, (float*)", operands.scratch_address(),
+                ");\n");
+    left = text("(const float*)", operands.scratch_address());
   }
-  return result;
+  pass += text(matvec, ".run(batch, ", left, ", rows, ", finish_source(operands), ");\n");
+  const std::string all_rows = "(int)" + operands.size(a.shape[0]);
+  if (rows_at_once() == rows)
+    return {start, text("{\nconst int first_row = 0, rows = ", all_rows, ";\n", pass, "}\n")};
+  return {start, text("#pragma unroll 1\nfor (int first_row = 0; first_row < ", all_rows, "; first_row += ",
+                      rows_at_once(), ") {\nconst int rows = min(", all_rows, " - first_row, ",
+                      rows_at_once(), ");\nif (first_row > 0) {\n", start, "TG_SYNC();\n}\n", pass, "}\n")};
 }
 
 std::string MatVec::prefetch_source(BufferId packed, const Slices& slices, MegaOperands& operands,

@@ -5,17 +5,17 @@
 namespace tickgraph::cuda {
 
 /// The most vectors of weights that a thread keeps in flight.
-inline constexpr int64_t kMostVectors = 12;
+inline constexpr int64_t kMostVectors = 8;
 
 /// Whether it is a MatMulStep or a BlockMatMulStep.
 bool is_matvec_kind(const Work& work);
 /// What one row of the left operand takes on the chip.
 size_t staged_row_bytes(const BlockMatMulStep& step);
 
-/// Either kind of step at one set of sizes, as device/matvec.cuh runs it.
+/// Either kind of step, with at most `rows` rows, as device/matvec.cuh runs it.
 class MatVec {
  public:
-  MatVec(const Program& program, const Work& work, const Sizes& sizes);
+  MatVec(const Program& program, const Work& work, const std::function<int64_t(const Dim&)>& most_of);
 
   /// Estimates for the whole device, of which the larger is about the step's time.
   double memory_ns(const DeviceTraits& device) const;
@@ -29,7 +29,7 @@ class MatVec {
   };
   /// A MatMulStep's weights are `packed`, a column at a time.
   Source source(BufferId packed, const Slices& slices, int threads, MegaOperands& operands,
-                FixedSizes& sizes) const;
+                MegaSizes& sizes) const;
   /// Statements that bring a thread block's first weights nearer. They take what they ask for from
   /// `bytes_left`.
   std::string prefetch_source(BufferId packed, const Slices& slices, MegaOperands& operands,
@@ -45,7 +45,7 @@ class MatVec {
   int64_t column_bytes() const;
   int64_t rows_at_once() const;
   std::string weights_type() const;
-  std::string finish_source(int64_t first_row, MegaOperands& operands) const;
+  std::string finish_source(MegaOperands& operands) const;
   bool loads_bias() const { return epilogue_->bias && program_.is_constant(epilogue_->bias); }
 
   const Program& program_;

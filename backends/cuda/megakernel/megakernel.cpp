@@ -40,12 +40,11 @@ class MegaPrinter {
  public:
   MegaPrinter(const Plan& plan, std::span<const StepId> steps,
               const std::function<BufferId(StepId)>& packed_weights, const DeviceTraits& device, int threads)
-      : plan_(plan),
-        program_(*plan.program),
+      : program_(*plan.program),
         steps_(steps),
         packed_weights_(packed_weights),
         device_(device),
-        sizes_(program_, steps.front(), gpu::last_nested_step(program_, steps.back()), plan.sizes),
+        sizes_(plan, steps.front(), gpu::last_nested_step(program_, steps.back())),
         layout_(lay_out_megakernel(plan, steps, sizes_, device, threads)),
         operands_(program_, layout_, sizes_) {}
 
@@ -75,7 +74,8 @@ class MegaPrinter {
             .thread_blocks = layout_.thread_blocks,
             .threads = layout_.threads,
             .shared_bytes = layout_.fetched_offset + layout_.fetched_room,
-            .pinned = sizes_.pins()};
+            .pinned = sizes_.pins(),
+            .bounded = sizes_.bounds()};
   }
 
  private:
@@ -88,12 +88,13 @@ class MegaPrinter {
   /// The last warp of the first thread block keeps the time. A failure of the kernel's own steps is another
   /// thread block's, which this one must stay for to learn of.
   std::string opening() const {
-    return text(R"(char* const chip = tg_shared_memory();
+    return text(R"(tg_find_place(given.words[4] >> 32);
+char* const chip = tg_shared_memory();
 ulong* const status = (ulong*)tg_device_memory(given.words[0]);
 const volatile int* const stop = (const volatile int*)given.words[2];
 tg_exchange exchange{};
 exchange.buffer = (uint4*)tg_device_memory(given.words[1]);
-exchange.number = exchange.buffer->x + 1;
+exchange.number = tg_uniform(exchange.buffer->x) + 1;
 tg_context& c = exchange;
 c.status = status;
 c.scratch = (ulong*)chip;
@@ -102,18 +103,23 @@ const int first_step = (int)given.words[4];
 const bool leader = TG_THREAD == 0 && TG_BLOCK == 0;
 int unchecked_ns = 0;
 tg_step_timer timer{TG_BLOCK == 0 && TG_THREAD >= TG_THREADS - 32 ? (ulong*)given.words[3] : nullptr, (uint2*)(chip + 256)};
-const int failed = (int)*(volatile ulong*)(status + TG_FAILED_STEP) - 1;
+const int failed = tg_uniform(*(volatile ulong*)(status + TG_FAILED_STEP)) - 1;
 )",
                 "if (failed >= 0 && (uint)(failed - first_step) > ", layout_.last - layout_.first,
                 ") return;\n");
+  }
+
+  std::string copy_source(BufferId buffer, const std::string& from, const std::string& to) {
+    const ProgramBuffer& info = program_.buffers[buffer];
+    return text("tg_copy(", from, ", ", to, ", ", operands_.size(info.length), " * ", element_size(info.type),
+                ");\n");
   }
 
   void load_chip_buffers(Sequence& sequence) {
     bool frees_early = false;
     for (const auto& [buffer, copy] : layout_.on_chip) {
       if (!copy.loaded) continue;
-      sequence.add(text("tg_copy<", copy.bytes, ">(", operands_.device_address(buffer), ", ",
-                        operands_.address(buffer), ");\n"));
+      sequence.add(copy_source(buffer, operands_.device_address(buffer), operands_.address(buffer)));
       frees_early |=
           layout_.lives[buffer].last < layout_.last && program_.buffers[buffer].role == BufferRole::Temporary;
     }
@@ -126,8 +132,7 @@ const int failed = (int)*(volatile ulong*)(status + TG_FAILED_STEP) - 1;
     std::string source;
     for (const auto& [buffer, copy] : layout_.on_chip) {
       if (copy.saved)
-        source += text("tg_copy<", copy.bytes, ">(", operands_.address(buffer), ", ",
-                       operands_.device_address(buffer), ");\n");
+        source += copy_source(buffer, operands_.address(buffer), operands_.device_address(buffer));
     }
     if (source.empty()) return;
     sequence.share_failure();
@@ -150,6 +155,7 @@ const int failed = (int)*(volatile ulong*)(status + TG_FAILED_STEP) - 1;
         continue;
       }
       const Kernel& kernel = layout_.steps.at(id).kernel;
+      touches.uses_scratch |= kernel.inner_rank > 0;
       for (const Expr& expr : kernel.exprs) {
         if (expr.kind == ExprKind::Load)
           add(reach_of(kernel, expr.buffer, expr.type, expr.at, expr.args[0], false));
@@ -163,17 +169,24 @@ const int failed = (int)*(volatile ulong*)(status + TG_FAILED_STEP) - 1;
   }
 
   gpu::Mapping mapping_of(const MegaStep& step) const {
-    const Kernel& kernel = step.kernel;
+    const Kernel kernel = sizes_.largest(step.kernel);
     const int threads = layout_.threads;
     if (step.sharing == Sharing::Spread) return {.threads = threads, .lanes = threads};
     const int64_t all_threads =
         int64_t{threads} * (step.sharing == Sharing::Distributed ? layout_.thread_blocks : 1);
     gpu::Mapping mapping{.threads = threads, .lanes = gpu::choose_lanes(kernel, threads, all_threads)};
-    bool is_constant = true;
-    for_each_dim(kernel, [&](const Dim&) { is_constant = false; });
-    const int64_t length = gpu::hinted_row_length(kernel);
-    mapping.packed = is_constant && length >= int64_t{mapping.lanes} * gpu::kPackPoints &&
-                     kernel.inner_rank > 0 && gpu::can_pack(kernel, Sizes());
+    const int64_t packs = gpu::hinted_row_length(kernel) / gpu::kPackPoints;
+    // Packs must suit every length and batch.
+    const Kernel least_aligned = with_dims(step.kernel, [](const Dim& dim) {
+      return dim.is_constant()                      ? dim
+             : dim.is_multiple_of(gpu::kPackPoints) ? gpu::kPackPoints
+                                                    : gpu::kPackPoints - 1;
+    });
+    mapping.packed = kernel.inner_rank > 0 && packs >= mapping.lanes && gpu::can_pack(least_aligned, Sizes());
+    // Where threads are idle, none needs to take a second pack.
+    if (packs > mapping.lanes && 2 * gpu::hinted_rows(kernel) * mapping.lanes <= threads &&
+        mapping.lanes > 32)
+      mapping.lanes *= 2;
     return mapping;
   }
 
@@ -197,17 +210,23 @@ const int failed = (int)*(volatile ulong*)(status + TG_FAILED_STEP) - 1;
         sequence.fetch(expr.buffer);
     }
 
-    gpu::FunctionOptions options{.space = [this](BufferId buffer) { return operands_.space(buffer); }};
+    gpu::FunctionOptions options{.space = [this](BufferId buffer) { return operands_.space(buffer); },
+                                 .is_urgent = true};
     std::string source = sequence.step_start(id);
     if (step.sharing == Sharing::Sliced) {
       options.points = gpu::Points::One;
-      source += text("tg_over_own_points<", step.slices.parts, ", ", step.slices.period, ", ",
-                     step.slices.slice, ", ", kernel.extents.back().hint(), ">([&](int row, int column) {\n",
-                     operands_.call(gpu::print_function(kernel, options)), ", row, column);\n});\n");
+      source +=
+          text("tg_over_own_points<", step.slices.parts, ", ", step.slices.period, ", ", step.slices.slice,
+               ">(", operands_.elements(std::span(kernel.extents).first(kernel.extents.size() - 1)), ", ",
+               operands_.size(kernel.extents.back()), ", [&](int row, int column) {\n",
+               operands_.call(gpu::print_function(kernel, options)), ", row, column);\n});\n");
       return sequence.add(std::move(source), touches);
     }
     options.mapping = mapping_of(step);
     options.replicated = !is_distributed && !is_read_back;
+    if (!is_distributed && kernel.inner_rank == 0 && !kernel.extents.empty() &&
+        sizes_.are_bounded(kernel.extents))
+      options.first_thread = sequence.take_threads(gpu::hinted_rows(sizes_.largest(kernel)));
     if (is_spread) {
       options.thread_blocks_in_row = layout_.thread_blocks;
       sequence.hold_registers();
@@ -228,7 +247,7 @@ const int failed = (int)*(volatile ulong*)(status + TG_FAILED_STEP) - 1;
 
   void print_matvec(Sequence& sequence, StepId id, const MegaStep& step) {
     const Work& work = program_.steps[id].work;
-    const MatVec matvec(program_, work, plan_.sizes);
+    const MatVec matvec(program_, work, std::bind_front(&MegaSizes::most, &sizes_));
     const BufferId packed = std::holds_alternative<MatMulStep>(work) ? packed_weights_(id) : kNone;
     const Touches touches = touches_of(id);
     sequence.prepare(step.before, touches);
@@ -244,15 +263,17 @@ const int failed = (int)*(volatile ulong*)(status + TG_FAILED_STEP) - 1;
     const Decode decode(program_, attention, sizes_, layout_, device_);
     const Touches touches = touches_of(id);
     sequence.prepare(step.before, touches);
-    sequence.hold_registers();
-    if (step.sharing == Sharing::Distributed)
+    if (step.sharing == Sharing::Distributed) {
+      sequence.hold_registers();
       return sequence.add(sequence.step_start(id) + decode.distributed_source(operands_), touches);
-    const std::vector<Length> lengths = lengths_of(attention);
-    if (std::ranges::none_of(lengths,
-                             [&](const Length& each) { return sequence.was_written_lately(each.buffer); }) &&
-        !on_chip(attention.keys.buffer) && !on_chip(attention.values.buffer))
+    }
+    const bool knows_lengths = std::ranges::none_of(
+        lengths_of(attention), [&](const Length& each) { return sequence.was_written_lately(each.buffer); });
+    if (knows_lengths && !on_chip(attention.keys.buffer) && !on_chip(attention.values.buffer))
       sequence.prefetch([&](int64_t&) { return decode.prefetch_source(operands_); });
-    sequence.merge_attention(sequence.step_start(id), decode.merged_source(operands_), touches);
+    const Decode::Merged parts = decode.merged_source(operands_);
+    const bool has_started = knows_lengths && sequence.start_early(parts.start);
+    sequence.merge_attention(sequence.step_start(id) + (has_started ? "" : parts.start), parts, touches);
   }
 
   /// Gives the element as an expression, for the statement that is added next.
@@ -272,8 +293,8 @@ const int failed = (int)*(volatile ulong*)(status + TG_FAILED_STEP) - 1;
   }
 
   void print_branch(Sequence& sequence, const BranchStep& branch, const MegaStep& step) {
-    std::string source = text("{\nconst int taken = (int)", read(sequence, branch.selector, step.before),
-                              ";\nif (leader) status[",
+    std::string source = text("{\nconst int taken = tg_uniform(",
+                              read(sequence, branch.selector, step.before), ");\nif (leader) status[",
                               hole(static_cast<int64_t>(gpu::last_branch_word(branch))), "] = taken;\n");
     Unsettled after;
     ++depth_;
@@ -314,7 +335,7 @@ const int failed = (int)*(volatile ulong*)(status + TG_FAILED_STEP) - 1;
     const Touches counting{.accesses = {{loop.trip.buffer, true}}, .writes_everywhere = true};
     inner.add(text("if (TG_THREAD == 0) ", operands_.scalar(loop.trip), " = trip;\n"), counting);
     const std::string condition = loop.condition ? " || !" + read(inner, loop.condition) : "";
-    const std::string test = text(source_of(inner), "if (trip >= limit", condition, ") break;\n");
+    const std::string test = text(source_of(inner), "if (tg_uniform(trip >= limit", condition, ")) break;\n");
     const Unsettled at_exit = inner.unsettled;
     ++depth_;
     print_block(inner, loop.body, all);
@@ -339,12 +360,11 @@ const int failed = (int)*(volatile ulong*)(status + TG_FAILED_STEP) - 1;
     sequence.add(text("if (leader) tg_report(status, ", operands_.step_number(id), ", 0, 0, 0);\nreturn;\n"));
   }
 
-  const Plan& plan_;
   const Program& program_;
   const std::span<const StepId> steps_;
   const std::function<BufferId(StepId)>& packed_weights_;
   const DeviceTraits& device_;
-  FixedSizes sizes_;
+  MegaSizes sizes_;
   const MegaLayout layout_;
   MegaOperands operands_;
   PhaseTable table_;
@@ -354,7 +374,8 @@ const int failed = (int)*(volatile ulong*)(status + TG_FAILED_STEP) - 1;
 }  // namespace
 
 bool Megakernel::serves(const Sizes& sizes) const {
-  return std::ranges::all_of(pinned, [&](const auto& pin) { return sizes(pin.first) == pin.second; });
+  return std::ranges::all_of(pinned, [&](const auto& pin) { return sizes(pin.first) == pin.second; }) &&
+         std::ranges::all_of(bounded, [&](const auto& bound) { return sizes(bound.first) <= bound.second; });
 }
 
 bool Megakernel::can_launch() const {

@@ -10,7 +10,7 @@ inline constexpr size_t kMegaExchangeBytes = 128 + 2 * kBoxWords * 16;
 inline constexpr int kMegakernelThreads = 512;
 
 /// A persistent kernel for decoders: a cooperative grid that runs consecutive steps of one block, branches
-/// and loops included, and streams their weights. It serves every length and capacity, at one batch size.
+/// and loops included, and streams their weights. It serves every length and capacity, and small batches.
 ///
 /// It adds to the counts of the status words, and does nothing if another step has failed. Its only argument
 /// is an array of words: the five of kFirstMegaArgument, and then `arguments`.
@@ -25,6 +25,7 @@ struct Megakernel {
   int threads = 1;
   size_t shared_bytes = 0;
   std::vector<std::pair<Dim, int64_t>> pinned;
+  std::vector<std::pair<Dim, int64_t>> bounded;
 
   /// Whether it serves another plan of the same program.
   bool serves(const Sizes& sizes) const;

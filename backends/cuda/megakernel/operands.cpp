@@ -58,6 +58,12 @@ std::string MegaOperands::size(const Dim& dim) {
   return table.source(dim, symbol_source, "tg_floor_divide");
 }
 
+std::string MegaOperands::elements(std::span<const Dim> shape) {
+  std::string product = "(1";
+  for (const Dim& dim : shape) product += " * (int)" + size(dim);
+  return product + ')';
+}
+
 std::string MegaOperands::step_number(StepId step) const {
   return text("first_step + ", hole(step - layout_.first));
 }

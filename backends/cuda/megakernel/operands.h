@@ -22,7 +22,7 @@ std::string_view real_type(DataType type);
 /// the arguments and functions that this takes.
 class MegaOperands {
  public:
-  MegaOperands(const Program& program, const MegaLayout& layout, FixedSizes& sizes)
+  MegaOperands(const Program& program, const MegaLayout& layout, MegaSizes& sizes)
       : program_(program), layout_(layout), sizes_(sizes) {}
 
   /// Each is a `char*`.
@@ -35,6 +35,8 @@ class MegaOperands {
   std::string scalar(const View& view);
   /// An int if it is fixed, and else a long.
   std::string size(const Dim& dim);
+  /// Their product, as an int.
+  std::string elements(std::span<const Dim> shape);
 
   std::string step_number(StepId step) const;
 
@@ -53,7 +55,7 @@ class MegaOperands {
 
   const Program& program_;
   const MegaLayout& layout_;
-  FixedSizes& sizes_;
+  MegaSizes& sizes_;
   std::map<BufferId, size_t> buffer_words_;
   std::set<std::string> printed_;
 };

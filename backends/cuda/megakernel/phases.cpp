@@ -10,6 +10,7 @@ namespace {
 
 constexpr char kHoleStart = '\x01';
 constexpr char kHoleEnd = '\x02';
+constexpr int64_t kNoCase = -1;
 /// Constant memory has 64 KiB.
 constexpr size_t kLargestConstantTable = 12'000;
 
@@ -19,21 +20,30 @@ struct Case {
   std::string pattern;
   /// For each hole, its value in each phase.
   std::vector<std::vector<int64_t>> holes;
-  /// The distinct ones among those that vary, with their places in a row of the table.
+  /// Those that vary, less their first values, with their places in a row of the table.
   std::map<std::vector<int64_t>, size_t> columns;
   size_t uses = 0;
+  /// Whether it is ever followed by the next case, and by anything else; and whether it follows any case but
+  /// the one before.
+  bool leads_on = false;
+  bool leads_away = false;
+  bool is_entered = false;
 
   std::string source(const std::string& row) {
     std::string result;
     for (size_t next = 0; const char letter : pattern) {
       if (letter != kHoleStart) {
         result += letter;
-      } else if (const std::vector<int64_t>& values = holes[next++];
-                 std::ranges::count(values, values.front()) == std::ssize(values)) {
-        result += hole(values.front());
+        continue;
+      }
+      std::vector<int64_t> values = holes[next++];
+      const int64_t first = values.front();
+      for (int64_t& value : values) value -= first;
+      if (std::ranges::count(values, 0) == std::ssize(values)) {
+        result += hole(first);
       } else {
-        const size_t column = columns.try_emplace(values, 1 + columns.size()).first->second;
-        result += text("tg_numbers[", row, " + ", column, ']');
+        const size_t column = columns.try_emplace(std::move(values), 1 + columns.size()).first->second;
+        result += text("(tg_numbers[", row, " + ", column, "] + ", hole(first), ')');
       }
     }
     return result;
@@ -78,13 +88,29 @@ std::string PhaseTable::add(std::span<const std::string> phases, const std::stri
 
   std::string source;
   if (cases.size() == phases.size()) {
-    for (const std::string& phase : phases) source += text(prologue, "{\n", phase, "}\n");
+    for (size_t i = 0; i < phases.size(); ++i)
+      source += text(i % kPhasesPerPrologue == 0 ? prologue : "", "{\n", phases[i], "}\n");
     return source;
   }
   const std::string row = text("row", depth);
+  cases.front().is_entered = true;
+  cases[order.back().first].leads_away = true;
+  for (size_t i = 1; i < order.size(); ++i) {
+    Case& before = cases[order[i - 1].first];
+    const bool is_next = order[i].first == order[i - 1].first + 1 && order[i].first % kPhasesPerPrologue != 0;
+    (is_next ? before.leads_on : before.leads_away) = true;
+    cases[order[i].first].is_entered |= !is_next;
+  }
+  // The switch is slow, so a case falls through to the next wherever it can.
   for (size_t i = 0; i < cases.size(); ++i) {
-    const std::string body = cases[i].source(row);
-    source += text("case ", i, ": {\n", body, row, " += ", 1 + cases[i].columns.size(), ";\nbreak;\n}\n");
+    Case& own = cases[i];
+    const std::string body = own.source(row);
+    source += text(own.is_entered ? text("case ", i, ": ") : "", "{\n", body, row,
+                   " += ", 1 + own.columns.size(), ";\n",
+                   !own.leads_on    ? "break;\n"
+                   : own.leads_away ? text("if (tg_numbers[", row, "] != ", i + 1, ") break;\n")
+                                    : "",
+                   "}\n");
   }
   const std::string first = hole(std::ssize(numbers_));
   for (const auto& [number, use] : order) {
@@ -92,9 +118,11 @@ std::string PhaseTable::add(std::span<const std::string> phases, const std::stri
     numbers_.resize(start + 1 + cases[number].columns.size(), static_cast<int64_t>(number));
     for (const auto& [values, column] : cases[number].columns) numbers_[start + column] = values[use];
   }
-  return text("#pragma unroll 1\nfor (int ", row, " = ", first, "; ", row, " != ", hole(std::ssize(numbers_)),
-              ";) {\n", prologue, "switch (tg_numbers[", row, "]) {\n", source,
-              "default: __builtin_unreachable();\n}\n}\n");
+  // No case falls through to this.
+  numbers_.push_back(kNoCase);
+  return text("#pragma unroll 1\nfor (int ", row, " = ", first, "; ", row,
+              " != ", hole(std::ssize(numbers_) - 1), ";) {\n", prologue, "switch (tg_numbers[", row,
+              "]) {\n", source, "default: __builtin_unreachable();\n}\n}\n");
 }
 
 std::string PhaseTable::source() const {

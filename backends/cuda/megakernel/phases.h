@@ -16,11 +16,13 @@ namespace tickgraph::cuda {
 std::string hole(int64_t value);
 std::string with_holes_filled(std::string source);
 
+inline constexpr size_t kPhasesPerPrologue = 12;
+
 class PhaseTable {
  public:
-  /// A statement that runs the phases in order, each after `prologue`. It has holes too, and may be nested in
-  /// a phase of lesser `depth`. A phase declares nothing that another uses, and has no `break` of an outer
-  /// loop.
+  /// A statement that runs the phases in order, with `prologue` before at most kPhasesPerPrologue of them at
+  /// a time. It has holes too, and may be nested in a phase of lesser `depth`. A phase declares nothing that
+  /// another uses, and has no `break` of an outer loop.
   std::string add(std::span<const std::string> phases, const std::string& prologue, int depth);
   /// What must stand before all those statements.
   std::string source() const;

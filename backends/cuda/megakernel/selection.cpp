@@ -69,7 +69,7 @@ bool has_streamable_weights(const Program& program, const BlockMatMulStep& step,
   const auto is_whole = [&](const View& view) {
     return !view || (is_fixed(program, view) && view.offset.same(0));
   };
-  return program.type_of(step.out) == DataType::Float32 && is_whole(step.codes) && is_whole(step.scales) &&
+  return is_real(program.type_of(step.out)) && is_whole(step.codes) && is_whole(step.scales) &&
          is_whole(step.zeros) && is_real(program.type_of(step.scales)) && step.a.shape[1].is_constant() &&
          step.format.block_bytes() % 4 == 0 &&
          step.codes.shape[1].hint() == step.scales.shape[1].hint() * step.format.block_bytes() &&
@@ -86,13 +86,18 @@ bool can_decode(const Program& program, const AttentionStep& step) {
          is_narrow(step.values) && program.type_of(step.keys) == program.type_of(step.values);
 }
 
-/// A row for each sequence. A prompt's rows are left to the libraries, since each of their numbers would take
-/// a compilation.
+/// A row for each sequence, of which the caches and masks have as many. A prompt's rows are left to the
+/// libraries, since a megakernel for them would be compiled and then run once.
 bool has_few_rows(const Program& program, const View& left) {
   const Dim& rows = left.shape[0];
-  const auto is_batch = [&](const View& input) { return input.rank() > 1 && input.shape[0].same(rows); };
+  const auto grows_in_each_row = [&](const ProgramBuffer& buffer) {
+    if (buffer.role != BufferRole::Input && buffer.role != BufferRole::State) return false;
+    const std::optional<Dim> row = exact_quotient(buffer.length, rows);
+    return row && !row->is_constant();
+  };
   // The comparison comes last, since it guards the number of rows.
-  return (rows.is_constant() || std::ranges::any_of(program.inputs, is_batch)) && rows <= kMostMegakernelRows;
+  return (rows.is_constant() || std::ranges::any_of(program.buffers, grows_in_each_row)) &&
+         rows <= kMostMegakernelRows;
 }
 
 enum class Fit { Cannot, Can, Gains, Must };
@@ -105,7 +110,7 @@ Fit fit_of(const Plan& plan, const Work& work, const DeviceTraits& device) {
   if (const auto* matmul = std::get_if<MatMulStep>(&work)) {
     if (!has_streamable_weights(program, *matmul) || plan.sizes(matmul->a.shape[0]) > kMostMegakernelRows)
       return Fit::Cannot;
-    const MatVec matvec(program, work, plan.sizes);
+    const MatVec matvec(program, work, [&](const Dim& dim) { return plan.sizes(dim); });
     if (matvec.arithmetic_ns(device) > matvec.memory_ns(device) + kDetourNs) return Fit::Cannot;
     // A number of rows that may change, as a prompt's does, is not worth a compilation.
     return is_matvec(program, work) ? Fit::Gains : Fit::Can;
@@ -147,7 +152,8 @@ bool is_matvec(const Program& program, const Work& work) {
 bool needs_megakernel(const Program& program, const Work& work) {
   if (const auto* step = std::get_if<MatMulStep>(&work))
     return program.type_of(step->a) != program.type_of(step->b);
-  return std::holds_alternative<AttentionStep>(work) || std::holds_alternative<BlockMatMulStep>(work);
+  if (const auto* step = std::get_if<AttentionStep>(&work)) return can_decode(program, *step);
+  return std::holds_alternative<BlockMatMulStep>(work);
 }
 
 std::vector<std::span<const StepId>> find_megakernels(const Plan& plan, BlockId block,

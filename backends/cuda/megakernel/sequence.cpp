@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <tickgraph/backends/cuda/megakernel/sequence.h>
+#include <tickgraph/base/checked.h>
 
 namespace tickgraph::cuda {
 namespace {
@@ -20,7 +21,8 @@ const char* truth(bool value) { return value ? "true" : "false"; }
 }  // namespace
 
 std::string timestamp_room_source() {
-  return text("timer.flush_above(", kMegaTimestampSlots - kTimestampsPerCheck - 2, ");\n");
+  return text("timer.flush_above(", kMegaTimestampSlots - kPhasesPerPrologue * kTimestampsPerCheck - 2,
+              ");\n");
 }
 
 void Unsettled::merge(const Unsettled& other) {
@@ -89,17 +91,27 @@ std::string Sequence::step_start(StepId step) {
 void Sequence::sync() {
   statements_.push_back({"TG_SYNC();\n"});
   unsettled.since_sync = {};
+  next_thread_ = 0;
+}
+
+int Sequence::take_threads(int64_t count) {
+  return std::exchange(next_thread_,
+                       static_cast<int>((next_thread_ + round_up<int64_t>(count, 32)) % layout_.threads));
 }
 
 void Sequence::exchange(const std::string& opening, const Message& message, bool fenced,
                         bool shares_failure) {
   exchange_before_ = std::exchange(last_exchange_, statements_.size());
+  // The fence and the news of a failure travel with the tokens.
+  const std::string first_token = fenced ? "0" : message.first_token;
+  const int64_t most = message.most_words + (fenced ? layout_.thread_blocks : message.most_tokens);
   statements_.push_back(
-      {.head = text("{\n", opening, message.post, "exchange.post_token<", truth(fenced), ">(",
-                    shares_failure ? "halt" : "false", ");\n}\n"),
+      {.head = text("{\n", opening, message.post, "exchange.post_token<", truth(fenced), ">(", first_token,
+                    ", ", shares_failure ? "halt" : "false", ");\n}\n"),
        .loads = message.declarations,
-       .wait = text("const bool heard = exchange.receive<", truth(fenced), ", ", message.most_words, ">(",
-                    message.words, ", [&](uint index, uint4 word) {\n", message.deliver, "});\n"),
+       .wait = text("tg_inbox<", most, "> inbox(exchange, ", first_token, ", ", message.words,
+                    ");\nconst bool heard = inbox.receive<", truth(fenced),
+                    ">([&](uint index, tg_destination& destination) {\n", message.locate, "});\n"),
        .tail = shares_failure ? "if (__syncthreads_or(heard)) return;\n" : "TG_SYNC();\n",
        .prefetch_bytes_left = kPrefetchBytes});
   unsettled.since_sync = {};
@@ -108,26 +120,35 @@ void Sequence::exchange(const std::string& opening, const Message& message, bool
   registers_free_ = true;
   fetched_bytes_ = 0;
   operands_.fetched.clear();
-  unchecked_timestamps_ = 0;
+  unchecked_timestamps_ = next_thread_ = 0;
 }
 
 void Sequence::gather(const Gathered& gathered, bool fenced) {
   Message message;
+  int64_t owners = 0;
+  const auto send = [&](bool with_fence) {
+    message.first_token = text(owners);
+    message.most_tokens = layout_.thread_blocks - std::exchange(owners, 0);
+    exchange(message.post.empty() ? "TG_SYNC();\n" : "", message, with_fence, false);
+    message = {};
+  };
   for (const auto& [buffer, slices] : gathered) {
-    const size_t bytes = element_size(program_.buffers[buffer].type);
-    const int64_t words = slices.words(bytes);
-    if (layout_.thread_blocks + message.most_words + words > kBoxWords)
-      exchange("TG_SYNC();\n", std::exchange(message, {}), false, false);
-    const std::string type = text("tg_slices<", slices.parts, ", ", slices.period * bytes / 4, ", ",
-                                  slices.slice * bytes / 4, '>');
-    message.post +=
-        text(type, "::post(exchange, ", message.most_words, ", ", operands_.address(buffer), ");\n");
-    message.deliver +=
-        text(type, "::deliver(index - ", message.most_words, ", word, ", operands_.address(buffer), ");\n");
-    message.most_words += words;
-    message.words = text(message.most_words);
+    const ProgramBuffer& info = program_.buffers[buffer];
+    const size_t bytes = element_size(info.type);
+    const int64_t words_in_part = slices.words_in_part(bytes);
+    if (layout_.thread_blocks + message.most_words + slices.parts * words_in_part > kBoxWords) send(false);
+    const std::string parts =
+        text("(uint)tg_ceil_divide(", operands_.size(info.length), ", ", slices.period, ')');
+    const std::string own =
+        text("tg_slices<", slices.parts, ", ", slices.period * bytes / 4, ", ", slices.slice * bytes / 4,
+             ">{(uint*)", operands_.address(buffer), ", ", parts, ", ", message.words, '}');
+    message.post += text(own, ".post<", truth(message.post.empty()), ">(exchange);\n");
+    message.locate += own + ".locate(index, destination);\n";
+    message.most_words += slices.parts * words_in_part;
+    message.words += text(" + ", parts, " * ", words_in_part);
+    owners = std::max(owners, slices.owners());
   }
-  exchange("TG_SYNC();\n", message, fenced, false);
+  send(fenced);
 }
 
 void Sequence::share_failure() {
@@ -138,8 +159,15 @@ void Sequence::merge_attention(const std::string& start, const Decode::Merged& p
                                const Touches& touches) {
   // A thread block's token says that it has read all that it had to, so an idle one waits for its threads
   // too.
-  exchange(start, {parts.post, parts.most_words, parts.words, parts.deliver, parts.declarations}, false,
-           false);
+  exchange(start,
+           {.post = parts.post,
+            .most_words = parts.most_words,
+            .words = parts.words,
+            .first_token = parts.results,
+            .most_tokens = layout_.thread_blocks,
+            .locate = parts.locate,
+            .declarations = parts.declarations},
+           false, false);
   statements_.back().tail += parts.merge;
   Touches after = touches;
   std::erase_if(after.accesses, [](const Access& access) { return !access.writes; });
@@ -175,7 +203,8 @@ void Sequence::prefetch(const std::function<std::string(int64_t&)>& source) {
 }
 
 bool Sequence::was_written_lately(BufferId buffer) const {
-  return exchange_before_ && statements_[*exchange_before_].written_after.contains(buffer);
+  const std::optional<size_t> exchange = exchange_before_ ? exchange_before_ : last_exchange_;
+  return exchange && statements_[*exchange].written_after.contains(buffer);
 }
 
 void Sequence::seal() {
@@ -190,9 +219,11 @@ std::vector<std::string> Sequence::take_phases() {
     phases.back() += each.head;
     // Finding the next phase takes time, which an exchange has once it is posted.
     if (!each.wait.empty())
-      phases.push_back(text("{\n", each.loads, each.prefetches, each.wait, each.puts, each.tail, "}\n"));
+      phases.push_back(
+          text("{\n", each.prefetches.empty() ? "" : text("if (tg_prefetches()) {\n", each.prefetches, "}\n"),
+               each.loads, each.wait, each.puts, each.tail, "}\n"));
   }
-  for (std::string& phase : phases) phase.insert(0, "tg_weight_batch batch;\n");
+  for (std::string& phase : phases) phase.insert(0, "tg_weight_batch batch;\ntg_span span;\n");
   return phases;
 }
 

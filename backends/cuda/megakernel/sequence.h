@@ -48,7 +48,7 @@ class Sequence {
   void merge_attention(const std::string& start, const Decode::Merged& parts, const Touches& touches);
   void sync();
 
-  /// Asks in the last exchange for a matvec's first weights, and says whether it could.
+  /// Begins a step in the last exchange, as by asking for a matvec's first weights. Says whether it could.
   bool start_early(const std::string& statement);
   /// Brings a constant to the chip during the last exchange, if there is one and it has room.
   void fetch(BufferId constant);
@@ -58,6 +58,8 @@ class Sequence {
   bool was_written_lately(BufferId buffer) const;
   /// Ends what later steps may add to the exchanges so far, as control flow must.
   void seal();
+  /// The first of some threads for a small step. Steps with no barrier between them get different warps.
+  int take_threads(int64_t count);
   void hold_registers() { registers_free_ = false; }
 
   /// The statements so far, cut where each exchange has been posted.
@@ -81,7 +83,10 @@ class Sequence {
     std::string post;
     int64_t most_words = 0;
     std::string words = "0";
-    std::string deliver;
+    /// The thread blocks before this one post data, and so need no token.
+    std::string first_token = "0";
+    int64_t most_tokens = 0;
+    std::string locate;
     /// What `words` and the later statements use.
     std::string declarations;
   };
@@ -101,11 +106,12 @@ class Sequence {
   bool registers_free_ = false;
   size_t fetched_bytes_ = 0;
   int unchecked_timestamps_ = 0;
+  int next_thread_ = 0;
 };
 
 /// A statement that leaves room for the timestamps of some more steps. It must stand wherever paths part or
 /// meet.
 std::string timestamp_room_source();
-inline constexpr int kMegaTimestampSlots = 128;
+inline constexpr int kMegaTimestampSlots = 512;
 
 }  // namespace tickgraph::cuda

@@ -68,20 +68,31 @@ def check_generations(path, *requests):
         assert states_of(session) == states_of(reference)
 
 
-def logits_of(folder, storage, batch, **options):
-    """A prompt of three tokens, and then a call for each of six more."""
+def stepping_session(folder, storage, batch, **options):
     session = tickgraph.Session(folder / "model.onnx", **options)
     empty = np.zeros((batch, LLAMA.cache_heads, 0, LLAMA.head_size), STORAGES[storage][0])
     for port in session.outputs[1:]:
         session.feed_back(port.name, port.name.replace("present", "past_key_values"), empty)
-    tokens = prompt_of(LLAMA, 9, batch)
-    mask, positions = np.ones_like(tokens), np.tile(np.arange(9), (batch, 1))
+    return session
+
+
+def logits_of_spans(session, batch, spans, **options):
+    """A call for each span of one sequence of tokens."""
+    length = spans[-1][1]
+    tokens = prompt_of(LLAMA, length, batch)
+    mask, positions = np.ones_like(tokens), np.tile(np.arange(length), (batch, 1))
     mask[-1, 1] = 0
     rows = []
-    for start, end in [(0, 3), *((at, at + 1) for at in range(3, 9))]:
+    for start, end in spans:
         inputs = {"input_ids": tokens[:, start:end], "position_ids": positions[:, start:end]}
-        rows.append(session.run(inputs | {"attention_mask": mask[:, :end]}, ["logits"])["logits"])
+        rows.append(session.run(inputs | {"attention_mask": mask[:, :end]}, ["logits"], **options)["logits"])
     return np.concatenate(rows, 1).astype(np.float32)
+
+
+def logits_of(folder, storage, batch, **options):
+    """A prompt of three tokens, and then a call for each of six more."""
+    spans = [(0, 3), *((at, at + 1) for at in range(3, 9))]
+    return logits_of_spans(stepping_session(folder, storage, batch, **options), batch, spans)
 
 
 @pytest.mark.parametrize(
@@ -94,10 +105,13 @@ def test_single_steps_give_the_logits(export, megakernels, storage, batch):
     np.testing.assert_allclose(actual, logits_of(folder, storage, batch), atol=TOLERANCES[storage])
 
 
-@pytest.mark.parametrize(("storage", "architecture"), [("int4", "75"), ("fp16", "90")])
-def test_nvrtc_compiles_it(export, megakernels, monkeypatch, storage, architecture):
+@pytest.mark.parametrize(
+    ("storage", "precision", "architecture"),
+    [("int4", "fp32", "75"), ("fp16", "fp32", "90"), ("fp32", "fp16", "90")],
+)
+def test_nvrtc_compiles_it(export, megakernels, monkeypatch, storage, precision, architecture):
     monkeypatch.setenv("TICKGRAPH_TEST_NVRTC", architecture)
-    session = tickgraph.Session(export(SHALLOW, storage), "cuda")
+    session = tickgraph.Session(export(SHALLOW, storage), "cuda", precision=precision)
     assert session.run(request_for(SHALLOW, 1))["tokens"].shape == (1, 1)
     assert megakernels()
 
@@ -120,10 +134,32 @@ def test_one_kernel_serves_every_length(export, megakernels, sizes, batch):
     assert len(megakernels()) == 1
 
 
+@pytest.mark.parametrize(("sizes", "storage"), [(SHALLOW, "fp32"), (SHALLOW, "int8"), (T5, "fp32")])
+def test_one_kernel_serves_batches_of_2_to_8(export, megakernels, sizes, storage):
+    check_generations(export(sizes, storage), *(request_for(sizes, 3, batch) for batch in (3, 8, 2)))
+    assert len(megakernels()) == 1
+
+
 def test_long_caches_are_shared_among_thread_blocks(export, megakernels):
     sizes = dataclasses.replace(T5, family="llama", layers=1, source=0)
     check_generations(export(sizes), request_for(sizes, 4) | {"prompt": prompt_of(sizes, 700)})
     assert megakernels()
+
+
+@pytest.mark.skipif(IS_EMULATED, reason="the emulator has no matrix units")
+@pytest.mark.parametrize(("storage", "batch"), [("fp16", 1), ("bf16", 3), ("int4", 2)])
+def test_a_prompt_in_16_bits_gets_tiled_attention(export, storage, batch):
+    """The second prompt continues a cache, whose length only the device knows."""
+
+    def logits(device):
+        session = stepping_session(export(LLAMA, storage), storage, batch, device=device)
+        return session, logits_of_spans(session, batch, [(0, 150), (150, 171)])
+
+    session, actual = logits("cuda")
+    np.testing.assert_allclose(actual, logits("cpu")[1], atol=TOLERANCES[storage])
+    session.reset()
+    logits_of_spans(session, batch, [(0, 150)], profile=True)
+    assert "tiled attention" in session.profile().report("json")
 
 
 def test_a_loop_that_starts_with_empty_caches(export, megakernels):
@@ -143,7 +179,7 @@ def test_a_step_in_several_kernels(export, megakernels, monkeypatch, longest_run
     """On a GPU, library calls part them at this many rows."""
     monkeypatch.setenv("TICKGRAPH_TEST_LONGEST_RUN", longest_run)
     sizes = dataclasses.replace(LLAMA, layers=2)
-    check_generations(export(sizes), request_for(sizes, 4, 2 if IS_EMULATED else 24))
+    check_generations(export(sizes), request_for(sizes, 4, 2 if IS_EMULATED else 64))
     assert len(megakernels()) > 1
 
 
