@@ -52,6 +52,7 @@ std::string to_std_string(const tg_string& string) {
 
 std::vector<std::string> to_strings(std::span<const tg_string> strings) {
   std::vector<std::string> copies;
+  copies.reserve(strings.size());
   for (const tg_string& string : strings) copies.push_back(to_std_string(string));
   return copies;
 }
@@ -166,7 +167,10 @@ tg_status tg_value_create_strings(const int64_t* shape, size_t rank, const tg_st
     if (std::cmp_not_equal(sizes.elements(), count))
       fail(ErrorCode::InvalidArgument, "the shape ", sizes, " holds ", sizes.elements(), " strings, not ",
            count);
-    result = create<ValueObject>(Tensor::of(sizes, to_strings(array(strings, count, "strings"))));
+    const std::span<const tg_string> sources = array(strings, count, "strings");
+    Tensor tensor = Tensor::allocate(DataType::String, sizes);
+    std::ranges::transform(sources, tensor.data<std::string>(), to_std_string);
+    result = create<ValueObject>(std::move(tensor));
   });
 }
 

@@ -10,6 +10,8 @@ namespace {
 
 /// Integers this few are likely to be read by the host, to decide a size or a branch.
 constexpr int64_t kMaxControlElements = 64;
+/// A caller is handed at most this many times the memory that a counted output needs.
+constexpr int64_t kMostRoomPerElement = 4;
 
 /// For each buffer, a node of the last step that writes it, or kNone.
 std::vector<NodeId> find_writers(const Program& program) {
@@ -349,9 +351,15 @@ void PlanRunner::publish(ReadyPlan& ready) {
     const Yield& yield = segment.yields[i];
     const Shape& shape = ready.yield_shapes[i];
     if (yield.kind == Yield::Kind::Computed) {
+      const std::optional<size_t> output = result->output;
       Tensor tensor = std::move(result++->tensor);
+      // A counted output that fills enough of its room is handed over as it is, and spared a copy.
+      Provenance provenance = yield.provenance;
+      provenance.fresh = provenance.fresh || (output && !context_.keeps_on_device(*output) &&
+                                              !context_.engine->options().backend.memory_limit &&
+                                              shape.elements() >= tensor.elements() / kMostRoomPerElement);
       if (tensor.shape() != shape) tensor = {yield.type, shape, tensor.buffer()};
-      environment_.set(yield.value, std::move(tensor), yield.provenance);
+      environment_.set(yield.value, std::move(tensor), provenance);
     } else if (yield.kind == Yield::Kind::Alias) {
       Provenance provenance = yield.provenance;
       provenance.room = environment_.provenance(yield.source).room;

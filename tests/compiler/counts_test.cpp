@@ -53,6 +53,25 @@ TEST_CASE("one plan serves every count of NonZero, zero included") {
   CHECK(events.plans == 1);
 }
 
+TEST_CASE("a counted output keeps its room only if it fills a quarter of it") {
+  Sketch g;
+  const ValueId x = g.input("x", tensor_type(DataType::Int32, {1000}));
+  const ValueId where = g.node("where", op::NonZero{}, {x});
+  Model model(std::move(g).finish_with({where}));
+  Session session(model, {});
+  const auto first_positions = [&](int64_t count) {
+    const Tensor flags = Tensor::zeros(DataType::Int32, {1000});
+    std::fill_n(flags.data<int32_t>(), count, 1);
+    return run(session, {flags}).front().tensor();
+  };
+  const Tensor many = first_positions(500);
+  const Tensor few = first_positions(10);
+  CHECK(many.buffer().size >= 1000 * sizeof(int64_t));
+  CHECK(few.buffer().size < 250 * sizeof(int64_t));
+  CHECK(many.span<int64_t>().back() == 499);
+  CHECK(few.span<int64_t>().back() == 9);
+}
+
 TEST_CASE("a node that needs to know a count ends the program before it") {
   const EngineOptions options = GENERATE(from_range(compiling_engines()));
   Sketch g;
