@@ -8,36 +8,56 @@
 namespace tickgraph::op {
 namespace {
 
-void subtract_multiple(double* row, const double* other, double factor, int64_t count) {
+/// How many steps of the elimination share one pass over the rest of the matrix.
+constexpr int64_t kPanelSteps = 8;
+
+/// From the columns of `row` that follow a panel, subtracts multiples of the panel's first `steps` rows. Both
+/// pointers are at the panel's first column, where the row keeps its factors.
+void subtract_panel(double* row, const double* panel, int64_t stride, int64_t steps, int64_t columns) {
   // A fixed count, for which the compiler writes vector code.
-  constexpr int64_t kStrip = 4;
-  int64_t done = 0;
-  for (; done + kStrip <= count; done += kStrip) {
+  constexpr int64_t kStrip = 16;
+  int64_t done = kPanelSteps;
+  for (; done + kStrip <= columns; done += kStrip) {
     std::array<double, kStrip> strip;
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < kStrip; ++i) strip[i] = row[done + i] - factor * other[done + i];
-#pragma GCC unroll 4
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kStrip; ++i) strip[i] = row[done + i];
+    for (int64_t step = 0; step < steps; ++step) {
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kStrip; ++i) strip[i] -= row[step] * panel[step * stride + done + i];
+    }
+#pragma GCC unroll 16
     for (int64_t i = 0; i < kStrip; ++i) row[done + i] = strip[i];
   }
-  for (; done < count; ++done) row[done] -= factor * other[done];
+  for (; done < columns; ++done) {
+    double rest = row[done];
+    for (int64_t step = 0; step < steps; ++step) rest -= row[step] * panel[step * stride + done];
+    row[done] = rest;
+  }
 }
 
 /// Gaussian elimination with row pivoting, in place.
 double eliminate(double* matrix, int64_t n) {
   double determinant = 1;
-  for (int64_t step = 0; step < n; ++step) {
-    poll_stop((n - step) * (n - step));
-    double* top = matrix + step * n;
-    double* pivot = top;
-    for (double* row = top; row < matrix + n * n; row += n) {
-      if (std::abs(row[step]) > std::abs(pivot[step])) pivot = row;
+  for (int64_t first = 0; first < n; first += kPanelSteps) {
+    poll_stop(kPanelSteps * (n - first) * (n - first));
+    const int64_t end = std::min(first + kPanelSteps, n);
+    for (int64_t step = first; step < end; ++step) {
+      double* top = matrix + step * n;
+      double* pivot = top;
+      for (double* row = top; row < matrix + n * n; row += n) {
+        if (std::abs(row[step]) > std::abs(pivot[step])) pivot = row;
+      }
+      if (pivot[step] == 0) return 0;
+      determinant *= pivot == top ? pivot[step] : -pivot[step];
+      if (pivot != top) std::swap_ranges(top + first, top + n, pivot + first);
+      for (double* row = top + n; row < matrix + n * n; row += n) {
+        const double factor = row[step] /= top[step];
+        for (int64_t column = step + 1; column < end; ++column) row[column] -= factor * top[column];
+      }
     }
-    if (pivot[step] == 0) return 0;
-    determinant *= pivot == top ? pivot[step] : -pivot[step];
-    if (pivot != top) std::swap_ranges(top, top + n, pivot);
-    for (double* row = top + n; row < matrix + n * n; row += n) {
-      const double factor = row[step] / top[step];
-      subtract_multiple(row + step + 1, top + step + 1, factor, n - step - 1);
+    for (int64_t row = first + 1; row < n && end < n; ++row) {
+      subtract_panel(matrix + row * n + first, matrix + first * n + first, n,
+                     std::min(row - first, kPanelSteps), n - first);
     }
   }
   return determinant;

@@ -67,6 +67,12 @@ def resize(rng):
 
 
 @forms
+def determinant(rng):
+    for side in (1, 7, 8, 9, 24, 45):
+        yield "Det", [rng.normal(0, (2.7 / side) ** 0.5, (2, side, side))], {}, 1
+
+
+@forms
 def pad(rng):
     for mode in ("constant", "edge", "reflect", "wrap") * 6:
         pads = rng.integers(-6, 8, 4) if mode == "constant" else rng.integers(-1, 3, 4)
