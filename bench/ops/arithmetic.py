@@ -47,8 +47,8 @@ def unary() -> Iterator[Case]:
 
 def casts() -> Iterator[Case]:
     targets = {
-        "float32": "DOUBLE FLOAT16 INT16 INT32 INT64 UINT8 BOOL",
-        "float64": "FLOAT INT64",
+        "float32": "DOUBLE FLOAT16 INT16 INT32 INT64 UINT8 UINT32 UINT64 BOOL",
+        "float64": "FLOAT FLOAT16 INT8 INT64 UINT8 UINT32 UINT64",
         "float16": "FLOAT",
         "int64": "FLOAT FLOAT16 DOUBLE INT32 BOOL",
         "int32": "FLOAT INT64 UINT8",
@@ -80,6 +80,11 @@ def binary() -> Iterator[Case]:
         ):
             yield case(op, f32(*left), f32(*right, low=1))
     yield case("Add", data("float16", *MATRIX), data("float16", *MATRIX))
+    for op in ("Add", "Mul", "Less"):
+        for dtype in ("int16", "uint16"):
+            yield case(op, data(dtype, *MATRIX), data(dtype, *MATRIX))
+    for op in ("Div", "Mod"):
+        yield case(op, data("uint64", *MATRIX), data("uint64", *MATRIX, low=1))
     yield case("Sum", *[f32(*MATRIX)] * 4)
     for dtype in ("int32", "int64"):
         yield case("Div", data(dtype, *MATRIX), given(7, dtype))

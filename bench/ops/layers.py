@@ -28,6 +28,7 @@ def products() -> Iterator[Case]:
     yield case("Einsum", f32(512), f32(512), equation="i,j->ij")
     yield case("Det", f32(5000, 3, 3))
     yield case("Det", f32(8, 48, 48, low=-0.5, high=0.5))
+    yield case("Det", f32(256, 256, low=-0.18, high=0.18))
 
 
 def convolutions() -> Iterator[Case]:
@@ -40,6 +41,7 @@ def convolutions() -> Iterator[Case]:
         ((1, 3, 224, 224), (3, 1, 5, 5), 1, 3),
         ((1, 64, 56, 56), (64, 1, 3, 3), 1, 64),
         ((1, 64, 28, 28), (64, 4, 3, 3), 1, 16),
+        ((1, 64, 28, 28), (64, 2, 3, 3), 1, 32),
         ((1, 64, 1000), (64, 64, 5), 1, 1),
         ((1, 1, 16_000), (258, 1, 256), 128, 1),
         ((1, 1, 50_000), (1, 1, 63), 1, 1),
@@ -83,6 +85,8 @@ def pools() -> Iterator[Case]:
             rank = len(image) - 2
             pads = [(size - 1) // 2] * 2 * rank
             yield case(op, f32(*image), kernel_shape=[size] * rank, strides=[stride] * rank, pads=pads)
+        yield case(op, f32(8, 64, 500), kernel_shape=[500])
+        yield case(op, f32(1, 32, 16, 400), kernel_shape=[1, 400])
     halving = {"kernel_shape": [2, 2], "strides": [2, 2]}
     yield case("MaxPool", f32(*IMAGE), outputs=2, **halving)
     for dtype in ("uint8", "float64"):
@@ -106,6 +110,10 @@ def sampling() -> Iterator[Case]:
         )
         yield case("Upsample", f32(1, 32, 40, 40), real([1, 1, 2, 2]), mode=mode, opset=9)
     yield case("Resize", f32(1, 3, 360, 480), None, None, given([1, 3, 224, 224]), mode="linear", antialias=1)
+    for mode, margin in (("nearest", 0.125), ("linear", 0.125), ("linear", -0.125)):
+        region = real([0, 0, margin, margin, 1, 1, 1 - margin, 1 - margin])
+        crop = {"mode": mode, "coordinate_transformation_mode": "tf_crop_and_resize"}
+        yield case("Resize", f32(1, 3, 360, 480), region, None, given([1, 3, 224, 224]), **crop)
     yield case("Resize", f32(1, 64, 1000), None, real([1, 1, 2.5]), mode="linear")
     yield case("Resize", f32(1, 4, 16, 16, 16), None, real([1, 1, 2, 2, 2]), mode="linear")
     for mode, padding in (

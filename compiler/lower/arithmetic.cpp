@@ -34,7 +34,8 @@ ExprId power(KernelBuilder& kernel, ExprId base, ExprId exponent) {
 
 Views lower_elementwise(const LoweringContext& node) {
   const ScalarOp function = node.attributes<op::Elementwise>().function;
-  const bool on_bits = is_unsigned_word(node.operands.back().type) && has_unsigned_form(function);
+  const DataType type = node.operands.back().type;
+  const bool on_bits = is_unsigned_word(type) && has_unsigned_form(function, type);
   if (!on_bits && !node.is_arithmetic()) return {};
   const View result = elementwise_result(node);
   KernelBuilder kernel(node.emit, result.shape);
@@ -48,23 +49,26 @@ Views lower_elementwise(const LoweringContext& node) {
   return {result};
 }
 
-/// A Cast to or from UInt64. Integers wrap, so between them it is an Int64 like any other.
+/// A Cast from UInt64, or to it or UInt32. Integers wrap, so between them it is an Int64 like any other.
 Views lower_unsigned_cast(const LoweringContext& node) {
   const View& x = node.inputs[0];
-  const bool is_from_unsigned = node.type() != DataType::UInt64;
+  const bool is_from_unsigned = node.operands[0].type == DataType::UInt64;
   const DataType other = is_from_unsigned ? node.type() : node.operands[0].type;
-  if (arithmetic_type(other) == DataType::Undefined || (is_float(other) && !is_from_unsigned)) return {};
+  if (arithmetic_type(other) == DataType::Undefined) return {};
   const View result = node.emit.temporary_like(node.type(), x.shape, x);
   KernelBuilder kernel(node.emit, result.shape);
   const ExprId value = is_from_unsigned ? kernel.load_bits(x) : kernel.load(x);
   const DataType real = other == DataType::Float32 ? other : DataType::Float64;
-  kernel.store(result, is_float(other) ? unsigned_to_float(kernel, value, real) : value);
+  kernel.store(result, !is_float(other)   ? value
+                       : is_from_unsigned ? unsigned_to_float(kernel, value, real)
+                                          : float_to_unsigned(kernel, value, node.type()));
   kernel.emit();
   return {result};
 }
 
 Views lower_cast(const LoweringContext& node) {
   const DataType from = node.operands[0].type;
+  if (is_float(from) && is_unsigned_word(node.type())) return lower_unsigned_cast(node);
   if (from == node.type() || node.is_arithmetic()) return {emit_cast(node.emit, node.input(0), node.type())};
   return from == DataType::UInt64 || node.type() == DataType::UInt64 ? lower_unsigned_cast(node) : Views{};
 }

@@ -237,6 +237,35 @@ View emit_max_pool(Emitter& emit, const View& x, const std::vector<op::WindowAxi
   return emit_pool(emit, emit_pool(emit, x, across, op::PoolKind::Max), along, op::PoolKind::Max);
 }
 
+/// The axes of x that each window covers whole, if it takes single cells of all the others. Otherwise none.
+std::vector<size_t> wholly_pooled_axes(const View& x, std::span<const op::WindowAxis> axes) {
+  std::vector<size_t> whole;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const op::WindowAxis& axis = axes[i];
+    const Dim& size = x.shape[2 + i];
+    if (!axis.pad_before.same(0) || !axis.pad_after.same(0)) return {};
+    if (axis.kernel == 1 && axis.stride == 1 && axis.output.same(size)) continue;
+    if (!size.same(axis.kernel) || axis.dilation != 1 || !axis.output.same(1)) return {};
+    whole.push_back(2 + i);
+  }
+  return whole;
+}
+
+/// A pool as a reduction, which reads x in whatever order it lies.
+View reduce_pooled_axes(const LoweringContext& node, const View& x, const std::vector<size_t>& axes) {
+  const bool is_max = node.attributes<op::Pool>().kind == op::PoolKind::Max;
+  View result = node.emit.temporary_like(node.emit.type_of(x), node.shape(), x);
+  KernelBuilder kernel(node.emit, x.shape, axes);
+  const ExprId total = kernel.reduce(is_max ? ScalarOp::Max : ScalarOp::Add, kernel.load(x));
+  Dim cells = 1;
+  for (const size_t axis : axes) cells *= x.shape[axis];
+  kernel.store(result, is_max ? total
+                              : kernel.apply(ScalarOp::Div, total,
+                                             kernel.cast(kernel.size(cells), kernel.type_of(total))));
+  kernel.emit();
+  return result;
+}
+
 Views lower_pool(const LoweringContext& node) {
   const auto& pool = node.attributes<op::Pool>();
   // A float holds any byte exactly.
@@ -248,6 +277,9 @@ Views lower_pool(const LoweringContext& node) {
   Emitter& emit = node.emit;
   const View x = emit_cast(emit, node.input(0), type);
   const std::vector<op::WindowAxis> axes = pool.axes(node.operands);
+  if (const std::vector<size_t> whole = wholly_pooled_axes(x, axes);
+      !whole.empty() && !node.is_discrete_device && is_dense(x))
+    return finish(node, reduce_pooled_axes(node, x, whole));
   if (suits_planes(node, x, axes)) {
     Dims planes = x.shape;
     planes[0] *= std::exchange(planes[1], 1);

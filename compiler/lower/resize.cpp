@@ -120,17 +120,47 @@ std::vector<size_t> resizing_order(const View& x, const Dims& shape, std::span<c
   return order;
 }
 
+/// Sums as elements of the node's type.
+View rounded(const LoweringContext& node, const View& x) {
+  if (node.emit.type_of(x) == node.type() || is_float(node.type()))
+    return emit_cast(node.emit, x, node.type());
+  View result = node.emit.temporary_like(node.type(), x.shape, x);
+  KernelBuilder kernel(node.emit, result.shape);
+  kernel.store(result, kernel.apply(ScalarOp::Round, kernel.load(x)));
+  kernel.emit();
+  return result;
+}
+
+/// Puts the extrapolation value at these positions along one axis.
+View extrapolated(const LoweringContext& node, const View& x, size_t axis, std::span<const int64_t> outside) {
+  Emitter& emit = node.emit;
+  const Tensor flags = Tensor::zeros(DataType::Bool, {x.shape[axis].hint()});
+  for (const int64_t position : outside) flags.data<bool>()[position] = true;
+  View is_outside{emit.constant(flags).buffer, 0, x.shape, Dims(x.rank(), 0)};
+  is_outside.strides[axis] = 1;
+  const Tensor value = converted(Tensor::scalar(node.attributes<op::Resize>().extrapolation), node.type());
+
+  View result = emit.temporary_like(node.type(), x.shape, x);
+  KernelBuilder kernel(emit, x.shape);
+  const ExprId condition = kernel.load(is_outside);
+  const ExprId filler = kernel.load(emit.constant(value));
+  kernel.store(result, kernel.apply(ScalarOp::Select, condition, filler, kernel.load(x)));
+  kernel.emit();
+  return result;
+}
+
 }  // namespace
 
 Views lower_resize_by_taps(const LoweringContext& node) {
   const auto& resize = node.attributes<op::Resize>();
   const bool is_nearest = resize.mode == op::ResizeMode::Nearest;
-  if (resize.coordinates == op::ResizeCoordinates::TfCropAndResize) return {};
-  if (!is_nearest && !node.is_arithmetic()) return {};
+  const bool crops = resize.coordinates == op::ResizeCoordinates::TfCropAndResize;
+  if ((crops || !is_nearest) && !node.is_arithmetic()) return {};
 
   View x = node.input(0);
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (!node.shape()[axis].same(x.shape[axis]) && node.shape()[axis] > kLongestResizedAxis) return {};
+    if ((crops || !node.shape()[axis].same(x.shape[axis])) && node.shape()[axis] > kLongestResizedAxis)
+      return {};
   }
   const std::vector<op::AxisTaps> taps = resize.taps(node.operands);
   if (std::ranges::max(taps, {}, &op::AxisTaps::taps).taps > kMaxResizeTaps) return {};
@@ -141,14 +171,11 @@ Views lower_resize_by_taps(const LoweringContext& node) {
     const AxisResizer resizer(node.emit, x, axis, taps[axis]);
     x = is_nearest ? resizer.nearest() : resizer.interpolated(type);
   }
-  if (node.emit.type_of(x) == node.type() || is_float(node.type()))
-    return {emit_cast(node.emit, x, node.type())};
-
-  const View result = node.emit.temporary_like(node.type(), x.shape, x);
-  KernelBuilder kernel(node.emit, result.shape);
-  kernel.store(result, kernel.apply(ScalarOp::Round, kernel.load(x)));
-  kernel.emit();
-  return {result};
+  x = rounded(node, x);
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (!taps[axis].outside.empty()) x = extrapolated(node, x, axis, taps[axis].outside);
+  }
+  return {x};
 }
 
 }  // namespace tickgraph

@@ -20,22 +20,41 @@ ExprId shift_in_zeros(KernelBuilder& kernel, ExprId x, ExprId count) {
   return kernel.apply(And, kernel.apply(ShiftRight, x, count), mask);
 }
 
+/// With the highest bit flipped, signed order is unsigned order.
+ExprId flip_sign(KernelBuilder& kernel, ExprId x) {
+  const DataType type = kernel.type_of(x);
+  return kernel.apply(ScalarOp::Xor, x, signed_word(kernel, type, ~largest_signed(type)));
+}
+
+/// Half the dividend fits a signed word, and twice its quotient is short by at most 1.
+ExprId divide_unsigned(KernelBuilder& kernel, ScalarOp function, ExprId a, ExprId b) {
+  using enum ScalarOp;
+  const ExprId zero = kernel.size(0);
+  const ExprId half = kernel.apply(Div, shift_in_zeros(kernel, a, kernel.size(1)), b);
+  const ExprId quotient =
+      kernel.apply(Select, kernel.apply(Less, b, zero), zero, kernel.apply(Add, half, half));
+  const ExprId rest = kernel.apply(Sub, a, kernel.apply(Mul, quotient, b));
+  const ExprId bound = flip_sign(kernel, b);
+  const ExprId is_short = kernel.apply(LessEqual, bound, flip_sign(kernel, rest));
+  if (function == Div)
+    return kernel.apply(Select, is_short, kernel.apply(Add, quotient, kernel.size(1)), quotient);
+  return kernel.apply(Select, is_short, kernel.apply(Sub, rest, b), rest);
+}
+
 }  // namespace
 
-bool has_unsigned_form(ScalarOp function) { return !divides(function) && function != ScalarOp::Pow; }
+bool has_unsigned_form(ScalarOp function, DataType type) {
+  return function != ScalarOp::Pow && (type == DataType::UInt64 || !divides(function));
+}
 
 ExprId apply_unsigned(KernelBuilder& kernel, ScalarOp function, const std::array<ExprId, 3>& args) {
   using enum ScalarOp;
   const ExprId a = args[0];
   const ExprId b = args[1];
   const DataType type = kernel.type_of(a);
-  // With the highest bit flipped, signed order is unsigned order.
-  const auto flipped = [&](ExprId x) {
-    return kernel.apply(Xor, x, signed_word(kernel, type, ~largest_signed(type)));
-  };
   const auto on_flipped = [&] {
-    const ExprId first = flipped(a);
-    return kernel.apply(function, first, flipped(b));
+    const ExprId first = flip_sign(kernel, a);
+    return kernel.apply(function, first, flip_sign(kernel, b));
   };
   switch (function) {
     case Abs: return a;
@@ -43,8 +62,11 @@ ExprId apply_unsigned(KernelBuilder& kernel, ScalarOp function, const std::array
     case Less:
     case LessEqual: return on_flipped();
     case Min:
-    case Max: return flipped(on_flipped());
+    case Max: return flip_sign(kernel, on_flipped());
     case ShiftRight: return shift_in_zeros(kernel, a, b);
+    case Div:
+    case Mod:
+    case Rem: return divide_unsigned(kernel, function, a, b);
     default: return kernel.apply(function, a, b, args[2]);
   }
 }
@@ -58,6 +80,18 @@ ExprId unsigned_to_float(KernelBuilder& kernel, ExprId bits, DataType type) {
   const ExprId half = kernel.apply(Or, shifted, kernel.apply(And, bits, one));
   const ExprId real = kernel.cast(kernel.apply(Select, is_large, half, bits), type);
   return kernel.apply(Select, is_large, kernel.apply(Add, real, real), real);
+}
+
+ExprId float_to_unsigned(KernelBuilder& kernel, ExprId real, DataType type) {
+  using enum ScalarOp;
+  const DataType word = type == DataType::UInt32 ? DataType::Int32 : DataType::Int64;
+  const int64_t sign = ~largest_signed(word);
+  const ExprId half = kernel.constant(kernel.type_of(real), -static_cast<double>(sign));
+  const ExprId zero = kernel.constant(kernel.type_of(real), 0);
+  const ExprId small = kernel.cast(kernel.apply(Max, real, zero), word);
+  const ExprId excess = kernel.cast(kernel.apply(Sub, real, half), word);
+  const ExprId large = kernel.apply(Xor, excess, signed_word(kernel, word, sign));
+  return kernel.apply(Select, kernel.apply(LessEqual, half, real), large, small);
 }
 
 }  // namespace tickgraph

@@ -210,11 +210,12 @@ void spread_divisors(float* divisors, int64_t count, const Plan& plan, const op:
   }
 }
 
-/// A depthwise convolution or a pool.
+/// A pool, or a convolution whose groups each map 1, 2 or 4 channels to as many.
 class ChannelWindowTask final : public SweepTask {
  public:
   ChannelWindowTask(const Machine& machine, const Plan& plan, const ConvStep& step, const Weights& weights)
       : SweepTask(machine, plan, step.x, step.out, step.epilogue, &weights),
+        group_(inputs_ / step.groups),
         source_(address_of(plan, step.weights)) {
     cut(sweeps_of(plan, step.x, step.axes, step.transposed), tap_count(step.axes));
   }
@@ -242,29 +243,41 @@ class ChannelWindowTask final : public SweepTask {
           {kind_, box.in, box.depth_runs, weights, {divisors, box.out_stride, box.out_line_stride}, results});
     });
   }
-  std::string name() const override { return weights_ != nullptr ? "depthwise convolution" : "pool"; }
+  std::string name() const override {
+    if (weights_ == nullptr) return "pool";
+    return group_ == 1 ? "depthwise convolution" : "convolution of small groups";
+  }
 
  private:
   using Kind = ChannelWindow::Kind;
 
   void cut(std::vector<SweepAxes> sweeps, int64_t taps) {
     const int64_t padded = round_up(inputs_, machine_.routines.lanes);
-    threads_ =
-        machine_.threads_for(static_cast<double>(pixels_ * (taps + 2) * padded) / machine_.routines.lanes);
+    threads_ = machine_.threads_for(static_cast<double>(pixels_ * (taps * group_ + 2) * padded) /
+                                    machine_.routines.lanes);
     const int64_t fits = std::max<int64_t>(kRowsPerJob, kChannelWindowFloats / padded);
     add_sweeps(std::move(sweeps),
                {.channels = inputs_,
                 .padded_channels = padded,
+                .depth = group_,
                 .padding = kind_ == Kind::Max ? Results().low : 0,
                 .most_positions = fits},
                1);
   }
 
   Kind kind_ = Kind::Weighted;
+  int64_t group_ = 1;
   Address source_;
   /// One for each pixel of an average.
   Tensor divisors_;
 };
+
+/// Whether several groups had better share each vector, which one alone would leave partly empty.
+bool has_small_groups(const Preparation& with, const ConvStep& step, const WeightLayout& layout) {
+  return !step.transposed && step.groups > 1 && with.program.type_of(step.weights) == DataType::Float32 &&
+         layout.depth == layout.columns && (layout.depth == 2 || layout.depth == 4) &&
+         layout.depth < with.machine.routines.lanes;
+}
 
 bool is_pointwise(const ConvStep& step) {
   for (size_t i = 0; i < step.axes.size(); ++i) {
@@ -314,6 +327,13 @@ TaskMaker prepare(const Preparation& with, const ConvStep& step) {
       if (in_place) return in_place(plan);
       return std::make_unique<ChannelWindowTask>(machine, plan, step, weights);
     };
+  }
+  if (has_small_groups(with, step, layout)) {
+    layout.columns *= std::exchange(layout.groups, 1);
+    return
+        [&machine, &step,
+         weights = pack_panels(with, step.weights, layout, layout.columns, step.epilogue.scale)](
+            const Plan& plan) { return std::make_unique<ChannelWindowTask>(machine, plan, step, weights); };
   }
   if (TaskMaker overlap_add = prepare_overlap_add(with, step, layout)) return overlap_add;
   if (suits_bf16(with, step, layout)) {

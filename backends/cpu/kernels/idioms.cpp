@@ -50,6 +50,65 @@ ExprId match_unsigned_widening(const Kernel& kernel, const Expr& expr) {
   return word != kNone && kernel.exprs[word].type == DataType::Int32 ? word : kNone;
 }
 
+ExprId match_float_to_unsigned(const Kernel& kernel, const Expr& expr) {
+  using enum ScalarOp;
+  const auto arg = [&](const Expr& of, size_t index) -> const Expr& { return kernel.exprs[of.args[index]]; };
+  const bool is_word = expr.type == DataType::Int32 || expr.type == DataType::Int64;
+  if (!is_word || !applies(expr, Select) || !applies(arg(expr, 0), LessEqual) || !applies(arg(expr, 1), Xor))
+    return kNone;
+  // It is `half <= x ? word(x - half) ^ sign : word(max(x, 0))`.
+  const int64_t sign = expr.type == DataType::Int32 ? INT32_MIN : INT64_MIN;
+  const double half = -static_cast<double>(sign);
+  const ExprId x = arg(expr, 0).args[1];
+  const auto is_real = [](const Expr& number, double value) {
+    return number.kind == ExprKind::Constant && is_float(number.type) && number.real == value;
+  };
+  const auto truncates = [&](const Expr& word, ScalarOp function, double second) {
+    return word.kind == ExprKind::Cast && applies(arg(word, 0), function) && arg(word, 0).args[0] == x &&
+           is_real(arg(arg(word, 0), 1), second);
+  };
+  const bool fits = is_real(arg(arg(expr, 0), 0), half) && truncates(arg(arg(expr, 1), 0), Sub, half) &&
+                    is_integer_constant(arg(arg(expr, 1), 1), sign) && truncates(arg(expr, 2), Max, 0);
+  return fits ? x : kNone;
+}
+
+std::optional<Expr> match_unsigned_division(const Kernel& kernel, const Expr& expr) {
+  using enum ScalarOp;
+  // An argument of a call of that function, and otherwise kNone.
+  const auto arg = [&](ExprId id, ScalarOp function, size_t index) {
+    return id != kNone && applies(kernel.exprs[id], function) ? kernel.exprs[id].args[index] : kNone;
+  };
+  const auto is = [&](ExprId id, int64_t value) {
+    return id != kNone && is_integer_constant(kernel.exprs[id], value);
+  };
+  const auto unflipped = [&](ExprId id) { return is(arg(id, Xor, 1), INT64_MIN) ? arg(id, Xor, 0) : kNone; };
+  if (expr.type != DataType::Int64 || !applies(expr, Select)) return std::nullopt;
+  // It corrects `quotient = b < 0 ? 0 : half + half`, or its rest, if the rest is at least b.
+  const ExprId b = unflipped(arg(expr.args[0], LessEqual, 0));
+  const ExprId rest = unflipped(arg(expr.args[0], LessEqual, 1));
+  const ExprId a = arg(rest, Sub, 0);
+  const ExprId product = arg(rest, Sub, 1);
+  const ExprId quotient = arg(product, Mul, 0);
+  const ExprId is_large = arg(quotient, Select, 0);
+  const ExprId twice = arg(quotient, Select, 2);
+  const ExprId half = arg(twice, Add, 0);
+  if (b == kNone || arg(half, Div, 1) != b) return std::nullopt;
+  const ExprId shift = match_logical_shift(kernel, kernel.exprs[arg(half, Div, 0)]);
+  const bool estimates = arg(shift, ShiftRight, 0) == a && is(arg(shift, ShiftRight, 1), 1) &&
+                         arg(twice, Add, 1) == half && arg(is_large, Less, 0) == b &&
+                         is(arg(is_large, Less, 1), 0) && is(arg(quotient, Select, 1), 0) &&
+                         arg(product, Mul, 1) == b;
+  const ExprId corrected = expr.args[1];
+  const bool is_quotient =
+      expr.args[2] == quotient && arg(corrected, Add, 0) == quotient && is(arg(corrected, Add, 1), 1);
+  const bool is_rest = expr.args[2] == rest && arg(corrected, Sub, 0) == rest && arg(corrected, Sub, 1) == b;
+  if (!estimates || (!is_quotient && !is_rest)) return std::nullopt;
+  Expr division = kernel.exprs[half];
+  division.function = is_quotient ? Div : Rem;
+  division.args[0] = a;
+  return division;
+}
+
 ExprId match_byte_index(const Kernel& kernel, const Expr& expr) {
   if (expr.kind != ExprKind::Check) return kNone;
   const ExprId byte =

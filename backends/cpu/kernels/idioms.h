@@ -18,6 +18,12 @@ ExprId match_logical_shift(const Kernel& kernel, const Expr& expr);
 /// For an And that widens the bits of an Int32 as a UInt32: that Int32. Otherwise kNone.
 ExprId match_unsigned_widening(const Kernel& kernel, const Expr& expr);
 
+/// For a Select that converts a float to the bits of an unsigned word: that float. Otherwise kNone.
+ExprId match_float_to_unsigned(const Kernel& kernel, const Expr& expr);
+
+/// For a Select that ends a division of UInt64s: a Div or a Rem of those two words.
+std::optional<Expr> match_unsigned_division(const Kernel& kernel, const Expr& expr);
+
 /// For a Check of a byte that is sure to give the byte's bits, as an index into a table: that byte. Otherwise
 /// kNone.
 ExprId match_byte_index(const Kernel& kernel, const Expr& expr);

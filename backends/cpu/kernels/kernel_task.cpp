@@ -1,4 +1,4 @@
-#include <tickgraph/backends/cpu/kernels/narrow_bytes.h>
+#include <tickgraph/backends/cpu/kernels/narrow_integers.h>
 #include <tickgraph/backends/cpu/kernels/tile_program.h>
 #include <tickgraph/backends/cpu/task.h>
 #include <tickgraph/backends/cpu/thread_pool.h>
@@ -209,7 +209,7 @@ std::unique_ptr<Task> make_kernel_task(const Kernel& kernel, const Plan& plan, c
 }
 
 TaskMaker prepare(const Preparation& with, const Kernel& kernel) {
-  return [&machine = with.machine, &kernel, narrowed = narrow_bytes(kernel)](const Plan& plan) {
+  return [&machine = with.machine, &kernel, narrowed = narrow_integers(kernel)](const Plan& plan) {
     return make_kernel_task(narrowed ? *narrowed : kernel, plan, machine);
   };
 }

@@ -173,6 +173,15 @@ void shift_right_unsigned(const Instruction& instruction, const Tile& tile) {
                                     [](T x, T count) -> T { return count < 8 * sizeof(T) ? x >> count : 0; });
 }
 
+template <bool kGivesRest>
+void divide_unsigned(const Instruction& instruction, const Tile& tile) {
+  map_points<Calls::OneByOne, uint64_t, uint64_t>(instruction, tile, [&](uint64_t a, uint64_t b) -> uint64_t {
+    if (b != 0) return kGivesRest ? a % b : a / b;
+    record(tile, {Fault::Kind::DivisionByZero, instruction.node});
+    return 0;
+  });
+}
+
 template <class T>
 Operation apply_to(ScalarOp function) {
   using enum ScalarOp;
@@ -253,17 +262,25 @@ void check_points(const Instruction& instruction, const Tile& tile) {
 }  // namespace
 
 Operation apply(ScalarOp function, DataType type) {
-  // Unsigned words differ from signed ones only where `match_logical_shift` finds them.
+  // Unsigned words differ from signed ones only where `match_logical_shift` or `match_unsigned_division`
+  // finds them.
+  if (type == DataType::UInt64 && divides(function))
+    return function == ScalarOp::Div ? divide_unsigned<false> : divide_unsigned<true>;
   if (type == DataType::UInt32) return shift_right_unsigned<uint32_t>;
   if (type == DataType::UInt64) return shift_right_unsigned<uint64_t>;
   if (type == DataType::Int8) return apply_to<int8_t>(function);
   if (type == DataType::UInt8) return apply_to<uint8_t>(function);
+  if (type == DataType::Int16) return apply_to<int16_t>(function);
+  if (type == DataType::UInt16) return apply_to<uint16_t>(function);
   return for_arithmetic_type(type, [&]<class T>(T) { return apply_to<T>(function); });
 }
 
 Operation cast(DataType from, DataType to) {
-  // This is the one use of `match_unsigned_widening`.
+  // Unsigned words come only from `match_unsigned_widening` and `match_float_to_unsigned`.
   if (from == DataType::UInt32) return cast_points<uint32_t, float>;
+  const bool is_single = from == DataType::Float32;
+  if (to == DataType::UInt32) return is_single ? cast_points<float, uint32_t> : cast_points<double, uint32_t>;
+  if (to == DataType::UInt64) return is_single ? cast_points<float, uint64_t> : cast_points<double, uint64_t>;
   const auto from_type = [&]<class From>(From) {
     return for_arithmetic_type(to, []<class To>(To) -> Operation { return cast_points<From, To>; });
   };

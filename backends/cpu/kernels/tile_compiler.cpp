@@ -198,6 +198,8 @@ class TileCompiler {
       case DataType::Int32: return hold(static_cast<int32_t>(expr.integer));
       case DataType::Int8:
       case DataType::UInt8: return hold(static_cast<uint8_t>(expr.integer));
+      case DataType::Int16:
+      case DataType::UInt16: return hold(static_cast<uint16_t>(expr.integer));
       case DataType::Bool: return hold(expr.integer != 0);
       default: return hold(expr.integer);
     }
@@ -481,8 +483,14 @@ class TileCompiler {
   Place apply(ExprId id) {
     const Expr& expr = kernel_.exprs[id];
     const DataType type = operand_type(expr);
+    const DataType word = type == DataType::Int32 ? DataType::UInt32 : DataType::UInt64;
+    if (const ExprId real = match_float_to_unsigned(kernel_, expr); real != kNone) {
+      const Place in = value(real);
+      return convert(result_place(id, in.spread), word, in, type_of(real));
+    }
+    if (const std::optional<Expr> division = match_unsigned_division(kernel_, expr))
+      return call(id, *division, nullptr, scalar::apply(division->function, DataType::UInt64));
     if (const ExprId shift = match_logical_shift(kernel_, expr); shift != kNone) {
-      const DataType word = type == DataType::Int32 ? DataType::UInt32 : DataType::UInt64;
       return call(id, kernel_.exprs[shift], routines_.elements->apply(ScalarOp::ShiftRight, word),
                   scalar::apply(ScalarOp::ShiftRight, word));
     }

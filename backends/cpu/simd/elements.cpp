@@ -4,6 +4,7 @@
 #define HWY_TARGET_INCLUDE "tickgraph/backends/cpu/simd/elements.cpp"
 #include <hwy/foreach_target.h>
 #include <tickgraph/backends/cpu/kernels/fused_routines.h>
+#include <tickgraph/backends/cpu/simd/halves-inl.h>
 #include <tickgraph/backends/cpu/simd/vector_loop-inl.h>
 // clang-format on
 
@@ -145,6 +146,31 @@ struct TypeChange {
   }
 };
 
+/// To an integer of 8 or 16 bits, or to Float16.
+template <class To>
+struct DoubleToNarrow {
+  using Tag = LoopTag<double>;
+  static constexpr bool kIsPartial = false;
+
+  static HWY_INLINE auto of(hn::Vec<Tag> x) {
+    const Tag tag;
+    const hn::Rebind<To, Tag> to;
+    if constexpr (std::is_integral_v<To>) {
+      const auto bounded = hn::Clamp(hn::IfThenZeroElse(hn::IsNaN(x), x), hn::Set(tag, hwy::LimitsMin<To>()),
+                                     hn::Set(tag, hwy::LimitsMax<To>()));
+      return hn::DemoteTo(to, hn::DemoteInRangeTo(hn::Rebind<int32_t, Tag>(), bounded));
+    } else {
+      // The last bit that a float keeps records any that it drops, so that only the second step rounds.
+      const hn::RebindToUnsigned<Tag> words;
+      const auto bits = hn::BitCast(words, x);
+      const auto dropped = hn::Set(words, (uint64_t{1} << 29) - 1);
+      const auto odd = hn::AndNot(dropped, hn::Or(bits, hn::Add(hn::And(bits, dropped), dropped)));
+      const auto half = hn::DemoteTo(to, hn::DemoteTo(hn::Rebind<float, Tag>(), hn::BitCast(tag, odd)));
+      return hn::BitCast(hn::Rebind<uint16_t, Tag>(), half);
+    }
+  }
+};
+
 /// Whole numbers of up to 51 bits are exact in the low digits of a large double, so they are rounded only
 /// once.
 struct LongToFloat {
@@ -217,7 +243,7 @@ const VectorLoop* apply_to(ScalarOp function) {
     found[2] = function == Abs ? loop_of<Exact<Abs, T>, T>() : find_loop<Exact, Bits, 1, Neg, Not>(function);
     found[3] = find_loop<Exact, Bits, 2, Add, Sub, Mul, And, Or, Xor, ShiftLeft, Equal>(function);
     found[4] = find_loop<Exact, T, 2, Min, Max, ShiftRight>(function);
-    if constexpr (sizeof(T) > 1) {
+    if constexpr (sizeof(T) > 2) {
       if (divides(function)) return find_loop<Division, T, 2, Div, Mod, Rem>(function);
     }
   }
@@ -242,6 +268,8 @@ const VectorLoop* apply(ScalarOp function, DataType type) {
     case DataType::Bool: return apply_to_bools(function);
     case DataType::Int8: return apply_to<int8_t>(function);
     case DataType::UInt8: return apply_to<uint8_t>(function);
+    case DataType::Int16: return apply_to<int16_t>(function);
+    case DataType::UInt16: return apply_to<uint16_t>(function);
     case DataType::Int32: return apply_to<int32_t>(function);
     case DataType::Int64: return apply_to<int64_t>(function);
     case DataType::UInt32: return find_loop<Exact, uint32_t, 2, ShiftRight>(function);
@@ -259,6 +287,18 @@ const VectorLoop* cast_from(DataType to) {
   return found;
 }
 
+const VectorLoop* cast_doubles(DataType to) {
+  switch (to) {
+    case DataType::Int8: return loop_of<DoubleToNarrow<int8_t>, double>();
+    case DataType::UInt8: return loop_of<DoubleToNarrow<uint8_t>, double>();
+    case DataType::Int16: return loop_of<DoubleToNarrow<int16_t>, double>();
+    case DataType::UInt16: return loop_of<DoubleToNarrow<uint16_t>, double>();
+    case DataType::Float16:
+      return kConvertsFloat16 ? loop_of<DoubleToNarrow<hwy::float16_t>, double>() : nullptr;
+    default: return cast_from<double, uint8_t, int32_t, uint32_t, int64_t, uint64_t, float>(to);
+  }
+}
+
 const VectorLoop* cast(DataType from, DataType to) {
   if (from == DataType::Int64 && to == DataType::Float32) return loop_of<LongToFloat, int64_t>();
   switch (from) {
@@ -267,8 +307,9 @@ const VectorLoop* cast(DataType from, DataType to) {
     case DataType::Int32: return cast_from<int32_t, int16_t, uint16_t, int64_t, double>(to);
     case DataType::UInt32: return cast_from<uint32_t, float>(to);
     case DataType::Int64: return cast_from<int64_t, uint8_t, int32_t, double>(to);
-    case DataType::Float32: return cast_from<float, uint8_t, int16_t, uint16_t, int64_t, double>(to);
-    case DataType::Float64: return cast_from<double, uint8_t, int32_t, int64_t, float>(to);
+    case DataType::Float32:
+      return cast_from<float, uint8_t, int16_t, uint16_t, uint32_t, int64_t, uint64_t, double>(to);
+    case DataType::Float64: return cast_doubles(to);
     default: return nullptr;
   }
 }
@@ -336,7 +377,7 @@ void reduce_tile(const Instruction& instruction, const Tile& tile) {
 
 template <class T>
 Operation reduce_as(ScalarOp function) {
-  if constexpr (sizeof(T) > 1) {
+  if constexpr (sizeof(T) > 2) {
     if (function == Add) return reduce_tile<Add, T>;
   }
   if (function == Min) return reduce_tile<Min, T>;
@@ -347,6 +388,8 @@ Operation reduce(ScalarOp function, DataType type) {
   switch (type) {
     case DataType::Int8: return reduce_as<int8_t>(function);
     case DataType::UInt8: return reduce_as<uint8_t>(function);
+    case DataType::Int16: return reduce_as<int16_t>(function);
+    case DataType::UInt16: return reduce_as<uint16_t>(function);
     case DataType::Int32: return reduce_as<int32_t>(function);
     case DataType::Int64: return reduce_as<int64_t>(function);
     case DataType::Float64: return reduce_as<double>(function);

@@ -73,15 +73,45 @@ Operation center_and_scale(DataType type) {
   return type == DataType::Int8 ? map_by_rows<CenterAndScale, int8_t> : map_by_rows<CenterAndScale, uint8_t>;
 }
 
+/// Looks in the sixteenths of a table of bytes that `kCount` pairs from `kFirst` on hold. The two of a pair
+/// lie half the table apart, and an index with its top bit set gives 0.
+template <int kFirst, int kCount, class V>
+HWY_INLINE V look_up_pairs(const uint8_t* table, V x, V lower, V upper) {
+  const hn::DFromV<V> tag;
+  if constexpr (kCount == 1) {
+    return hn::Or(hn::TableLookupBytesOr0(hn::LoadDup128(tag, table + 16 * kFirst), lower),
+                  hn::TableLookupBytesOr0(hn::LoadDup128(tag, table + 16 * kFirst + 128), upper));
+  } else {
+    constexpr int kHalf = kCount / 2;
+    return hn::IfThenElse(hn::TestBit(x, hn::Set(tag, 16 * kHalf)),
+                          look_up_pairs<kFirst + kHalf, kHalf>(table, x, lower, upper),
+                          look_up_pairs<kFirst, kHalf>(table, x, lower, upper));
+  }
+}
+
+/// Looks up whole vectors of bytes, if they are wide enough to gain, and gives how far it got.
+HWY_INLINE int64_t look_up_vectors(const uint8_t* table, const uint8_t* in, uint8_t* out, int64_t count) {
+  const hn::ScalableTag<uint8_t> tag;
+  constexpr int64_t kWidth = HWY_MAX_LANES_D(decltype(tag));
+  int64_t done = 0;
+  for (; kWidth >= 32 && done + kWidth <= count; done += kWidth) {
+    const auto x = hn::LoadU(tag, in + done);
+    const auto lower = hn::And(x, hn::Set(tag, 0x8F));
+    hn::StoreU(look_up_pairs<0, 8>(table, x, lower, hn::Xor(lower, hn::Set(tag, 0x80))), tag, out + done);
+  }
+  return done;
+}
+
 template <size_t kSize>
 void look_up_tile(const Instruction& instruction, const Tile& tile) {
   const int64_t columns = tile.counts[instruction.columns];
-  const auto* table = tile.row<const std::byte>(instruction.in[1], 0);
+  const auto* table = tile.row<const uint8_t>(instruction.in[1], 0);
   for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
     const auto* in = tile.row<const uint8_t>(instruction.in[0], row);
-    auto* out = tile.row<std::byte>(instruction.out, row);
+    auto* out = tile.row<uint8_t>(instruction.out, row);
+    const int64_t done = kSize == 1 ? look_up_vectors(table, in, out, columns) : 0;
     HWY_UNROLL(8)
-    for (int64_t i = 0; i < columns; ++i) hwy::CopyBytes<kSize>(table + in[i] * kSize, out + i * kSize);
+    for (int64_t i = done; i < columns; ++i) hwy::CopyBytes<kSize>(table + in[i] * kSize, out + i * kSize);
   }
 }
 
@@ -273,6 +303,7 @@ Operation search_rows(ScalarOp function, DataType type) {
   };
   if (type == DataType::Float32) return of(float{});
   if (type == DataType::Float64) return of(double{});
+  if (element_size(type) == 2) return of(uint16_t{});
   return type == DataType::Int64 ? of(int64_t{}) : type == DataType::Int32 ? of(int32_t{}) : of(uint8_t{});
 }
 

@@ -19,7 +19,21 @@ struct Cursors {
   RowCursor<const float> divisors;
 };
 
-template <Kind kKind, int kPixels>
+/// Adds the products of each group of `kGroup` lanes with its own square of weights, which has a vector for
+/// each channel of the group.
+template <int kGroup>
+HWY_INLINE Vector add_products(Vector x, const Vector* weights, Vector total) {
+  if constexpr (kGroup == 1) {
+    return hn::MulAdd(x, weights[0], total);
+  } else if constexpr (kGroup == 2) {
+    return hn::MulAdd(hn::DupOdd(x), weights[1], hn::MulAdd(hn::DupEven(x), weights[0], total));
+  } else {
+    total = hn::MulAdd(hn::Broadcast<1>(x), weights[1], hn::MulAdd(hn::Broadcast<0>(x), weights[0], total));
+    return hn::MulAdd(hn::Broadcast<3>(x), weights[3], hn::MulAdd(hn::Broadcast<2>(x), weights[2], total));
+  }
+}
+
+template <Kind kKind, int kGroup, int kPixels>
 HWY_INLINE void slide_tile(const ChannelWindow& window, Cursors& cursors) {
   const Results& results = window.results;
   const float* in[kPixels];
@@ -42,13 +56,18 @@ HWY_INLINE void slide_tile(const ChannelWindow& window, Cursors& cursors) {
     HWY_UNROLL(8)
     for (Vector& total : totals) total = first;
     for (const DepthRun& tap : window.taps) {
-      const Vector weight =
-          kKind == Kind::Weighted ? load(window.weights + tap.weight_row * weight_stride + channel) : first;
+      Vector weights[kGroup];
+      HWY_UNROLL(4)
+      for (int i = 0; i < kGroup; ++i) {
+        weights[i] = kKind == Kind::Weighted
+                         ? load(window.weights + (tap.weight_row + i) * weight_stride + channel)
+                         : first;
+      }
       HWY_UNROLL(8)
       for (int pixel = 0; pixel < kPixels; ++pixel) {
         const Vector x = load(in[pixel] + (tap.offset + channel));
         Vector& total = totals[pixel];
-        if constexpr (kKind == Kind::Weighted) total = hn::MulAdd(x, weight, total);
+        if constexpr (kKind == Kind::Weighted) total = add_products<kGroup>(x, weights, total);
         if constexpr (kKind == Kind::Sum) total = hn::Add(x, total);
         if constexpr (kKind == Kind::Max) total = maximum(x, total);
       }
@@ -66,18 +85,22 @@ HWY_INLINE void slide_tile(const ChannelWindow& window, Cursors& cursors) {
   }
 }
 
-template <Kind kKind>
+template <Kind kKind, int kGroup = 1>
 void slide_as(const ChannelWindow& window) {
   const Results& results = window.results;
   const int64_t length = results.line_length;
   Cursors cursors{
       {window.in, length}, {results.out, length}, {results.addend, length}, {window.divisors, length}};
   int64_t left = results.rows;
-  for (; left >= 8; left -= 8) slide_tile<kKind, 8>(window, cursors);
-  for (; left > 0; --left) slide_tile<kKind, 1>(window, cursors);
+  for (; left >= 8; left -= 8) slide_tile<kKind, kGroup, 8>(window, cursors);
+  for (; left > 0; --left) slide_tile<kKind, kGroup, 1>(window, cursors);
 }
 
 void slide(const ChannelWindow& window) {
+  // A weighted tap's depth is the number of channels in each group.
+  const int64_t group = window.taps.empty() ? 1 : window.taps.front().depth;
+  if (group == 2) return slide_as<Kind::Weighted, 2>(window);
+  if (group == 4) return slide_as<Kind::Weighted, 4>(window);
   switch (window.kind) {
     case Kind::Weighted: return slide_as<Kind::Weighted>(window);
     case Kind::Sum: return slide_as<Kind::Sum>(window);

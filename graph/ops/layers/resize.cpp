@@ -145,6 +145,19 @@ double filter_weight(const Resize& op, double distance) {
   return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
 }
 
+/// The outputs of a crop that fall outside the input.
+std::vector<int64_t> outside_positions(const Resize& op, const ResizedAxis& axis) {
+  std::vector<int64_t> outside;
+  if (op.coordinates != ResizeCoordinates::TfCropAndResize || !axis.changes()) return outside;
+  // Rounding must not push the far edge of the input outside it.
+  const double last = static_cast<double>(axis.input.pin() - 1) * (1 + 1e-12);
+  for (int64_t index = 0; index < axis.output.pin(); ++index) {
+    const double coordinate = source_coordinate(op.coordinates, axis, index);
+    if (coordinate < 0 || coordinate > last || std::isnan(coordinate)) outside.push_back(index);
+  }
+  return outside;
+}
+
 AxisTaps axis_taps(const Resize& op, const ResizedAxis& axis) {
   const int64_t count = axis.output.pin();
   if (count == 0) return {.taps = 1};
@@ -154,7 +167,8 @@ AxisTaps axis_taps(const Resize& op, const ResizedAxis& axis) {
   };
   const double squeeze = op.antialias ? std::min(axis.factor(), 1.0) : 1;
   const auto radius = static_cast<int64_t>(std::ceil((op.mode == ResizeMode::Cubic ? 2 : 1) / squeeze));
-  AxisTaps result{.taps = op.mode == ResizeMode::Nearest ? 1 : 2 * radius};
+  AxisTaps result{.taps = op.mode == ResizeMode::Nearest ? 1 : 2 * radius,
+                  .outside = outside_positions(op, axis)};
   for (int64_t index = 0; index < count; ++index) {
     const double coordinate = source_coordinate(op.coordinates, axis, index);
     if (op.mode == ResizeMode::Nearest) {
@@ -215,11 +229,7 @@ void extrapolate(const Resize& op, std::span<const ResizedAxis> axes, const Tens
   for (size_t axis = 0; axis < axes.size(); ++axis) {
     Shape slice = out.shape();
     slice[axis] = 1;
-    for (int64_t index = 0; axes[axis].changes() && index < out.shape()[axis]; ++index) {
-      const double coordinate = source_coordinate(op.coordinates, axes[axis], index);
-      // Rounding must not push the far edge of the input outside it.
-      const auto last = static_cast<double>(axes[axis].input.hint() - 1);
-      if (coordinate >= 0 && coordinate <= last * (1 + 1e-12)) continue;
+    for (const int64_t index : outside_positions(op, axes[axis])) {
       copy_strided({value, 0, first_point(out.rank())}, {out, index * strides[axis], strides}, slice);
     }
   }

@@ -26,6 +26,8 @@ struct AxisTaps {
   int64_t taps = 0;
   std::vector<int64_t> positions;
   std::vector<double> weights;
+  /// The outputs that take the extrapolation value instead.
+  std::vector<int64_t> outside;
 };
 
 /// (x, roi?, scales?, sizes?) As in ONNX. An empty input counts as left out. A whole-number scale keeps
@@ -44,7 +46,7 @@ struct Resize {
   double extrapolation = 0;
 
   void fields(FieldVisitor& visit);
-  /// One for each axis of x; pins the sizes that change. It leaves out TfCropAndResize's extrapolation.
+  /// One for each axis of x; pins the sizes that change.
   std::vector<AxisTaps> taps(Operands inputs) const;
   /// If all it does is repeat each element a whole number of times: how often, for each axis of x.
   std::optional<std::vector<int64_t>> repeats(Operands inputs) const;

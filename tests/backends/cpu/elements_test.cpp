@@ -52,13 +52,23 @@ TEST_CASE("casts match the reference at the ends of each range") {
     Trial trial;
     const ValueId x = trial.operand(edge_values(from, {301}, 1));
     Trial::Values outputs;
-    if (!is_float(from)) outputs.push_back(trial.node("halve", op::Cast{DataType::Float16}, {x}));
+    outputs.push_back(trial.node("halve", op::Cast{DataType::Float16}, {x}));
     for (const DataType to : kVectorTypes) outputs.push_back(trial.node("cast", op::Cast{to}, {x}));
     trial.check(outputs, "map", 0, 0);
   }
 }
 
-TEST_CASE("unsigned words are shifted and compared in kernels") {
+TEST_CASE("a double is rounded once on its way to Float16") {
+  std::vector<double> near_ties;
+  for (const double tie : {1 + 0x1p-11, 1 + 0x3p-11, 0x1p-25, 0x3p-25, 65520.0})
+    for (const double factor : {1.0, 1 + 0x1p-50, 1 - 0x1p-50, -1.0, -1 - 0x1p-30})
+      near_ties.push_back(tie * factor);
+  Trial trial;
+  trial.check({trial.node("halve", op::Cast{DataType::Float16}, {trial.operand(Tensor::vector(near_ties))})},
+              "map", 0, 0);
+}
+
+TEST_CASE("unsigned words are shifted, divided and compared in kernels") {
   using enum ScalarOp;
   for (const DataType type : {DataType::UInt32, DataType::UInt64}) {
     for (const int64_t count : {0, 1, 31, 32, 63, 64}) {
@@ -67,7 +77,12 @@ TEST_CASE("unsigned words are shifted and compared in kernels") {
       const ValueId x = trial.operand(edge_values(type, {301}, 1));
       const ValueId shifted =
           trial.math("shift", ShiftRight, {x, trial.constant(converted(Tensor::scalar(count), type))});
-      trial.check({shifted, trial.math("less", Less, {shifted, x})}, "map", 0, 0);
+      const ValueId divisor = trial.operand(without_zeros(edge_values(type, {301}, 2)));
+      const ValueId real = trial.operand(edge_values(DataType::Float32, {301}, 3));
+      trial.check(
+          {shifted, trial.math("less", Less, {shifted, x}), trial.math("quotient", Div, {shifted, divisor}),
+           trial.node("cast", op::Cast{type}, {real})},
+          "map", 0, 0);
       CHECK(trial.threaded_kernels().find("reference") == std::string::npos);
     }
   }
@@ -90,16 +105,16 @@ TEST_CASE("bytes are dequantised by one scale, or one for each row or column") {
   }
 }
 
-TEST_CASE("chains of functions on bytes wrap after each one") {
+TEST_CASE("chains of functions on narrow integers wrap after each one") {
   using enum ScalarOp;
-  for (const DataType type : {DataType::Int8, DataType::UInt8}) {
+  for (const DataType type : {DataType::Int8, DataType::UInt8, DataType::Int16, DataType::UInt16}) {
     Trial trial;
     const ValueId a = trial.operand(edge_values(type, {1000}, 1));
     const ValueId b = trial.operand(edge_values(type, {1000}, 2));
     const ValueId bound = trial.constant(converted(Tensor::scalar(int64_t{100}), type));
     const ValueId wrapped = trial.math("product", Mul, {trial.math("sum", Add, {a, b}), bound});
     const auto widened = [&](ValueId x) { return trial.node("widen", op::Cast{DataType::Int32}, {x}); };
-    const ValueId beyond = trial.constant(Tensor::scalar(int32_t{300}));
+    const ValueId beyond = trial.constant(Tensor::scalar(int32_t{element_size(type) == 1 ? 300 : 70'000}));
     trial.check({trial.math("least", Min, {trial.math("size", Abs, {wrapped}), bound}),
                  trial.math("wide", Less, {trial.math("wide sum", Add, {widened(a), widened(b)}), beyond}),
                  trial.math("wide bound", Max, {widened(a), beyond})},
@@ -253,18 +268,19 @@ TEST_CASE("a bad index or divisor is found in any lane") {
   for (const int64_t place : {0, 5, 31, 36}) {
     INFO("at " << place);
     std::vector<int64_t> numbers(37, 1);
-    const auto run_with = [&](int64_t bad, const Op& op) {
+    const auto run_with = [&](int64_t bad, const Op& op, DataType type = DataType::Int64) {
       numbers[place] = bad;
       Sketch sketch;
-      const ValueId x = sketch.input("x", tensor_type(DataType::Int64, {37}));
+      const ValueId x = sketch.input("x", tensor_type(type, {37}));
       const ValueId y = sketch.node("y", op, {x, x});
       Model model(std::move(sketch).finish_with({y}));
       Session session(model, {});
-      run(session, {Tensor::vector(numbers)});
+      run(session, {converted(Tensor::vector(numbers), type)});
     };
     CHECK_FAILS(run_with(37, op::Gather{0}), "index 37 is out of range");
     CHECK_FAILS(run_with(-38, op::Gather{0}), "index -38 is out of range");
     CHECK_FAILS(run_with(0, op::Elementwise{ScalarOp::Div}), "by zero");
+    CHECK_FAILS(run_with(0, op::Elementwise{ScalarOp::Mod}, DataType::UInt64), "by zero");
   }
 }
 

@@ -42,6 +42,35 @@ TEST_CASE("images of either layout are resized in kernels, with any number of ta
   }
 }
 
+TEST_CASE("crops are resized in kernels, and extrapolated past the image") {
+  for (const DataType type : {DataType::Float32, DataType::Int32}) {
+    for (const ResizeMode mode : {ResizeMode::Nearest, ResizeMode::Linear, ResizeMode::Cubic}) {
+      Trial trial;
+      const op::Resize crop{
+          .mode = mode, .coordinates = op::ResizeCoordinates::TfCropAndResize, .extrapolation = 7.5};
+      const auto cropped = [&](const std::vector<float>& region) {
+        return trial.node("crop", crop,
+                          {trial.operand(random_tensor(type, {3, 17, 41}, 1)),
+                           trial.constant(Tensor::vector(region)), kNone, trial.integers({3, 17, 50})});
+      };
+      check_compiled(trial, {cropped({0, 0.1F, 0.2F, 1, 0.8F, 1}), cropped({0, -0.3F, 1.2F, 1, 1.1F, 0.1F})},
+                     0, 1e-5);
+    }
+  }
+}
+
+TEST_CASE("a pool over whole axes is a reduction") {
+  for (const op::PoolKind kind : {op::PoolKind::Max, op::PoolKind::Average}) {
+    Trial trial;
+    const ValueId x = trial.operand(with_special_values({2, 5, 7, 45}));
+    trial.check(
+        {trial.node("rows", op::Pool{kind, {1, 45}}, {x}), trial.node("columns", op::Pool{kind, {7, 1}}, {x}),
+         trial.node("planes", op::Pool{kind, {7, 45}}, {x})},
+        "reduction");
+    CHECK(trial.threaded_kernels().find("pool") == std::string::npos);
+  }
+}
+
 TEST_CASE("grids sample in one kernel, in every mode and padding") {
   using enum op::GridPadding;
   for (const ResizeMode mode : {ResizeMode::Nearest, ResizeMode::Linear, ResizeMode::Cubic}) {

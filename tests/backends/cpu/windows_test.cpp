@@ -60,6 +60,23 @@ TEST_CASE("convolutions of any geometry match the reference") {
   }
 }
 
+TEST_CASE("groups of two or four channels share vectors, and keep their special values apart") {
+  for (uint32_t seed = 0; seed < 18; ++seed) {
+    INFO("seed " << seed);
+    RandomWindow random(seed);
+    const int64_t size = 2 + 2 * (seed % 2);
+    const int64_t groups = random.from(2, 9);
+    Trial trial;
+    const ValueId value =
+        trial.node("conv", op::Conv{random.window, groups},
+                   {trial.operand(with_special_values(RandomWindow::led_by(2, groups * size, random.sizes))),
+                    trial.random(RandomWindow::led_by(groups * size, size, random.kernel), seed % 5 > 0),
+                    trial.random({groups * size}, true)});
+    trial.check({trial.with_epilogue(value, groups * size, random.rank)},
+                size == 2 ? "small groups" : "convolution");
+  }
+}
+
 TEST_CASE("depthwise convolutions read images of any width and padding in place") {
   for (uint32_t seed = 0; seed < 30; ++seed) {
     INFO("seed " << seed);

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <tickgraph/backends/cpu/kernels/narrow_bytes.h>
+#include <tickgraph/backends/cpu/kernels/narrow_integers.h>
 #include <tickgraph/program/kernel/simplify.h>
 
 namespace tickgraph::cpu {
@@ -9,17 +9,26 @@ namespace {
 
 using enum ScalarOp;
 
-/// On bytes, these give a byte or a Bool.
+/// On narrow integers, these give one of the same type or a Bool.
 constexpr std::array kClosedFunctions{Min,        Max,    And,   Or,   Xor,      Sign,
                                       ShiftRight, Select, Equal, Less, LessEqual};
-/// These may leave the range of a byte, so they are narrowed only if their result is then wrapped to one.
+/// These may leave a narrow type's range, so they are narrowed only if their result is then wrapped to it.
 constexpr std::array kWrappingFunctions{Add, Sub, Mul, Neg, Abs, Not, ShiftLeft};
 
-bool is_byte_type(DataType type) { return type == DataType::Int8 || type == DataType::UInt8; }
+bool is_narrow_type(DataType type) {
+  using enum DataType;
+  return type == Int8 || type == UInt8 || type == Int16 || type == UInt16;
+}
 
-class ByteNarrower {
+bool holds(DataType type, int64_t value) {
+  const int64_t range = int64_t{1} << type_info(type).bits;
+  const int64_t least = is_signed(type) ? -range / 2 : 0;
+  return value >= least && value < least + range;
+}
+
+class IntegerNarrower {
  public:
-  explicit ByteNarrower(const Kernel& kernel) : kernel_(kernel) {}
+  explicit IntegerNarrower(const Kernel& kernel) : kernel_(kernel) {}
 
   Kernel narrow() && {
     std::vector<ExprId> renumbered;
@@ -45,50 +54,50 @@ class ByteNarrower {
   ExprId rewrite(const Expr& expr) {
     const bool computes = expr.kind == ExprKind::Apply || expr.kind == ExprKind::Reduce;
     if (computes && std::ranges::count(kClosedFunctions, expr.function) > 0) {
-      if (const ExprId result = on_bytes(expr); result != kNone) {
+      if (const ExprId result = on_narrow(expr); result != kNone) {
         return expr.type == DataType::Bool
                    ? result
                    : add({.kind = ExprKind::Cast, .type = expr.type, .args = {result, kNone, kNone}});
       }
     }
-    if (expr.kind == ExprKind::Cast && is_byte_type(expr.type)) {
+    if (expr.kind == ExprKind::Cast && is_narrow_type(expr.type)) {
       const Expr wide = kernel_.exprs[expr.args[0]];
       const bool wraps =
           wide.kind == ExprKind::Apply && std::ranges::count(kWrappingFunctions, wide.function) > 0;
-      const ExprId result = wraps ? on_bytes(wide) : widened_byte(expr.args[0]);
+      const ExprId result = wraps ? on_narrow(wide) : narrow_source(expr.args[0]);
       if (result != kNone && kernel_.exprs[result].type == expr.type) return result;
     }
     return add(expr);
   }
 
-  /// The byte that the expression widens to Int32, or kNone.
-  ExprId widened_byte(ExprId id) const {
+  /// The narrow integer that the expression widens to Int32, or kNone.
+  ExprId narrow_source(ExprId id) const {
     const Expr& expr = kernel_.exprs[id];
     const bool widens = expr.kind == ExprKind::Cast && expr.type == DataType::Int32 &&
-                        is_byte_type(kernel_.exprs[expr.args[0]].type);
+                        is_narrow_type(kernel_.exprs[expr.args[0]].type);
     return widens ? expr.args[0] : kNone;
   }
 
-  /// The same value in a type of byte, or kNone.
-  ExprId as_byte(ExprId id, DataType type) {
-    if (const ExprId byte = widened_byte(id); byte != kNone)
-      return kernel_.exprs[byte].type == type ? byte : kNone;
+  /// The same value in a narrow type, or kNone.
+  ExprId as_narrow(ExprId id, DataType type) {
+    if (const ExprId source = narrow_source(id); source != kNone)
+      return kernel_.exprs[source].type == type ? source : kNone;
     const int64_t value = kernel_.exprs[id].integer;
-    const bool fits = type == DataType::Int8 ? std::in_range<int8_t>(value) : std::in_range<uint8_t>(value);
-    return kernel_.exprs[id].kind == ExprKind::Constant && fits ? add({.type = type, .integer = value})
-                                                                : kNone;
+    return kernel_.exprs[id].kind == ExprKind::Constant && holds(type, value)
+               ? add({.type = type, .integer = value})
+               : kNone;
   }
 
-  /// The same function of bytes, or kNone unless all its operands are of one such type.
-  ExprId on_bytes(Expr expr) {
+  /// The same function of narrow integers, or kNone unless all its operands are of one such type.
+  ExprId on_narrow(Expr expr) {
     const auto operands = std::span(expr.args).subspan(expr.function == Select ? 1 : 0);
     const auto first =
-        std::ranges::find_if(operands, [&](ExprId id) { return id != kNone && widened_byte(id) != kNone; });
+        std::ranges::find_if(operands, [&](ExprId id) { return id != kNone && narrow_source(id) != kNone; });
     if (first == operands.end()) return kNone;
-    const DataType type = kernel_.exprs[widened_byte(*first)].type;
+    const DataType type = kernel_.exprs[narrow_source(*first)].type;
     for (ExprId& operand : operands) {
       if (operand == kNone) continue;
-      operand = as_byte(operand, type);
+      operand = as_narrow(operand, type);
       if (operand == kNone) return kNone;
     }
     if (expr.type != DataType::Bool) expr.type = type;
@@ -100,9 +109,9 @@ class ByteNarrower {
 
 }  // namespace
 
-std::optional<Kernel> narrow_bytes(const Kernel& kernel) {
-  if (std::ranges::none_of(kernel.exprs, is_byte_type, &Expr::type)) return std::nullopt;
-  return ByteNarrower(kernel).narrow();
+std::optional<Kernel> narrow_integers(const Kernel& kernel) {
+  if (std::ranges::none_of(kernel.exprs, is_narrow_type, &Expr::type)) return std::nullopt;
+  return IntegerNarrower(kernel).narrow();
 }
 
 }  // namespace tickgraph::cpu
