@@ -240,13 +240,16 @@ Views lower_attention(const LoweringContext& node) {
   Dims shape = step->queries.shape;
   shape.back() = values.shape.back();
   // In the order of the queries, the heads' results usually need no copy to stand side by side.
-  step->out = emit.temporary_like(node.type(), shape, step->queries);
+  const auto result_in = [&](DataType type) {
+    const View like_queries = emit.temporary_like(type, shape, step->queries);
+    return like_queries.strides.back().same(1) ? like_queries : emit.temporary(type, shape);
+  };
+  step->out = result_in(node.type());
   const auto has_result_type = [&](const View* view) { return emit.type_of(*view) == node.type(); };
-  if (!is_half(node.type()) || !step->out.strides.back().same(1) ||
-      !std::ranges::all_of(std::array{&step->queries, &step->keys, &step->values}, has_result_type) ||
+  if (!std::ranges::all_of(std::array{&step->queries, &step->keys, &step->values}, has_result_type) ||
       !emit.takes(*step)) {
     step->queries = as_float32(emit, step->queries);
-    step->out = emit.temporary(DataType::Float32, shape);
+    step->out = result_in(DataType::Float32);
   }
   // Widening a cache would cost more than reading it.
   if (emit.type_of(step->keys) != emit.type_of(step->values) || !emit.takes(*step)) {
