@@ -7,6 +7,7 @@ generation, divided by its tokens.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -111,7 +112,9 @@ def report(case: str, results: list[Result], bandwidth: float) -> None:
 def report_first_token(case: str, work: Path) -> None:
     with tempfile.TemporaryDirectory() as cache:
         command = python("ours", work / case, *case.split(":"), cache)
-        cold, warm = (float(subprocess.check_output(command, cwd=HERE)) for _ in range(2))
+        # NVRTC keeps a cache of its own.
+        environment = os.environ | {"CUDA_CACHE_DISABLE": "1"}
+        cold, warm = (float(subprocess.check_output(command, cwd=HERE, env=environment)) for _ in range(2))
     print(
         f"{case}, first token: {cold:.1f} s with a cold kernel cache, {warm:.1f} s with a warm one",
         flush=True,

@@ -90,6 +90,7 @@ def export(folder: Path, name: str) -> None:
     names = ["tokens", "attended"] if name == "minilm" else ["image"]
     axes = {0: "batch", 1: "tokens"} if name == "minilm" else {0: "batch"}
     options = {"input_names": names, "dynamic_axes": dict.fromkeys(names, axes), "opset_version": 17}
+    folder.mkdir(parents=True, exist_ok=True)
     torch.onnx.export(network, inputs_of(name, 1), model, output_names=["result"], dynamo=False, **options)
     for batch in BATCHES:
         case = folder / f"{name}_{batch}"
