@@ -160,18 +160,18 @@ void largest_in_cell(const T* x, const Shape& shape, const CellAxis& rows, const
   const int64_t samples = rows.samples * columns.samples;
   const bool all_inside = samples > 0 && std::ssize(rows.taps) * std::ssize(columns.taps) == 4 * samples;
   const int64_t plane = shape[2] * shape[3];
-  std::array<double, kPlanes> results;
+  std::array<T, kPlanes> results;
   results.fill(all_inside ? -INFINITY : 0);
   for (const Tap& row : rows.taps) {
     poll_stop(kPlanes * std::ssize(columns.taps));
     for (const Tap& column : columns.taps) {
       const T* pixel = x + row.position * shape[3] + column.position;
+      const auto weight = static_cast<T>(row.weight * column.weight);
 #pragma GCC unroll 8
-      for (int i = 0; i < kPlanes; ++i)
-        results[i] = std::max(results[i], row.weight * column.weight * pixel[i * plane]);
+      for (int i = 0; i < kPlanes; ++i) results[i] = std::max(results[i], weight * pixel[i * plane]);
     }
   }
-  for (int i = 0; i < kPlanes; ++i) y[i * y_plane] = static_cast<T>(results[i]);
+  for (int i = 0; i < kPlanes; ++i) y[i * y_plane] = results[i];
 }
 
 void add_average_taps(const CellAxis& rows, const CellAxis& columns, int64_t width, TapLists& lists) {
