@@ -99,8 +99,8 @@ TaskMaker prepare_depthwise(const Machine& machine, const ConvStep& step, const 
 /// For Float64, Int32 and Int64.
 bool suits_typed_matmul(const Program& program, const MatMulStep& step);
 TaskMaker prepare_typed_matmul(const Preparation& with, const MatMulStep& step);
-/// Null unless the step is transposed, and has few output channels.
-TaskMaker prepare_overlap_add(const Preparation& with, const ConvStep& step, const WeightLayout& layout);
+/// Null unless the step has few output channels, and is transposed or gains by being treated so.
+TaskMaker prepare_overlap_add(const Preparation& with, const ConvStep& step, WeightLayout layout);
 /// Null unless the step has few channels and long lines. The weights are as for `prepare_depthwise`.
 std::unique_ptr<Task> make_line_task(const Machine& machine, const Plan& plan, const PoolStep& step);
 std::unique_ptr<Task> make_line_task(const Machine& machine, const Plan& plan, const ConvStep& step,

@@ -1,6 +1,6 @@
 // A transposed convolution to so few channels that they would leave most of a vector empty. One matmul gives
 // each input pixel's whole window, taps and channels side by side, and the windows are then added up where
-// they overlap.
+// they overlap. An ordinary convolution of stride 1 is a transposed one with its taps in reverse.
 
 #include <tickgraph/backends/cpu/contractions/bound_axis.h>
 #include <tickgraph/backends/cpu/contractions/sweep.h>
@@ -35,6 +35,9 @@ class OverlapAddTask final : public Task {
         block_bytes_(weights != nullptr ? round_up(block_pixels_ * pitch_ * sizeof(float), kBufferAlignment)
                                         : 0),
         axes_(bind_axes(plan, step.x, step.axes)) {
+    if (!step.transposed) {
+      for (BoundAxis& axis : axes_) axis.pad_before = axis.reach() - 1 - axis.pad_before;
+    }
     while (band_axis_ + 1 < axes_.size() && axes_[band_axis_].input * axes_[band_axis_].output == 1)
       ++band_axis_;
     threads_ = machine.threads_for_matmul(images_, axes_[0].input * axes_[1].input * axes_[2].input,
@@ -232,16 +235,30 @@ Weights pack_windows(const Preparation& with, const ConvStep& step, const Weight
     }
   };
   const size_t bytes = layout.depth * round_up(places, routines.lanes) * sizeof(float);
-  return {with, step.weights, "windows", step.epilogue.scale, bytes, pack};
+  const char* recipe = step.transposed ? "windows" : "reversed windows";
+  return {with, step.weights, recipe, step.epilogue.scale, bytes, pack};
+}
+
+/// Whether an ordinary convolution spares enough multiplications in this way to pay for the additions.
+bool pays_to_transpose(const Routines& routines, const ConvStep& step, const WeightLayout& layout) {
+  constexpr int64_t kCyclesPerPlace = 4;
+  const int64_t taps = std::ssize(layout.tap_offsets);
+  const int64_t places = taps * layout.columns;
+  return std::ranges::all_of(step.axes, [](const op::WindowAxis& axis) { return axis.stride == 1; }) &&
+         layout.depth * (taps - divide_up(places, routines.lanes)) > kCyclesPerPlace * places;
 }
 
 }  // namespace
 
-TaskMaker prepare_overlap_add(const Preparation& with, const ConvStep& step, const WeightLayout& layout) {
+TaskMaker prepare_overlap_add(const Preparation& with, const ConvStep& step, WeightLayout layout) {
   const Machine& machine = with.machine;
-  if (!step.transposed || step.groups > 1 || layout.columns > machine.routines.lanes / 2 ||
+  if (step.groups > 1 || layout.columns > machine.routines.lanes / 2 ||
       with.program.type_of(step.weights) != DataType::Float32)
     return nullptr;
+  if (!step.transposed) {
+    if (!pays_to_transpose(machine.routines, step, layout)) return nullptr;
+    std::ranges::reverse(layout.tap_offsets);
+  }
   std::optional<Weights> weights;
   if (!is_unit_matrix(with.program, step, layout)) weights = pack_windows(with, step, layout);
   return [&machine, &step, weights](const Plan& plan) {

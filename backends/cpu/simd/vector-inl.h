@@ -145,42 +145,54 @@ HWY_INLINE hn::Vec<Tag> load_quads(Tag tag, const float* from, [[maybe_unused]] 
   }
 }
 
-/// Columns 0 to 3 of kLanes rows, as one vector each.
-HWY_INLINE void load_transposed(const float* from, int64_t stride, Vector (&columns)[4]) {
-  const hn::Repartition<uint64_t, Floats> pairs;
-  const Vector a = load_quads(kFloats, from, stride);
-  const Vector b = load_quads(kFloats, from + stride, stride);
-  const Vector c = load_quads(kFloats, from + 2 * stride, stride);
-  const Vector d = load_quads(kFloats, from + 3 * stride, stride);
-  const auto ab_low = hn::BitCast(pairs, hn::InterleaveLower(kFloats, a, b));
-  const auto ab_high = hn::BitCast(pairs, hn::InterleaveUpper(kFloats, a, b));
-  const auto cd_low = hn::BitCast(pairs, hn::InterleaveLower(kFloats, c, d));
-  const auto cd_high = hn::BitCast(pairs, hn::InterleaveUpper(kFloats, c, d));
-  columns[0] = hn::BitCast(kFloats, hn::InterleaveLower(pairs, ab_low, cd_low));
-  columns[1] = hn::BitCast(kFloats, hn::InterleaveUpper(pairs, ab_low, cd_low));
-  columns[2] = hn::BitCast(kFloats, hn::InterleaveLower(pairs, ab_high, cd_high));
-  columns[3] = hn::BitCast(kFloats, hn::InterleaveUpper(pairs, ab_high, cd_high));
+/// Columns 0 to 3 of as many rows as the tag has lanes, as one vector each.
+template <class Tag>
+HWY_INLINE void load_transposed(Tag tag, const float* from, int64_t stride, hn::Vec<Tag> (&columns)[4]) {
+  const hn::Repartition<uint64_t, Tag> pairs;
+  const auto a = load_quads(tag, from, stride);
+  const auto b = load_quads(tag, from + stride, stride);
+  const auto c = load_quads(tag, from + 2 * stride, stride);
+  const auto d = load_quads(tag, from + 3 * stride, stride);
+  const auto ab_low = hn::BitCast(pairs, hn::InterleaveLower(tag, a, b));
+  const auto ab_high = hn::BitCast(pairs, hn::InterleaveUpper(tag, a, b));
+  const auto cd_low = hn::BitCast(pairs, hn::InterleaveLower(tag, c, d));
+  const auto cd_high = hn::BitCast(pairs, hn::InterleaveUpper(tag, c, d));
+  columns[0] = hn::BitCast(tag, hn::InterleaveLower(pairs, ab_low, cd_low));
+  columns[1] = hn::BitCast(tag, hn::InterleaveUpper(pairs, ab_low, cd_low));
+  columns[2] = hn::BitCast(tag, hn::InterleaveLower(pairs, ab_high, cd_high));
+  columns[3] = hn::BitCast(tag, hn::InterleaveUpper(pairs, ab_high, cd_high));
+}
+
+/// As `transpose`, for at least 4 rows and 4 columns, with the widest vectors that the columns fill.
+template <class Tag>
+HWY_INLINE void transpose_blocks(Tag tag, const float* from, int64_t from_stride, float* to,
+                                 int64_t to_stride, int64_t rows, int64_t columns) {
+  constexpr int64_t kWidth = HWY_MAX_LANES_D(Tag);
+  if constexpr (kWidth > 4) {
+    if (columns < kWidth)
+      return transpose_blocks(hn::Half<Tag>(), from, from_stride, to, to_stride, rows, columns);
+  }
+  for (int64_t next_column = 0; next_column < columns; next_column += kWidth) {
+    const int64_t column = std::min(next_column, columns - kWidth);
+    for (int64_t next_row = 0; next_row < rows; next_row += 4) {
+      const int64_t row = std::min(next_row, rows - 4);
+      hn::Vec<Tag> parts[4];
+      load_transposed(tag, from + column * from_stride + row, from_stride, parts);
+      HWY_UNROLL(4)
+      for (int part = 0; part < 4; ++part)
+        hn::StoreU(parts[part], tag, to + (row + part) * to_stride + column);
+    }
+  }
 }
 
 /// `to[row * to_stride + column] = from[column * from_stride + row]`. Edges are covered by overlapping.
 inline void transpose(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
                       int64_t columns) {
-  if (rows < 4 || columns < kLanes) {
-    for (int64_t row = 0; row < rows; ++row)
-      for (int64_t column = 0; column < columns; ++column)
-        hwy::CopyBytes<sizeof(float)>(from + column * from_stride + row, to + row * to_stride + column);
-    return;
-  }
-  for (int64_t next_column = 0; next_column < columns; next_column += kLanes) {
-    const int64_t column = std::min(next_column, columns - kLanes);
-    for (int64_t next_row = 0; next_row < rows; next_row += 4) {
-      const int64_t row = std::min(next_row, rows - 4);
-      Vector parts[4];
-      load_transposed(from + column * from_stride + row, from_stride, parts);
-      HWY_UNROLL(4)
-      for (int part = 0; part < 4; ++part) store(parts[part], to + (row + part) * to_stride + column);
-    }
-  }
+  if (rows >= 4 && columns >= 4)
+    return transpose_blocks(kFloats, from, from_stride, to, to_stride, rows, columns);
+  for (int64_t row = 0; row < rows; ++row)
+    for (int64_t column = 0; column < columns; ++column)
+      hwy::CopyBytes<sizeof(float)>(from + column * from_stride + row, to + row * to_stride + column);
 }
 
 }  // namespace tickgraph::cpu::simd::HWY_NAMESPACE

@@ -216,7 +216,7 @@ TEST_CASE("reductions of every type match the reference along either axis") {
 
 TEST_CASE("elements of every size are transposed, interleaved, skipped and repeated") {
   for (const DataType type : {DataType::UInt8, DataType::Int16, DataType::Float32, DataType::Int64}) {
-    for (const int64_t side : {2, 3, 4, 5, 16, 37}) {
+    for (const int64_t side : {2, 3, 4, 5, 11, 16, 37}) {
       INFO(text(type) << ", " << side);
       Trial trial;
       const auto values = [&](const Shape& shape) { return trial.operand(edge_values(type, shape, 1)); };

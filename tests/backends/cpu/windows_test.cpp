@@ -158,6 +158,29 @@ TEST_CASE("transposed convolutions to few channels add up their windows") {
   }
 }
 
+TEST_CASE("convolutions of stride 1 from many channels to few do so too") {
+  for (uint32_t seed = 0; seed < 30; ++seed) {
+    INFO("seed " << seed);
+    RandomWindow random(seed);
+    std::ranges::fill(random.window.strides, 1);
+    random.kernel.back() += 2;
+    random.sizes.back() += 4;
+    // Some windows then hold nothing but padding.
+    if (seed % 4 == 0) random.window.pads.front() += 9;
+    const int64_t inputs = random.from(30, 40);
+    const int64_t outputs = random.from(1, 4);
+    Trial trial;
+    const ValueId x = trial.random(RandomWindow::led_by(random.from(1, 2), inputs, random.sizes));
+    const auto convolve = [&](bool is_constant) {
+      return trial.node("conv", op::Conv{random.window},
+                        {x, trial.random(RandomWindow::led_by(outputs, inputs, random.kernel), is_constant)});
+    };
+    const ValueId first = trial.with_epilogue(convolve(true), outputs, random.rank);
+    trial.check({trial.math("residual", ScalarOp::Add, {convolve(seed % 2 == 0), first})},
+                outputs == 1 ? "product and overlap-add" : "");
+  }
+}
+
 TEST_CASE("a transposed convolution by a unit matrix only adds") {
   const Tensor unit = Tensor::allocate(DataType::Float32, {6, 1, 2, 3});
   for (int64_t i = 0; i < unit.elements(); ++i) unit.data<float>()[i] = i % 7 == 0 ? 1 : 0;
