@@ -121,6 +121,14 @@ View sum_by_digits(Emitter& emit, ConvStep floats) {
 
 }  // namespace
 
+View per_line(Emitter& emit, const View& values, const Dim& count) {
+  const Dim elements = product(values.shape);
+  const bool is_vector =
+      std::ranges::any_of(values.shape, [&](const Dim& size) { return size.same(elements); });
+  if (elements != 1 && (!is_vector || elements != count)) return {};
+  return broadcast(emit.reshape(values, {elements}), {count});
+}
+
 View emit_plain(Emitter& emit, const MatMulStep& step) { return emit_plain_step(emit, step); }
 
 View emit_plain(Emitter& emit, const ConvStep& step) { return emit_plain_step(emit, step); }

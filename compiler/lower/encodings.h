@@ -7,6 +7,10 @@
 /// a wider type.
 namespace tickgraph {
 
+/// A zero point or a scale as one value for each of `count` rows or columns, or none if it also varies by
+/// batch.
+View per_line(Emitter& emit, const View& values, const Dim& count);
+
 /// The step's views have one type, or its result is Float32 and some operands are 16-bit floats. Stored
 /// 16-bit floats stay that wide, and are summed in Float32.
 View emit_plain(Emitter& emit, const MatMulStep& step);

@@ -16,7 +16,8 @@ LoweringRule find_lowering(std::string_view core_op_name) {
     std::unordered_map<std::string_view, LoweringRule> all;
     for (const LoweringRules group :
          {layout_rules(), indexing_rules(), scatter_rules(), ordering_rules(), arithmetic_rules(),
-          contraction_rules(), block_quantized_rules(), recurrent_rules(), cache_rules(), random_rules()}) {
+          matmul_rules(), window_rules(), block_quantized_rules(), recurrent_rules(), cache_rules(),
+          random_rules()}) {
       all.insert(group.begin(), group.end());
     }
     return all;

@@ -49,6 +49,11 @@ class AxisResizer {
   }
 
   View nearest() const {
+    const std::vector<int64_t>& positions = taps_.positions;
+    const int64_t step = count_ > 1 ? positions[1] - positions[0] : 0;
+    const auto breaks_step = [&](int64_t position, int64_t next) { return next - position != step; };
+    if (step > 0 && std::ranges::adjacent_find(positions, breaks_step) == positions.end())
+      return sliced(x_, axis_, positions[0], count_, step);
     View result = emit_.temporary_like(emit_.type_of(x_), shape_, x_);
     KernelBuilder kernel(emit_, shape_);
     kernel.store(result, kernel.load_bits(first_, offset(kernel, 0)));

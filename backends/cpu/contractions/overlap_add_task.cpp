@@ -38,6 +38,9 @@ class OverlapAddTask final : public Task {
     if (!step.transposed) {
       for (BoundAxis& axis : axes_) axis.pad_before = axis.reach() - 1 - axis.pad_before;
     }
+    // An image that is one pixel wide is a single line, and not many short ones.
+    for (size_t turn = 1; turn < axes_.size() && is_trivial(axes_.back()); ++turn)
+      std::ranges::rotate(axes_, axes_.end() - 1);
     while (band_axis_ + 1 < axes_.size() && axes_[band_axis_].input * axes_[band_axis_].output == 1)
       ++band_axis_;
     threads_ = machine.threads_for_matmul(images_, axes_[0].input * axes_[1].input * axes_[2].input,
@@ -65,6 +68,10 @@ class OverlapAddTask final : public Task {
  private:
   /// The positions that a job writes, on each axis.
   using Box = std::array<Range, 3>;
+
+  static bool is_trivial(const BoundAxis& axis) {
+    return axis.kernel == 1 && axis.input == 1 && axis.output == 1 && axis.pad_before == 0;
+  }
 
   /// The first pixel whose tap lands at `position` or later.
   static int64_t first_from(const BoundAxis& axis, int64_t position, int64_t tap) {

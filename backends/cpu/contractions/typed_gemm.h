@@ -5,7 +5,7 @@
 /// Matmuls of Float64, Int32 and Int64. Strides count elements.
 namespace tickgraph::cpu {
 
-/// Some rows times one panel, a dense matrix of `depth` rows that is padded to the routine's width.
+/// Some rows times one panel, a dense matrix of `depth` rows that are padded to whole vectors.
 template <class T>
 struct PanelProduct {
   const T* in = nullptr;
@@ -23,6 +23,8 @@ struct PanelProduct {
 
 template <class T>
 struct TypedGemm {
+  int64_t lanes = 0;
+  /// The most columns of a panel.
   int64_t panel_width = 0;
   void (*multiply)(const PanelProduct<T>& product) = nullptr;
 };

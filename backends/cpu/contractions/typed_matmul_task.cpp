@@ -70,13 +70,14 @@ class TypedMatMulTask final : public Task {
 
   void pack(const T* from, int64_t depth, int64_t width, T* panel) const {
     const int64_t stride = batch_.b.column_stride;
-    for (int64_t row = 0; row < depth; ++row, from += batch_.b.row_stride, panel += gemm_.panel_width) {
+    const int64_t padded = round_up(width, gemm_.lanes);
+    for (int64_t row = 0; row < depth; ++row, from += batch_.b.row_stride, panel += padded) {
       if (stride == 1) {
         std::copy_n(from, width, panel);
       } else {
         for (int64_t column = 0; column < width; ++column) panel[column] = from[column * stride];
       }
-      std::fill(panel + width, panel + gemm_.panel_width, 0);
+      std::fill(panel + width, panel + padded, 0);
     }
   }
 
@@ -86,6 +87,7 @@ class TypedMatMulTask final : public Task {
     const double low = epilogue_.low;
     const double high = epilogue_.high;
     const bool clamps = low != Epilogue().low || high != Epilogue().high;
+    if (scales_.empty() && bias == nullptr && !epilogue_.addend && !clamps) return;
     for (int64_t row = rows.first; row < rows.end; ++row) {
       T* out = element(context, batch_.out, at.out, row, 0);
       const auto update = [&](const auto& next) {
@@ -114,11 +116,11 @@ class TypedMatMulTask final : public Task {
 }  // namespace
 
 bool suits_typed_matmul(const Program& program, const MatMulStep& step) {
-  // With fewer rows or columns, a kernel's reduction is as quick, and fuses with its neighbours.
-  constexpr int64_t kLeastSide = 4;
+  // With fewer rows, or one column, a kernel's reduction is as quick, and fuses with its neighbours.
+  constexpr int64_t kLeastRows = 4;
   const DataType type = program.type_of(step.b);
   return (type == DataType::Float64 || type == DataType::Int32 || type == DataType::Int64) &&
-         step.out.shape.back().hint() >= kLeastSide && step.out.shape.end()[-2].hint() >= kLeastSide;
+         step.out.shape.back().hint() > 1 && step.out.shape.end()[-2].hint() >= kLeastRows;
 }
 
 TaskMaker prepare_typed_matmul(const Preparation& with, const MatMulStep& step) {

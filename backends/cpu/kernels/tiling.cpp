@@ -109,7 +109,11 @@ Tiling tile_reduction(const Kernel& kernel, const Sizes& sizes, Axes outer, Axes
     return {AxisGroup(std::move(inner), fits ? length : kTilePoints / columns.points()), columns, kByRow};
   }
   // Axes that were not merged lie apart in memory, so laying long ones end to end would only need a table.
-  const size_t max_axes = inner.back().extent >= kWideColumns ? 1 : SIZE_MAX;
+  // Shorter ones do if several rows fill the tile, and no later reduction must go over the tiles again.
+  const int64_t run = inner.back().extent;
+  const bool fills_tile = run >= 2 * kChunkMultiple && run * points_of(outer) >= kWideColumns &&
+                          std::ranges::count(kernel.exprs, ExprKind::Reduce, &Expr::kind) == 1;
+  const size_t max_axes = run >= kWideColumns || fills_tile ? 1 : SIZE_MAX;
   AxisGroup columns(std::move(inner), length <= kLongestReduction ? length : kTilePoints, max_axes);
   return {AxisGroup(std::move(outer), kTilePoints / columns.points()), columns, kByColumn};
 }

@@ -52,15 +52,16 @@ HWY_INLINE void fill(const uint8_t* from, uint8_t* to, int64_t bytes) {
   hn::StoreU(pattern, tag, to + last);
 }
 
-/// As `transpose` does for floats, in squares whose side is 128 bits.
-template <class T>
+/// As `transpose` does for floats, in squares whose side is 128 bits, or less if the matrix is narrower.
+template <class T, int kSide = 16 / sizeof(T)>
 void transpose_squares(const T* from, int64_t from_stride, T* to, int64_t to_stride, int64_t rows,
                        int64_t columns) {
-  constexpr int kSide = 16 / sizeof(T);
   constexpr int kHalf = kSide / 2;
   constexpr int kRounds = std::countr_zero(unsigned{kSide});
-  const hn::Full128<T> tag;
+  const hn::FixedTag<T, kSide> tag;
   if (rows < kSide || columns < kSide) {
+    if constexpr (kSide > 4)
+      return transpose_squares<T, kHalf>(from, from_stride, to, to_stride, rows, columns);
     for (int64_t row = 0; row < rows; ++row)
       for (int64_t column = 0; column < columns; ++column)
         hwy::CopyBytes<sizeof(T)>(from + column * from_stride + row, to + row * to_stride + column);

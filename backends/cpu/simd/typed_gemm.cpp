@@ -15,13 +15,13 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 /// A block of sums that leaves registers for the operands.
 constexpr int kRows = HWY_REGISTERS >= 32 ? 6 : 4;
-constexpr int kVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+constexpr int kMostVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 
 template <class T>
 constexpr int64_t kLanesOf = HWY_MAX_LANES_D(hn::ScalableTag<T>);
 
 /// A block past the last row repeats that row.
-template <class T>
+template <int kVectors, class T>
 HWY_INLINE void sum_block(const PanelProduct<T>& product, int64_t first_row, T* block) {
   const hn::ScalableTag<T> tag;
   const T* rows[kRows];
@@ -49,12 +49,15 @@ HWY_INLINE void sum_block(const PanelProduct<T>& product, int64_t first_row, T* 
   for (int i = 0; i < kRows * kVectors; ++i) hn::StoreU(sums[i], tag, block + i * kLanesOf<T>);
 }
 
-template <class T>
+template <int kVectors, class T>
 void multiply(const PanelProduct<T>& product) {
+  if constexpr (kVectors > 1) {
+    if (product.columns <= (kVectors - 1) * kLanesOf<T>) return multiply<kVectors - 1>(product);
+  }
   const hn::ScalableTag<T> tag;
   HWY_ALIGN T block[kRows * kVectors * kLanesOf<T>];
   for (int64_t first = 0; first < product.rows; first += kRows) {
-    sum_block(product, first, block);
+    sum_block<kVectors>(product, first, block);
     for (int64_t row = 0; row < std::min<int64_t>(kRows, product.rows - first); ++row) {
       T* out = product.out + (first + row) * product.out_row_stride;
       for (int64_t column = 0; column < product.columns; column += kLanesOf<T>) {
@@ -68,7 +71,7 @@ void multiply(const PanelProduct<T>& product) {
 }
 
 template <class T>
-constexpr TypedGemm<T> kGemm{kVectors * kLanesOf<T>, multiply<T>};
+constexpr TypedGemm<T> kGemm{kLanesOf<T>, kMostVectors * kLanesOf<T>, multiply<kMostVectors, T>};
 
 }  // namespace
 

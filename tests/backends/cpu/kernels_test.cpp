@@ -105,5 +105,15 @@ TEST_CASE("reductions longer than a tile take several passes, on any number of t
   }
 }
 
+TEST_CASE("axes that lie apart are reduced together, whatever the length of the last") {
+  for (const int64_t last : {5, 31, 33, 197, 300}) {
+    INFO(last);
+    Trial trial;
+    const ValueId x = trial.random({7, 11, last});
+    trial.check({trial.node("mean", op::Reduce{op::ReduceKind::Mean, true}, {x, trial.integers({0, 2})})},
+                "reduction", 1e-4, 1e-6);
+  }
+}
+
 }  // namespace
 }  // namespace tickgraph::test

@@ -106,7 +106,8 @@ TEST_CASE("products pass NaN and infinities on, and keep denormals") {
 
 TEST_CASE("products of doubles and of wrapping integers take either layout") {
   for (const DataType type : {DataType::Float64, DataType::Int32, DataType::Int64}) {
-    for (const auto [rows, depth, columns] : {Sizes3{4, 1, 4}, {13, 600, 67}, {300, 33, 35}}) {
+    for (const auto [rows, depth, columns] :
+         {Sizes3{4, 1, 4}, {9, 300, 2}, {7, 20, 11}, {13, 600, 67}, {300, 33, 35}, {5, 9, 53}}) {
       INFO(text(type) << ", " << rows << " x " << depth << " x " << columns);
       Trial trial;
       uint32_t seed = 0;

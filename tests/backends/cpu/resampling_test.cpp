@@ -36,7 +36,8 @@ TEST_CASE("images of either layout are resized in kernels, with any number of ta
       check_compiled(trial,
                      {resized({3, 17, 41}, {3, 29, 300}, false), resized({23, 47, 3}, {37, 20, 3}, false),
                       resized({23, 47, 9}, {11, 60, 9}, false), resized({2, 61, 90}, {2, 9, 13}, true),
-                      resized({2, 1, 5}, {2, 7, 1}, false)},
+                      resized({2, 1, 5}, {2, 7, 1}, false), resized({3, 14, 60}, {3, 7, 20}, false),
+                      resized({12, 50, 3}, {4, 70, 3}, false)},
                      0, atol);
     }
   }

@@ -60,10 +60,73 @@ TEST_CASE("convolutions of any geometry match the reference") {
   }
 }
 
+TEST_CASE("groups that turn one channel into a few run as a depthwise convolution") {
+  for (uint32_t seed = 0; seed < 24; ++seed) {
+    INFO("seed " << seed);
+    RandomWindow random(seed);
+    std::ranges::fill(random.window.strides, 1);
+    random.kernel.back() += 1;
+    random.sizes.back() += 2;
+    const bool transposed = seed % 4 == 0;
+    const int64_t groups = random.from(2, 20);
+    const int64_t repeats = random.from(2, 4);
+    Trial trial;
+    const Trial::Values operands{
+        trial.random(RandomWindow::led_by(random.from(1, 2), groups, random.sizes)),
+        trial.random(transposed ? RandomWindow::led_by(groups, repeats, random.kernel)
+                                : RandomWindow::led_by(groups * repeats, 1, random.kernel),
+                     seed % 5 > 0),
+        trial.random({groups * repeats}, true)};
+    const ValueId value = transposed ? trial.node("conv", op::ConvTranspose{random.window, groups}, operands)
+                                     : trial.node("conv", op::Conv{random.window, groups}, operands);
+    trial.check({trial.with_epilogue(value, groups * repeats, random.rank)}, "depthwise convolution");
+  }
+}
+
+TEST_CASE("planes are mixed into a few others without being transposed") {
+  for (const int64_t images : {1, 3}) {
+    for (const int64_t outputs : {1, 2, 7}) {
+      INFO(images << " images, " << outputs << " outputs");
+      Trial trial;
+      const ValueId x = trial.random({images, 5, 9, 13});
+      trial.check({trial.node("conv", op::Conv{}, {x, trial.random({outputs, 5, 1, 1}, true)}),
+                   trial.node("transposed", op::ConvTranspose{}, {x, trial.random({5, outputs, 1, 1})})},
+                  "product");
+      CHECK(trial.threaded_kernels().find("map") == std::string::npos);
+      Trial biased;
+      const ValueId value =
+          biased.node("conv", op::Conv{},
+                      {biased.random({images, 5, 9, 13}), biased.random({outputs, 5, 1, 1}, true),
+                       biased.random({outputs}, true)});
+      biased.check({biased.with_epilogue(value, outputs, 2)}, "product");
+    }
+  }
+}
+
+TEST_CASE("groups of planes are mixed at any stride, and single planes are only scaled") {
+  for (const int64_t inputs : {1, 3}) {
+    for (const int64_t outputs : {1, 2}) {
+      INFO(inputs << " inputs, " << outputs << " outputs");
+      Trial trial;
+      const ValueId x = trial.random({2, 5 * inputs, 19, 24});
+      const ValueId bias = trial.random({5 * outputs}, true);
+      trial.check({trial.node("conv", op::Conv{{.strides = {2, 3}}, 5},
+                              {x, trial.random({5 * outputs, inputs, 1, 1}, true), bias}),
+                   trial.node("transposed", op::ConvTranspose{{}, 5},
+                              {x, trial.random({5 * inputs, outputs, 1, 1}, true), bias})},
+                  inputs == 1 ? "map" : "");
+      CHECK(trial.threaded_kernels().find("convolution") == std::string::npos);
+    }
+  }
+}
+
 TEST_CASE("groups of two or four channels share vectors, and keep their special values apart") {
   for (uint32_t seed = 0; seed < 18; ++seed) {
     INFO("seed " << seed);
     RandomWindow random(seed);
+    // A window of one pixel would make it a matmul.
+    ++random.kernel.back();
+    random.sizes.back() += 2;
     const int64_t size = 2 + 2 * (seed % 2);
     const int64_t groups = random.from(2, 9);
     Trial trial;
@@ -155,6 +218,17 @@ TEST_CASE("transposed convolutions to few channels add up their windows") {
     const ValueId first = trial.with_epilogue(convolve(true), outputs, random.rank);
     trial.check({trial.math("residual", ScalarOp::Add, {convolve(seed % 2 == 0), first})},
                 outputs == 1 ? "product and overlap-add" : "");
+  }
+}
+
+TEST_CASE("so does each of a few groups, also in an image that is one pixel wide") {
+  for (const int64_t width : {1, 6}) {
+    Trial trial;
+    const op::ConvTranspose transposed{{.strides = {2, 2}, .pads = {1, 0, 2, 0}}, 3};
+    trial.check({trial.node("conv", transposed,
+                            {trial.random({2, 15, 300, width}), trial.random({15, 2, 5, 1}, true),
+                             trial.random({6}, true)})},
+                "product and overlap-add");
   }
 }
 

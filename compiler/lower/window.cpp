@@ -5,94 +5,15 @@
 #include <tickgraph/compiler/lower/lowering.h>
 #include <tickgraph/compiler/lower/overlay.h>
 #include <tickgraph/graph/ops/layers/quantized_conv.h>
-#include <tickgraph/graph/ops/math/matmul.h>
-#include <tickgraph/graph/ops/shape_rules.h>
 
 namespace tickgraph {
 namespace {
 
-/// The view as matrices with adjacent rows or columns that do not overlap, copied if it must be.
-View as_matrices(Emitter& emit, View view) {
-  const size_t row = view.rank() - 2;
-  const size_t column = view.rank() - 1;
-  const auto fits = [&](size_t along, size_t across) {
-    if (!view.shape[along].same(1) && !view.strides[along].same(1)) return false;
-    if (!view.shape[across].same(1) && view.strides[across] < view.shape[along]) return false;
-    view.strides[along] = 1;
-    if (view.shape[across].same(1)) view.strides[across] = view.shape[along];
-    return true;
-  };
-  const bool forwards = std::ranges::none_of(view.strides, [](const Dim& stride) { return stride < 0; });
-  if (forwards && (fits(column, row) || fits(row, column))) return view;
-  view = emit.dense(view);
-  view.strides = row_major_strides(view.shape);
-  return view;
-}
+/// So few output channels would leave most of a CPU's vector empty.
+constexpr int64_t kFewChannels = 8;
 
 Views finish(const LoweringContext& node, const View& result) {
   return {emit_cast(node.emit, result, node.type())};
-}
-
-/// A zero point or a scale as one value for each of `count` rows or columns, or none if it also varies by
-/// batch.
-View per_line(Emitter& emit, const View& values, const Dim& count) {
-  const Dim elements = product(values.shape);
-  const bool is_vector =
-      std::ranges::any_of(values.shape, [&](const Dim& size) { return size.same(elements); });
-  if (elements != 1 && (!is_vector || elements != count)) return {};
-  return broadcast(emit.reshape(values, {elements}), {count});
-}
-
-/// Whether it multiplies so many tiny matrices that a CPU's vectors are better laid across the batch.
-bool is_batch_of_tiny_matrices(const LoweringContext& node, const MatMulStep& step) {
-  constexpr int64_t kLeastBatch = 64;
-  constexpr int64_t kMostProducts = 128;
-  const Dims sizes{step.a.shape.end()[-2], step.a.shape.back(), step.b.shape.back()};
-  const auto is_tiny = [](const Dim& size) { return size.is_constant() && size < 8; };
-  return !node.is_discrete_device && node.op.is<op::MatMul>() && std::ranges::all_of(sizes, is_tiny) &&
-         product(sizes) <= kMostProducts &&
-         product(std::span(step.out.shape).first(step.out.rank() - 2)).hint() >= kLeastBatch;
-}
-
-Views lower_matmul(const LoweringContext& node) {
-  if (!node.is_arithmetic() || node.type() == DataType::Bool) return {};
-  View a = node.input(0);
-  View b = node.input(1);
-  if (a.rank() == 1) a = with_axis(a, 0);
-  if (b.rank() == 1) b = with_axis(b, 1);
-  const Dims batch =
-      broadcast_shapes({a.shape.begin(), a.shape.end() - 2}, {b.shape.begin(), b.shape.end() - 2});
-  const auto over_batch = [&](const View& matrices) {
-    Dims shape = batch;
-    shape.insert(shape.end(), matrices.shape.end() - 2, matrices.shape.end());
-    return broadcast(matrices, shape);
-  };
-  a = over_batch(a);
-  b = over_batch(b);
-
-  // With one b for the whole batch, the batch is just more rows.
-  const bool one_b =
-      std::all_of(b.strides.begin(), b.strides.end() - 2, [](const Dim& stride) { return stride.same(0); });
-  if (one_b && (!node.input(2) || is_uniform(node.input(2)))) {
-    a = node.emit.reshape(a, {product(batch) * a.shape[batch.size()], a.shape.back()});
-    while (b.rank() > 2) b = selected(b, 0, 0);
-  }
-  MatMulStep step = plan_matmul(node.emit, a, b, node.type());
-  if (is_batch_of_tiny_matrices(node, step)) {
-    expand(node.emit, step);
-    return {node.emit.reshape(step.out, node.shape())};
-  }
-  const Dim& columns = b.shape.back();
-  if (node.input(2)) step.a_zero = per_line(node.emit, node.input(2), a.shape[a.rank() - 2]);
-  if (node.input(3)) step.b_zero = per_line(node.emit, node.input(3), columns);
-  if ((node.input(2) && !step.a_zero) || (node.input(3) && !step.b_zero)) return {};
-  if (const View scale = node.input(op::QuantizedMatMul::kScale)) {
-    step.requantization.factor = per_line(node.emit, node.emit.dense(scale), columns);
-    if (!step.requantization.factor) return {};
-  }
-  const bool is_quantized = node.op.is<op::QuantizedMatMul>();
-  const View result = is_quantized ? emit_quantized(node.emit, step) : emit_plain(node.emit, step);
-  return finish(node, node.emit.reshape(result, node.shape()));
 }
 
 View channels_last(Emitter& emit, const View& x) {
@@ -149,20 +70,123 @@ bool suits_planes(const LoweringContext& node, const View& x, std::span<const op
          along.output.hint() >= kShortestLine;
 }
 
-/// A depthwise convolution of a few planes, such as a blur of an image's colours, as one for each plane.
-View filter_planes(const LoweringContext& node, const View& x, const std::vector<op::WindowAxis>& axes) {
-  Emitter& emit = node.emit;
-  View result = emit.temporary(node.type(), node.shape());
-  for (int64_t channel = 0; channel < x.shape[1].hint(); ++channel) {
-    const View plane = moved_axis(sliced(result, 1, channel, 1), 1, result.rank() - 1);
-    ConvStep step{.x = channels_last(emit, sliced(x, 1, channel, 1)),
-                  .weights = sliced(node.input(1), 0, channel, 1),
-                  .out = emit.temporary(node.type(), plane.shape),
-                  .axes = axes};
-    if (node.input(2)) step.epilogue.bias = emit.dense(sliced(node.input(2), 0, channel, 1));
-    emit.copy(emit_plain(emit, step), plane);
+/// The CPU's other ways to run a convolution whose groups each have few output channels.
+class ThinConvolution {
+ public:
+  ThinConvolution(const LoweringContext& node, View x, std::span<const op::WindowAxis> axes, int64_t groups,
+                  bool is_transposed)
+      : node_(node),
+        emit_(node.emit),
+        x_(std::move(x)),
+        axes_(axes),
+        groups_(groups),
+        inputs_(x_.shape[1] / groups),
+        outputs_(node.shape()[1] / groups),
+        is_transposed_(is_transposed) {}
+
+  /// The result, or no view if none of the ways suits.
+  View emit() const {
+    if (node_.is_discrete_device || node_.type() != DataType::Float32 || !inputs_.is_constant() ||
+        !outputs_.is_constant() || outputs_ > kFewChannels)
+      return {};
+    if (only_mixes_planes()) return mix_planes();
+    if (is_quicker_by_group()) return convolve_each_group();
+    return {};
   }
-  return result;
+
+ private:
+  bool only_mixes_planes() const {
+    constexpr int64_t kLeastPixels = 64;
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      const op::WindowAxis& axis = axes_[i];
+      const bool keeps_size = axis.stride == 1 && axis.output.same(x_.shape[2 + i]);
+      if (axis.kernel != 1 || !axis.pad_before.same(0) ||
+          !(is_transposed_ ? keeps_size : axis.pad_after.same(0)))
+        return false;
+    }
+    return is_dense(x_) && pixels().hint() >= kLeastPixels;
+  }
+
+  /// As the weights times the planes, so that vectors run across the pixels and nothing is transposed.
+  View mix_planes() const {
+    View planes = x_;
+    for (size_t i = 0; i < axes_.size(); ++i)
+      planes = sliced(planes, 2 + i, 0, axes_[i].output, axes_[i].stride);
+    planes = emit_.reshape(planes, {x_.shape[0], groups_, inputs_, pixels()});
+    const View& filters = node_.input(1);
+    const View weights = is_transposed_
+                             ? moved_axis(emit_.reshape(filters, {groups_, inputs_, outputs_}), 1, 2)
+                             : emit_.reshape(filters, {groups_, outputs_, inputs_});
+    View result =
+        inputs_.same(1)
+            ? emit_map(emit_, ScalarOp::Mul, emit_cast(emit_, planes, node_.type()), weights)
+            : emit_plain(emit_, plan_matmul(emit_, with_axis(weights, 0, x_.shape[0]), planes, node_.type()));
+    result = emit_.reshape(result, {x_.shape[0], node_.shape()[1], pixels()});
+    if (node_.input(2)) result = emit_map(emit_, ScalarOp::Add, result, with_axis(node_.input(2), 1));
+    return emit_.reshape(result, node_.shape());
+  }
+
+  /// A CPU filters a single plane along its lines, as in a blur of an image's colours, and adds up the
+  /// windows of a transposed convolution of a single group.
+  bool is_quicker_by_group() const {
+    constexpr int64_t kMostPlanes = 4;
+    constexpr int64_t kMostGroups = 8;
+    if (is_transposed_) return groups_ > 1 && groups_ <= kMostGroups && inputs_ > outputs_;
+    return groups_ <= kMostPlanes && inputs_.same(1) && outputs_.same(1) && axes_.back().stride == 1 &&
+           suits_planes(node_, x_, axes_);
+  }
+
+  View convolve_each_group() const {
+    View result = emit_.temporary(node_.type(), node_.shape());
+    for (int64_t group = 0; group < groups_; ++group) {
+      const auto part = [&](const View& view, size_t axis, const Dim& size) {
+        return sliced(view, axis, size * group, size);
+      };
+      const View planes = moved_axis(part(result, 1, outputs_), 1, result.rank() - 1);
+      ConvStep step{.x = channels_last(emit_, part(x_, 1, inputs_)),
+                    .weights = part(node_.input(1), 0, is_transposed_ ? inputs_ : outputs_),
+                    .out = emit_.temporary(node_.type(), planes.shape),
+                    .axes = {axes_.begin(), axes_.end()},
+                    .transposed = is_transposed_};
+      if (node_.input(2)) step.epilogue.bias = emit_.dense(part(node_.input(2), 0, outputs_));
+      emit_.copy(emit_plain(emit_, step), planes);
+    }
+    return result;
+  }
+
+  Dim pixels() const { return product(std::span(node_.shape()).subspan(2)); }
+
+  const LoweringContext& node_;
+  Emitter& emit_;
+  View x_;
+  std::span<const op::WindowAxis> axes_;
+  int64_t groups_;
+  /// The channels of each group.
+  Dim inputs_;
+  Dim outputs_;
+  bool is_transposed_;
+};
+
+/// Makes a convolution whose groups each turn one channel into a few a depthwise one, by repeating the
+/// channels. It does nothing if that would copy more than it spares.
+void repeat_channels(Emitter& emit, ConvStep& step) {
+  const Dim& outputs = step.out.shape.back();
+  if (step.groups == 1 || !step.x.shape.back().same(step.groups) || !outputs.is_constant()) return;
+  const int64_t repeats = outputs.hint() / step.groups;
+  double taps_per_input = 1;
+  for (const op::WindowAxis& axis : step.axes)
+    taps_per_input *=
+        static_cast<double>(axis.kernel) / static_cast<double>(step.transposed ? 1 : axis.stride);
+  if (repeats < 2 || repeats > kFewChannels || static_cast<double>(repeats) > 2 * taps_per_input) return;
+  Dims shape = step.x.shape;
+  shape.back() = outputs;
+  step.x = emit.reshape(emit.dense(with_axis(step.x, step.x.rank(), repeats)), shape);
+  step.x.strides = row_major_strides(shape);
+  Dims filters = step.weights.shape;
+  filters[0] = outputs;
+  filters[1] = 1;
+  step.weights = emit.reshape(step.weights, filters);
+  step.groups = outputs.hint();
 }
 
 template <class Convolution>
@@ -175,17 +199,14 @@ Views lower_conv(const LoweringContext& node) {
     if (const View image = overlay_small_blocks(node, axes)) return {image};
   }
   const View x = kTransposed ? node.input(0) : without_padding(node.emit, node.input(0), axes);
-  constexpr int64_t kMostFilteredPlanes = 4;
-  if (!kTransposed && conv.groups <= kMostFilteredPlanes && node.type() == DataType::Float32 &&
-      x.shape[1].same(conv.groups) && node.shape()[1].same(conv.groups) && axes.back().stride == 1 &&
-      suits_planes(node, x, axes))
-    return {filter_planes(node, x, axes)};
+  if (const View result = ThinConvolution(node, x, axes, conv.groups, kTransposed).emit()) return {result};
   ConvStep step{.x = channels_last(node.emit, x),
                 .weights = node.input(1),
                 .out = channels_last_result(node, node.type()),
                 .axes = std::move(axes),
                 .groups = conv.groups,
                 .transposed = kTransposed};
+  if (!node.is_discrete_device && node.type() == DataType::Float32) repeat_channels(node.emit, step);
   if (node.input(2)) step.epilogue.bias = node.emit.dense(node.input(2));
   const View result = emit_plain(node.emit, step);
   return finish(node, moved_axis(result, result.rank() - 1, 1));
@@ -294,25 +315,8 @@ Views lower_pool(const LoweringContext& node) {
 
 }  // namespace
 
-MatMulStep plan_matmul(Emitter& emit, View a, View b, DataType result_type) {
-  for (size_t axis = a.rank() - 2; axis-- > 0;) {
-    if (!a.shape[axis].same(1)) continue;
-    a = selected(a, axis, 0);
-    b = selected(b, axis, 0);
-  }
-  Dims shape = a.shape;
-  shape.back() = b.shape.back();
-  // The two are equal by a guard; with one spelling a kernel can drop or merge the axis.
-  a.shape.back() = b.shape[b.rank() - 2] =
-      a.shape.back().is_constant() ? a.shape.back() : b.shape[b.rank() - 2];
-  return {as_matrices(emit, std::move(a)), as_matrices(emit, std::move(b)),
-          emit.temporary(result_type, shape)};
-}
-
-LoweringRules contraction_rules() {
+LoweringRules window_rules() {
   static constexpr auto kRules = std::to_array<LoweringRules::value_type>({
-      {op::MatMul::kTraits.name, lower_matmul},
-      {op::QuantizedMatMul::kTraits.name, lower_matmul},
       {op::Conv::kTraits.name, lower_conv<op::Conv>},
       {op::ConvTranspose::kTraits.name, lower_conv<op::ConvTranspose>},
       {op::QuantizedConv::kTraits.name, lower_quantized_conv},
