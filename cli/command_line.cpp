@@ -165,7 +165,7 @@ class CommandLine {
               "Read the model's files into memory instead of mapping them"),
           option(app, "--memory-limit", "SIZE", "The most to take from the device, as 512MiB", memory_limit),
           option(app, "--timeout", "TIME", "The longest that one run may take, as 2s", timeout),
-          choice(app, "--precision", {"fp32", "tf32", "fp16", "bf16"}, "The precision of heavy ops on a GPU",
+          choice(app, "--precision", {"fp32", "tf32", "fp16", "bf16"}, "Of large matmuls and convolutions",
                  to_.session.precision),
           choice(app, "--control", {"auto", "host", "conditional", "persistent"},
                  "How a GPU runs branches and loops", to_.session.control),
