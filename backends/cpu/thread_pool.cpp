@@ -118,8 +118,8 @@ class ThreadPool::Workers {
   }
 
  private:
-  /// The items of a job that no thread has begun.
-  struct Unclaimed {
+  /// The items of a job that no thread has begun. Less aligned, Clang would exchange them by a library call.
+  struct alignas(uint64_t) Unclaimed {
     uint32_t first = 0;
     uint32_t end = 0;
   };
