@@ -52,6 +52,10 @@ struct Routines : InstructionSet {
   /// Copies a matrix to rows of whole vectors, padded with zeros. `factors` has one for each column, or is
   /// null.
   void (*pack)(const Matrix& from, const float* factors, float* to, int64_t to_stride) = nullptr;
+  /// Makes zeros of the denormal numbers among whole vectors of weights, unless all of those are tiny.
+  /// Training leaves such weights in unused channels, and Intel's cores take a hundred times as long to
+  /// multiply them.
+  void (*drop_denormals)(std::span<float> weights) = nullptr;
 
   /// Null unless the processor multiplies bf16. Each element of the operands is a pair of them, for two
   /// successive places of the summed axis. contractions/bf16_gemm.h lays them out.

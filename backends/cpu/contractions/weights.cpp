@@ -71,7 +71,9 @@ Weights pack_panels(const Preparation& with, const View& view, const WeightLayou
                     const Tensor& scale) {
   const Routines& routines = with.machine.routines;
   const auto size = static_cast<int64_t>(element_size(with.program.type_of(view)));
-  const auto pack = [&routines, layout, width, scale, size](const std::byte* source, std::byte* to) {
+  const bool is_stored = is_fixed(with.program, view);
+  const auto pack = [&routines, layout, width, scale, size, is_stored](const std::byte* source,
+                                                                       std::byte* to) {
     for (int64_t group = 0; group < layout.groups; ++group) {
       for (int64_t column = 0; column < layout.columns; column += width) {
         poll_stop(layout.rows() * width);
@@ -79,6 +81,7 @@ Weights pack_panels(const Preparation& with, const View& view, const WeightLayou
             scale.defined() ? scale.data<float>() + group * layout.columns + column : nullptr;
         const int64_t columns = std::min(width, layout.columns - column);
         const int64_t stride = round_up(columns, routines.lanes);
+        auto* panel = reinterpret_cast<float*>(to);
         for (const int64_t tap : layout.tap_offsets) {
           const std::byte* from =
               source + (group * layout.group_stride + column * layout.column_stride + tap) * size;
@@ -92,6 +95,8 @@ Weights pack_panels(const Preparation& with, const View& view, const WeightLayou
           }
           to += layout.depth * stride * size;
         }
+        if (is_stored && size == sizeof(float))
+          routines.drop_denormals({panel, reinterpret_cast<float*>(to)});
       }
     }
   };

@@ -42,6 +42,7 @@ Weights pack_winograd(const Preparation& with, const ConvStep& step, const Winog
           for (int64_t term = 0; term < sizes.terms; ++term)
             rows[term * width + i] = static_cast<float>(terms[term] * factor);
         }
+        routines.drop_denormals(std::span(rows).first(sizes.terms * width));
         for (int64_t term = 0; term < sizes.terms; ++term)
           std::copy_n(&rows[term * width], width, panel + term * term_stride + row * width);
       }

@@ -77,6 +77,24 @@ void pack(const Matrix& from, const float* factors, float* to, int64_t to_stride
   }
 }
 
+void drop_denormals(std::span<float> weights) {
+  // Beside a weight of this size, a denormal one is far below the rounding error.
+  constexpr float kOrdinary = 0x1p-64F;
+  const Vector least_normal = splat(std::numeric_limits<float>::min());
+  auto has_denormal = hn::MaskFalse(kFloats);
+  auto has_ordinary = hn::MaskFalse(kFloats);
+  for (size_t i = 0; i < weights.size(); i += kLanes) {
+    const Vector size = hn::Abs(load(&weights[i]));
+    has_denormal = hn::Or(has_denormal, hn::And(hn::Gt(size, splat(0)), hn::Lt(size, least_normal)));
+    has_ordinary = hn::Or(has_ordinary, hn::Ge(size, splat(kOrdinary)));
+  }
+  if (hn::AllFalse(kFloats, has_denormal) || hn::AllFalse(kFloats, has_ordinary)) return;
+  for (size_t i = 0; i < weights.size(); i += kLanes) {
+    const Vector x = load(&weights[i]);
+    store(hn::IfThenZeroElse(hn::Lt(hn::Abs(x), least_normal), x), &weights[i]);
+  }
+}
+
 }  // namespace
 
 void add_gemm(Routines& routines) {
@@ -84,6 +102,7 @@ void add_gemm(Routines& routines) {
   routines.multiply = multiply<FloatTerms>;
   routines.dot = dot;
   routines.pack = pack;
+  routines.drop_denormals = drop_denormals;
 }
 
 }  // namespace tickgraph::cpu::simd::HWY_NAMESPACE

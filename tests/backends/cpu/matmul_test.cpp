@@ -104,6 +104,23 @@ TEST_CASE("products pass NaN and infinities on, and keep denormals") {
              1e-4, 0);
 }
 
+TEST_CASE("denormal weights count as zero only beside ordinary ones") {
+  for (const float neighbour : {0x1p-100F, 1.0F}) {
+    const Tensor weights = Tensor::zeros(DataType::Float32, {2, 20});
+    weights.data<float>()[0] = -0x1p-130F;
+    weights.data<float>()[21] = neighbour;
+    Sketch sketch;
+    const ValueId x = sketch.input("x", tensor_type(DataType::Float32, {1, 2}));
+    const ValueId y = sketch.node("layer", op::MatMul{}, {x, sketch.constant(weights)});
+    Model model(std::move(sketch).finish_with({y}));
+    Session session(model, {});
+    const Tensor result =
+        run(session, {Tensor::vector(std::vector{0x1p120F, 1.0F}).reshaped({1, 2})})[0].tensor();
+    CHECK(result.data<float>()[0] == (neighbour == 1 ? 0 : -0x1p-10F));
+    CHECK(result.data<float>()[1] == neighbour);
+  }
+}
+
 TEST_CASE("products of doubles and of wrapping integers take either layout") {
   for (const DataType type : {DataType::Float64, DataType::Int32, DataType::Int64}) {
     for (const auto [rows, depth, columns] :
