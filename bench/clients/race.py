@@ -1,6 +1,5 @@
 """The group `clients`: unmodified libraries, on ONNX Runtime and on tickgraph in its place."""
 
-import wave
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from clients.environment import GENAI_VERSION, python_with
 from cpu import cases, report
-from generation.race import STORY
+from generation.race import STORY, speech_samples
 from quantized.models import folder_of
 from quantized.processes import Worker, Workers
 from workloads import Arrays
@@ -24,8 +23,7 @@ TOLERANCE = 1e-3
 
 
 def speech() -> Arrays:
-    with wave.open(str(SILERO / "speech_16k.wav")) as file:
-        return {"speech": np.frombuffer(file.readframes(file.getnframes()), "<i2") / np.float32(2**15)}
+    return {"speech": speech_samples()}
 
 
 def story() -> Arrays:

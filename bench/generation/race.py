@@ -5,6 +5,7 @@ ONNX Runtime and its GenAI library each race in two versions, the newest first.
 
 import difflib
 import sys
+import wave
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,14 +34,19 @@ def story() -> Arrays:
     return {"prompt": np.array([STORY]), "max_new_tokens": np.array(128)}
 
 
+def speech_samples() -> np.ndarray:
+    """Ten seconds at 16 kHz."""
+    with wave.open(str(cases.SHARED / "silero_vad/speech_16k.wav")) as file:
+        return np.frombuffer(file.readframes(file.getnframes()), "<i2") / np.float32(2**15)
+
+
 def speech() -> Arrays:
     import log_mel
 
-    features = log_mel.read_features(str(cases.SHARED / "silero_vad/speech_16k.wav"))
     return {
         "prompt": np.array([TRANSCRIBE_ENGLISH]),
         "max_new_tokens": np.array(200),
-        "input_features": features,
+        "input_features": log_mel.log_mel(speech_samples()),
     }
 
 

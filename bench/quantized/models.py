@@ -29,6 +29,8 @@ class Case:
     # The share of memory bandwidth means something only where each weight is read once, for one row.
     is_token: bool = False
     has_llama: bool = False
+    # Where one input's error is mostly chance, it is averaged with these inputs' errors.
+    further_inputs: tuple[Callable[[], Arrays], ...] = ()
 
 
 def folder_of(name: str) -> Path:
@@ -66,6 +68,11 @@ def phonemes() -> Arrays:
     }
 
 
+def other_phonemes(seed: int) -> Arrays:
+    """In the same voice. Most random voices drive even the float32 model far past full volume."""
+    return phonemes() | {"input_ids": np.array([[0, *np.random.default_rng(seed).integers(43, 69, 16), 0]])}
+
+
 TOKEN = partial(tokens, CONTEXT, 1)
 CASES = (
     Case("smollm2_int4_token", "smollm2_int4", "smollm2_gqa", TOKEN, is_token=True, has_llama=True),
@@ -75,5 +82,13 @@ CASES = (
     Case("minilm_dynamic_128", "minilm_int8", "minilm", lambda: cases.sentences(128)[0]),
     Case("whisper_encoder_dynamic", "whisper_encoder_int8", "whisper_encoder", spectrogram),
     Case("resnet50_qdq", "resnet50_qdq", "resnet50", lambda: cases.noise("pixel_values", 1, 3, 224, 224)[0]),
-    Case("kokoro_dynamic", "kokoro_int8", "kokoro", phonemes, is_sound=True),
+    # A phoneme's length is rounded to whole frames, so one utterance's error can double by a last bit.
+    Case(
+        "kokoro_dynamic",
+        "kokoro_int8",
+        "kokoro",
+        phonemes,
+        is_sound=True,
+        further_inputs=tuple(partial(other_phonemes, seed) for seed in range(1, 10)),
+    ),
 )

@@ -15,6 +15,7 @@ from cpu import cases, report
 from quantized import models
 from quantized.models import EXPORTERS, Case, path_of
 from quantized.processes import Workers
+from workloads import Arrays
 
 CASES = models.CASES
 GGUF = cases.FETCHED / "smollm2_gguf" / "model.gguf"
@@ -39,6 +40,16 @@ def error_of(case: Case, output: np.ndarray, truth: np.ndarray) -> float:
     if case.is_sound:
         output, truth = mean_spectrum(output), mean_spectrum(truth)
     return float(np.linalg.norm(output - truth) / np.linalg.norm(truth))
+
+
+def errors_for(case: Case, inputs: Arrays, threads: int, build: Path) -> list[float]:
+    """Ours and the peer's, with nothing timed."""
+    runs = (("onnxruntime", case.original), ("tickgraph", case.model), ("onnxruntime", case.model))
+    with Workers("quantized.worker", inputs, threads, build) as workers:
+        exact, *engines = (workers.start(sys.executable, engine, path_of(model)) for engine, model in runs)
+        for worker in (exact, *engines):
+            worker.finish()
+    return [error_of(case, worker.output, exact.output) for worker in engines]
 
 
 def matmul_bytes(model: Path) -> int:
@@ -71,7 +82,9 @@ def measure(case: Case, threads: int, seconds: float, build: Path) -> tuple[str,
         workers.time_in_turns([ours, *peers, *llamas], seconds)
 
     peer = min(peers, key=lambda worker: worker.seconds)
-    error, peer_error = (error_of(case, worker.output, exact.output) for worker in (ours, peer))
+    errors = [[error_of(case, worker.output, exact.output) for worker in (ours, peer)]]
+    errors += [errors_for(case, inputs(), threads, build) for inputs in case.further_inputs]
+    error, peer_error = np.mean(errors, axis=0)
     first, peer_first = ours.first_seconds, min(worker.first_seconds for worker in peers)
     line = (
         f"{case.name:26}{threads:8}{report.duration(ours.seconds * 1e6):>11}"
@@ -83,4 +96,4 @@ def measure(case: Case, threads: int, seconds: float, build: Path) -> tuple[str,
     if case.is_token and threads == 1:
         line += f"   {bandwidth_share(model, ours.seconds, build):.0%} of the bandwidth"
     line += "".join(f"   llama.cpp {report.factor(llama.seconds / ours.seconds)}" for llama in llamas)
-    return line, error <= max(ERROR_RATIO * peer_error, LEAST_ERROR)
+    return line, bool(error <= max(ERROR_RATIO * peer_error, LEAST_ERROR))
