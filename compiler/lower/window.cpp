@@ -70,7 +70,7 @@ bool suits_planes(const LoweringContext& node, const View& x, std::span<const op
          along.output.hint() >= kShortestLine;
 }
 
-/// The CPU's other ways to run a convolution whose groups each have few output channels.
+/// The CPU's other ways to run a Float32 convolution whose groups each have few output channels.
 class ThinConvolution {
  public:
   ThinConvolution(const LoweringContext& node, View x, std::span<const op::WindowAxis> axes, int64_t groups,
@@ -86,9 +86,7 @@ class ThinConvolution {
 
   /// The result, or no view if none of the ways suits.
   View emit() const {
-    if (node_.is_discrete_device || node_.type() != DataType::Float32 || !inputs_.is_constant() ||
-        !outputs_.is_constant() || outputs_ > kFewChannels)
-      return {};
+    if (!inputs_.is_constant() || !outputs_.is_constant() || outputs_ > kFewChannels) return {};
     if (only_mixes_planes()) return mix_planes();
     if (is_quicker_by_group()) return convolve_each_group();
     return {};
@@ -199,14 +197,17 @@ Views lower_conv(const LoweringContext& node) {
     if (const View image = overlay_small_blocks(node, axes)) return {image};
   }
   const View x = kTransposed ? node.input(0) : without_padding(node.emit, node.input(0), axes);
-  if (const View result = ThinConvolution(node, x, axes, conv.groups, kTransposed).emit()) return {result};
+  const bool is_cpu_float = !node.is_discrete_device && node.type() == DataType::Float32;
+  if (is_cpu_float) {
+    if (const View result = ThinConvolution(node, x, axes, conv.groups, kTransposed).emit()) return {result};
+  }
   ConvStep step{.x = channels_last(node.emit, x),
                 .weights = node.input(1),
                 .out = channels_last_result(node, node.type()),
                 .axes = std::move(axes),
                 .groups = conv.groups,
                 .transposed = kTransposed};
-  if (!node.is_discrete_device && node.type() == DataType::Float32) repeat_channels(node.emit, step);
+  if (is_cpu_float) repeat_channels(node.emit, step);
   if (node.input(2)) step.epilogue.bias = node.emit.dense(node.input(2));
   const View result = emit_plain(node.emit, step);
   return finish(node, moved_axis(result, result.rank() - 1, 1));

@@ -26,6 +26,11 @@ struct RandomWindow {
   int64_t from(int64_t low, int64_t high) {
     return low + static_cast<int64_t>(generator() % (high - low + 1));
   }
+  /// Adds taps along the last axis, and room for them. A window of one pixel would run as a matmul.
+  void lengthen(int64_t taps) {
+    kernel.back() += taps;
+    sizes.back() += 2 * taps;
+  }
   static Shape led_by(int64_t first, int64_t second, std::vector<int64_t> rest) {
     rest.insert(rest.begin(), {first, second});
     return Shape(rest);
@@ -65,8 +70,7 @@ TEST_CASE("groups that turn one channel into a few run as a depthwise convolutio
     INFO("seed " << seed);
     RandomWindow random(seed);
     std::ranges::fill(random.window.strides, 1);
-    random.kernel.back() += 1;
-    random.sizes.back() += 2;
+    random.lengthen(1);
     const bool transposed = seed % 4 == 0;
     const int64_t groups = random.from(2, 20);
     const int64_t repeats = random.from(2, 4);
@@ -124,9 +128,7 @@ TEST_CASE("groups of two or four channels share vectors, and keep their special 
   for (uint32_t seed = 0; seed < 18; ++seed) {
     INFO("seed " << seed);
     RandomWindow random(seed);
-    // A window of one pixel would make it a matmul.
-    ++random.kernel.back();
-    random.sizes.back() += 2;
+    random.lengthen(1);
     const int64_t size = 2 + 2 * (seed % 2);
     const int64_t groups = random.from(2, 9);
     Trial trial;
@@ -237,8 +239,7 @@ TEST_CASE("convolutions of stride 1 from many channels to few do so too") {
     INFO("seed " << seed);
     RandomWindow random(seed);
     std::ranges::fill(random.window.strides, 1);
-    random.kernel.back() += 2;
-    random.sizes.back() += 4;
+    random.lengthen(2);
     // Some windows then hold nothing but padding.
     if (seed % 4 == 0) random.window.pads.front() += 9;
     const int64_t inputs = random.from(30, 40);
@@ -269,9 +270,7 @@ TEST_CASE("bf16 convolutions of numbers that it holds are exact") {
   for (uint32_t seed = 0; seed < 24; ++seed) {
     INFO("seed " << seed);
     RandomWindow random(seed);
-    // A window of one pixel would make it a matmul.
-    ++random.kernel.back();
-    random.sizes.back() += 2;
+    random.lengthen(1);
     const int64_t inputs = random.from(33, 37);
     const int64_t outputs = random.from(33, 70);
     Trial trial;
