@@ -41,15 +41,17 @@ struct Probes {
   /// Several streams at once keep more requests in flight than one does.
   [[gnu::always_inline]] static double read(const void* memory, size_t bytes, size_t rounds) {
     const auto* vectors = static_cast<const volatile Vector*>(memory);
-    const size_t quarter = bytes / kBytes / 4;
+    constexpr size_t kStreams = 8;
+    // An odd length keeps the streams off each other's cache sets.
+    const size_t length = (bytes / kBytes / kStreams - 1) | 1;
     for (size_t round = 0; round < rounds; ++round) {
-      for (size_t i = 0; i < quarter; ++i) {
-#pragma GCC unroll 4
-        for (size_t stream = 0; stream < 4; ++stream) [[maybe_unused]]
-          const Vector value = vectors[stream * quarter + i];
+      for (size_t i = 0; i < length; ++i) {
+#pragma GCC unroll 8
+        for (size_t stream = 0; stream < kStreams; ++stream) [[maybe_unused]]
+          const Vector value = vectors[stream * length + i];
       }
     }
-    return static_cast<double>(rounds * quarter * 4 * kBytes);
+    return static_cast<double>(rounds * length * kStreams * kBytes);
   }
 };
 

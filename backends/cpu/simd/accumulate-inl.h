@@ -64,13 +64,9 @@ inline constexpr int64_t kCacheLine = 64;
 struct Lookahead {
   const char* next = nullptr;
   int64_t step = 0;
-  /// Instead, all of each row of weights is asked for kColdLookaheadBytes early, or read in several streams.
+  /// Instead, the weights that are in use are read in streams.
   bool is_cold = false;
 };
-
-/// One core keeps memory busy only with this much on its way. The processor's own prefetcher stops at each
-/// page.
-inline constexpr int64_t kColdLookaheadBytes = 16 << 10;
 
 /// How the 32-bit elements of two operands add to a sum.
 struct FloatTerms {
@@ -97,6 +93,30 @@ inline constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 constexpr int most_rows(int vectors) { return vectors == kPanelVectors ? 6 : 8; }
 
+/// With more rows than this, arithmetic and not memory sets the pace.
+inline constexpr int kMostStreamedRows = 4;
+
+/// Calls `use(row, stream)` for each row of some weights that `kRows` rows are about to meet. Several
+/// stretches of them advance side by side, since the processor's prefetcher keeps only so much of one on its
+/// way. That reads main memory a fifth faster than asking early for a single stream does.
+template <int kRows, int64_t kRowBytes, class T, class Use>
+HWY_INLINE void read_in_streams(const T* weights, int64_t stride, int64_t depth, const Use& use) {
+  constexpr int kStreams = kRows <= 2 ? 2 * kPanelVectors : kPanelVectors;
+  constexpr int64_t kNearBytes = 512;
+  const int64_t length = depth / kStreams;
+  for (int64_t first = 0; first < length; ++first) {
+    HWY_UNROLL(8)
+    for (int stream = 0; stream < kStreams; ++stream) {
+      const int64_t row = first + stream * length;
+      HWY_UNROLL(4)
+      for (int64_t byte = 0; HWY_TARGET != HWY_AVX2 && byte < kRowBytes; byte += kCacheLine)
+        __builtin_prefetch(displaced(weights + row * stride, kNearBytes + byte), 0, 3);
+      use(row, stream);
+    }
+  }
+  for (int64_t row = kStreams * length; row < depth; ++row) use(row, 0);
+}
+
 /// A block of sums that stays in registers.
 template <int kRows, int kVectors, class Terms = FloatTerms>
 struct Sums {
@@ -118,27 +138,11 @@ struct Sums {
   HWY_INLINE void add(const float* const (&rows)[kRows], int64_t offset, int64_t step, int64_t depth,
                       const float* weights, int64_t weight_stride, Lookahead& ahead) {
     const float* const end = weights + depth * weight_stride;
-    if (HWY_TARGET == HWY_AVX2 && kRows <= 4 && ahead.is_cold) {
-      // These processors read memory faster along several streams than along one that is asked for early.
-      constexpr int kStreams = kRows <= 2 ? 4 : 2;
-      const int64_t length = depth / kStreams;
-      for (int64_t left = length; left > 0; --left, offset += step, weights += weight_stride) {
-        HWY_UNROLL(4)
-        for (int stream = 0; stream < kStreams; ++stream)
-          add_row(sets[stream % kSets], rows, offset + stream * length * step,
-                  weights + stream * length * weight_stride);
-      }
-      offset += (kStreams - 1) * length * step;
-      weights += (kStreams - 1) * length * weight_stride;
-      depth -= kStreams * length;
-    } else if (kRows <= 4 && ahead.is_cold) {
-      for (; weights != end; offset += step, weights += weight_stride) {
-        HWY_UNROLL(4)
-        for (int64_t byte = 0; byte < kVectors * kLanes * 4; byte += kCacheLine)
-          __builtin_prefetch(displaced(weights, kColdLookaheadBytes + byte), 0, 2);
-        add_row(sets[0], rows, offset, weights);
-      }
-      return;
+    if (kRows <= kMostStreamedRows && ahead.is_cold) {
+      return read_in_streams<kRows, kVectors * sizeof(Vector)>(
+          weights, weight_stride, depth, [&](int64_t row, int stream) TICKGRAPH_INLINE_LAMBDA {
+            add_row(sets[stream % kSets], rows, offset + row * step, weights + row * weight_stride);
+          });
     }
     if constexpr (kSets > 1) {
       for (; depth >= kSets; depth -= kSets) {

@@ -15,8 +15,6 @@ namespace tickgraph::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 constexpr int kMostHalfRows = HWY_REGISTERS >= 32 ? 6 : 4;
-/// How far ahead of their use weights are asked for.
-constexpr int64_t kHalfLookaheadBytes = 4096;
 
 template <DataType kType>
 void widen_run(const uint16_t* from, int64_t count, float* to) {
@@ -31,21 +29,19 @@ void multiply_half_tile(const Gemm& gemm, const Results& results, const uint16_t
   Vector sums[kRows][kVectors];
   HWY_UNROLL(32)
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = splat(0);
-  const float* in = gemm.in.first;
-  for (int64_t left = gemm.depth; left > 0; --left, in += gemm.in_step, weights += stride) {
-    HWY_UNROLL(2)
-    for (int64_t byte = 0; byte < kVectors * kLanes * 2; byte += kCacheLine)
-      __builtin_prefetch(displaced(weights, kHalfLookaheadBytes + byte), 0, 2);
+  const auto add_row = [&](int64_t row, int /*stream*/) TICKGRAPH_INLINE_LAMBDA {
+    const float* in = gemm.in.first + row * gemm.in_step;
     Vector factors[kVectors];
     HWY_UNROLL(4)
     for (int vector = 0; vector < kVectors; ++vector)
-      factors[vector] = widen<kType>(hn::LoadU(kHalfBits, weights + vector * kLanes));
+      factors[vector] = widen<kType>(hn::LoadU(kHalfBits, weights + row * stride + vector * kLanes));
     HWY_UNROLL(32)
     for (int i = 0; i < kRows * kVectors; ++i) {
       Vector& sum = sums[i / kVectors][i % kVectors];
       sum = hn::MulAdd(splat(in[i / kVectors * gemm.in.stride]), factors[i % kVectors], sum);
     }
-  }
+  };
+  read_in_streams<kRows, kVectors * sizeof(HalfVector)>(weights, stride, gemm.depth, add_row);
   Vector totals[kRows * kVectors];
   HWY_UNROLL(32)
   for (int i = 0; i < kRows * kVectors; ++i) totals[i] = sums[i / kVectors][i % kVectors];

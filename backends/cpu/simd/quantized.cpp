@@ -26,8 +26,7 @@ constexpr int kWindowPixels = 8;
 template <Dot kDot, int kRows, int kVectors>
 void multiply_byte_tile(const IntegerGemm& gemm, RowCursor<const float>& cursor, Lookahead& lookahead,
                         Requantizer& requantizer) {
-  // Few rows use a row of weights so briefly that each of its cache lines must be asked for.
-  constexpr int kRequests = kRows <= 2 ? (kVectors * kVectorBytes + kCacheLine - 1) / kCacheLine : 1;
+  constexpr int64_t kRowBytes = kVectors * kVectorBytes;
   const float* in[kRows];
   cursor.next(in);
   Words sums[kRows][kVectors];
@@ -36,21 +35,27 @@ void multiply_byte_tile(const IntegerGemm& gemm, RowCursor<const float>& cursor,
     sums[i / kVectors][i % kVectors] = load_words(requantizer.first_sums + i % kVectors * kLanes);
   Lookahead ahead = lookahead;
   for (const DepthRun& run : gemm.rows.depth_runs) {
-    const int8_t* weights = gemm.panel + run.weight_row * kVectors * kVectorBytes;
-    for (int64_t at = run.offset, end = at + run.depth; at != end; ++at, weights += kVectors * kVectorBytes) {
-      HWY_UNROLL(4)
-      for (int line = 0; line < kRequests; ++line)
-        __builtin_prefetch(std::exchange(ahead.next, ahead.next + ahead.step), 0, 2);
+    const int8_t* weights = gemm.panel + run.weight_row * kRowBytes;
+    const auto add_quad = [&](int64_t quad, int /*stream*/) TICKGRAPH_INLINE_LAMBDA {
       Words factors[kVectors];
       HWY_UNROLL(4)
       for (int vector = 0; vector < kVectors; ++vector)
-        factors[vector] = load_words(weights + vector * kVectorBytes);
+        factors[vector] = load_words(weights + quad * kRowBytes + vector * kVectorBytes);
       HWY_UNROLL(8)
       for (int row = 0; row < kRows; ++row) {
-        const Words x = less_bias(splat_word(in[row] + at));
+        const Words x = less_bias(splat_word(in[row] + run.offset + quad));
         HWY_UNROLL(4)
         for (int vector = 0; vector < kVectors; ++vector)
           add_quads<kDot>(x, factors[vector], sums[row][vector]);
+      }
+    };
+    // Two rows use a row of weights too briefly for one request to keep up.
+    if constexpr (kRows <= 2) {
+      read_in_streams<kRows, kRowBytes>(weights, kRowBytes, run.depth, add_quad);
+    } else {
+      for (int64_t quad = 0; quad != run.depth; ++quad) {
+        __builtin_prefetch(std::exchange(ahead.next, ahead.next + ahead.step), 0, 2);
+        add_quad(quad, 0);
       }
     }
   }
@@ -79,7 +84,7 @@ void multiply_bytes_by(const IntegerGemm& gemm) {
   Lookahead ahead{
       reinterpret_cast<const char*>(gemm.panel) + (tiles == 1 ? kLookaheadBytes : gemm.quads * row_bytes),
       divide_up(row_bytes, tiles)};
-  if (tiles > 1 || results.rows <= 2) ahead.step = std::min(ahead.step, kCacheLine);
+  if (tiles > 1) ahead.step = std::min(ahead.step, kCacheLine);
   const int64_t taller = results.rows % tiles;
   const int64_t least_rows = results.rows / tiles;
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
