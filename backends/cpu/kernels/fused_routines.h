@@ -8,7 +8,7 @@ enum class PairTerm : uint8_t { Product, SquaredDifference, AbsoluteDifference }
 
 /// Operations that each do the work of several of a kernel's expressions.
 struct FusedRoutines {
-  /// In these four, `in[1]` and `in[2]` are the same along a row. The first gives `(in[0] - in[1]) * in[2]`
+  /// In these five, `in[1]` and `in[2]` are the same along a row. The first gives `(in[0] - in[1]) * in[2]`
   /// as Float32, for an `in[0]` of that type: Int8, UInt8 or Float32.
   Operation (*center_and_scale)(DataType type) = nullptr;
   /// `in[0] - in[1] - in[2]` and `exp(in[0] - in[1])` in Float32.
@@ -16,6 +16,8 @@ struct FusedRoutines {
   Operation shifted_exp = nullptr;
   /// Limits the Float64 `in[0]` to the other two.
   Operation clamp_doubles = nullptr;
+  /// `in[0] * (erf(in[0] / sqrt(2)) + 1) / 2` in Float32.
+  Operation gelu = nullptr;
 
   /// The elements of the table `in[1]` at the unsigned bytes `in[0]`.
   Operation (*look_up_bytes)(int64_t element_size) = nullptr;

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include <tickgraph/backends/cpu/kernels/idioms.h>
 
 namespace tickgraph::cpu {
@@ -5,6 +7,11 @@ namespace {
 
 bool is_integer_constant(const Expr& expr, int64_t value) {
   return expr.kind == ExprKind::Constant && expr.integer == value;
+}
+
+bool is_float32_constant(const Expr& expr, double value) {
+  return expr.kind == ExprKind::Constant && expr.type == DataType::Float32 &&
+         static_cast<float>(expr.real) == static_cast<float>(value);
 }
 
 /// What a Cast to that type converts. kNone for any other expression, and for kNone.
@@ -126,6 +133,35 @@ ExprId match_byte_to_float(const Kernel& kernel, ExprId id) {
   const ExprId byte = cast_operand(kernel, cast_operand(kernel, id, DataType::Float32), DataType::Int32);
   const DataType type = byte != kNone ? kernel.exprs[byte].type : DataType::Undefined;
   return type == DataType::Int8 || type == DataType::UInt8 ? byte : kNone;
+}
+
+ExprId match_gelu(const Kernel& kernel, const Expr& expr) {
+  using enum ScalarOp;
+  // What a call of that function combines with that constant, and otherwise kNone.
+  const auto operand = [&](ExprId id, ScalarOp function, double value) {
+    if (id == kNone || !applies(kernel.exprs[id], function)) return kNone;
+    const auto& args = kernel.exprs[id].args;
+    if (is_float32_constant(kernel.exprs[args[1]], value)) return args[0];
+    return function != Div && is_float32_constant(kernel.exprs[args[0]], value) ? args[1] : kNone;
+  };
+  const auto gated = [&](ExprId gate) {
+    const ExprId erf = operand(gate, Add, 1);
+    if (erf == kNone || !applies(kernel.exprs[erf], Erf)) return kNone;
+    const ExprId scaled = kernel.exprs[erf].args[0];
+    const ExprId x = operand(scaled, Div, std::numbers::sqrt2);
+    return x != kNone ? x : operand(scaled, Mul, std::numbers::sqrt2 / 2);
+  };
+  for (int side = 0; side < 2 && applies(expr, Mul); ++side) {
+    const Expr& inner = kernel.exprs[expr.args[side]];
+    if (!applies(inner, Mul)) continue;
+    std::array factors{inner.args[0], inner.args[1], expr.args[1 - side]};
+    std::ranges::sort(factors);
+    do {
+      if (gated(factors[0]) == factors[1] && is_float32_constant(kernel.exprs[factors[2]], 0.5))
+        return factors[1];
+    } while (std::ranges::next_permutation(factors).found);
+  }
+  return kNone;
 }
 
 std::optional<RowSearch> match_row_search(const Kernel& kernel, const Sizes& sizes, const Expr& reduce) {

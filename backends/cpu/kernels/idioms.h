@@ -31,6 +31,10 @@ ExprId match_byte_index(const Kernel& kernel, const Expr& expr);
 /// The byte that the expression converts to Float32 by way of Int32, or kNone.
 ExprId match_byte_to_float(const Kernel& kernel, ExprId id);
 
+/// For a Mul that ends `x * (erf(x / sqrt(2)) + 1) / 2` in Float32, in any order of its factors: that x.
+/// Otherwise kNone.
+ExprId match_gelu(const Kernel& kernel, const Expr& expr);
+
 /// The first or the last position in a row whose element equals `wanted` or is NaN.
 struct RowSearch {
   ExprId element = kNone;

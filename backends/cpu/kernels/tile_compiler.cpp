@@ -505,6 +505,8 @@ class TileCompiler {
                   scalar::apply(expr.function, type));
     }
     if (expr.function == ScalarOp::Select) return select(id);
+    if (const ExprId x = match_gelu(kernel_, expr); x != kNone)
+      return map_by_rows(id, fused_.gelu, value(x), fixed_place(kNoZeroPoint), fixed_place(kNoZeroPoint));
     if (expr.function == ScalarOp::Mul) {
       if (const Place result = dequantize(id); result.defined()) return result;
     }

@@ -1,5 +1,6 @@
 #include <bit>
 #include <cmath>
+#include <numbers>
 
 // clang-format off
 #include <tickgraph/backends/cpu/simd/targets.h>
@@ -58,6 +59,13 @@ struct SubtractTwice {
 struct ShiftedExp {
   static HWY_INLINE Vector of(Vector x, Vector shift, Vector /*unused*/) {
     return exponential(hn::Sub(x, shift));
+  }
+};
+
+struct Gelu {
+  static HWY_INLINE Vector of(Vector x, Vector /*unused*/, Vector /*unused*/) {
+    const Vector half = hn::Mul(x, splat(0.5F));
+    return hn::MulAdd(half, error_function(hn::Mul(x, splat(std::numbers::sqrt2_v<float> / 2))), half);
   }
 };
 
@@ -371,6 +379,7 @@ extern const FusedRoutines kFusedRoutines{.center_and_scale = center_and_scale,
                                           .subtract_twice = map_by_rows<SubtractTwice, float>,
                                           .shifted_exp = map_by_rows<ShiftedExp, float>,
                                           .clamp_doubles = map_by_rows<ClampDoubles, double, double>,
+                                          .gelu = map_by_rows<Gelu, float>,
                                           .look_up_bytes = look_up_bytes,
                                           .sum_pairs = sum_pairs,
                                           .search_rows = search_rows,

@@ -30,6 +30,25 @@ TEST_CASE("vector functions are accurate over the whole range of floats") {
   }
 }
 
+TEST_CASE("GELU in plain ops is one operation, in any order of its factors") {
+  using enum ScalarOp;
+  for (int form = 0; form < 5; ++form) {
+    INFO("form " << form);
+    Trial trial;
+    const ValueId x = trial.operand(whole_range());
+    const ValueId scaled = form == 1
+                               ? trial.math("scaled", Mul, {trial.number(0.70710678F), x})
+                               : trial.math("scaled", Div, {x, trial.number(form == 3 ? 1.5F : 1.41421356F)});
+    const ValueId gate = trial.math("gate", Add, {trial.math("erf", Erf, {scaled}), trial.number(1)});
+    // The last two forms only look like it.
+    std::array factors{form == 4 ? scaled : x, gate, trial.number(0.5F)};
+    std::ranges::rotate(factors, factors.begin() + form % 3);
+    const ValueId gelu =
+        trial.math("all", Mul, {trial.math("two", Mul, {factors[0], factors[1]}), factors[2]});
+    trial.check({gelu}, form < 3 ? "map, 1 operation" : "operations", 2e-6, 2e-6);
+  }
+}
+
 TEST_CASE("vector arithmetic broadcasts, and passes NaN on") {
   using enum ScalarOp;
   for (const ScalarOp function : {Add, Sub, Mul, Div, Min, Max, Equal, Less, LessEqual}) {
