@@ -1,8 +1,9 @@
-"""Times the CPU back end on a machine with many cores, from a bundle, with seeded weights.
+"""Times the CPU back end on a machine with many cores, with seeded weights.
 
-    python3 bundle/bench/gpu/many_cores.py bundle [NAME...] [--threads N,...] [--precision fp32,bf16]
+    python bench/gpu/many_cores.py [NAME...] [--threads N,...] [--bf16-threads N,...]
 
-The peer is ONNX Runtime in fp32, and PyTorch with weights packed for oneDNN in bf16. The error is relative to
+This Python needs tickgraph, onnx, onnxruntime, torch and torchvision. The peer is ONNX Runtime in fp32, and
+PyTorch with weights packed for oneDNN in bf16. All take turns in one process. The error is relative to
 PyTorch's fp32 result, in the 2-norm.
 """
 
@@ -10,12 +11,11 @@ import argparse
 import copy
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from typing import Any
 import networks
 import numpy as np
 import onnxruntime
+import tickgraph
 import torch
 from torch import Tensor, nn
 
@@ -30,7 +31,9 @@ NAMES = ("resnet50", "minilm", "vit_blocks", "one_token")
 VIT_WIDTH, VIT_LAYERS, VIT_TOKENS = 768, 12, 197
 # Errors beyond these are faults.
 MOST_ERROR = {"fp32": 1e-4, "bf16": 3e-2}
-FEWEST_RUNS = 3
+BURSTS = 5
+# Long enough for the last side's threads to stop spinning.
+PAUSE_SECONDS = 0.05
 STEP_ROWS = 12
 
 
@@ -75,26 +78,21 @@ class Case:
             self.inputs = (torch.randn(1, VIT_TOKENS if name == "vit_blocks" else 1, VIT_WIDTH),)
         self.arrays = {f"x{i}": tensor.numpy() for i, tensor in enumerate(self.inputs)}
         self.expected = self.network(*self.inputs).numpy()
-        self.model, self.data = folder / f"{name}.onnx", folder / f"{name}.npz"
-        if not self.model.exists():
+        self.path = folder / f"{name}.onnx"
+        if not self.path.exists():
             options = {"input_names": list(self.arrays), "opset_version": 17, "dynamo": False}
-            torch.onnx.export(self.network, self.inputs, self.model, **options)
-        np.savez(self.data, **self.arrays)
+            torch.onnx.export(self.network, self.inputs, self.path, **options)
+        self.model = tickgraph.Model(self.path)
 
-    def command(self, cli: Path, verb: str, threads: int, precision: str) -> list[Path | str]:
-        return [cli, verb, self.model, "-i", self.data, "--threads", str(threads), "--precision", precision]
-
-    def error(self, cli: Path, threads: int, precision: str) -> float:
-        result = self.data.with_suffix(".npy")
-        command = [*self.command(cli, "run", threads, precision), "-o", result]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return float(np.linalg.norm(np.load(result) - self.expected) / np.linalg.norm(self.expected))
+    def error(self, session: tickgraph.Session) -> float:
+        (result,) = session.run(self.arrays).values()
+        return float(np.linalg.norm(result - self.expected) / np.linalg.norm(self.expected))
 
     def peer(self, threads: int, precision: str) -> Callable[[], object]:
         if precision == "fp32":
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = threads
-            return partial(onnxruntime.InferenceSession(self.model, options).run, None, self.arrays)
+            return partial(onnxruntime.InferenceSession(self.path, options).run, None, self.arrays)
         torch.set_num_threads(threads)
         return self.in_bf16
 
@@ -107,14 +105,22 @@ class Case:
         return partial(network, *inputs)
 
 
-def times_ms(call: Callable[[], object], seconds: float, fewest: int) -> list[float]:
-    call()
-    times: list[float] = []
-    while len(times) < fewest or sum(times) < seconds * 1e3:
-        start = time.perf_counter()
-        call()
-        times.append((time.perf_counter() - start) * 1e3)
-    return times
+def median_times(
+    calls: Mapping[tuple[str, str], Callable[[], object]], seconds: float
+) -> dict[tuple[str, str], float]:
+    """In milliseconds, over bursts that take turns. A burst's first call only warms the caches."""
+    samples: dict[tuple[str, str], list[float]] = {side: [] for side in calls}
+    for _ in range(BURSTS):
+        for side, call in calls.items():
+            time.sleep(PAUSE_SECONDS)
+            call()
+            now = time.perf_counter()
+            end = now + seconds / BURSTS
+            while now < end:
+                call()
+                start, now = now, time.perf_counter()
+                samples[side].append((now - start) * 1e3)
+    return {side: statistics.median(times) for side, times in samples.items()}
 
 
 def print_steps(profile: dict[str, Any]) -> None:
@@ -131,31 +137,28 @@ def print_steps(profile: dict[str, Any]) -> None:
     print(f"{times.total() / 1e6:14.3f} ms in all {counts.total()} steps", flush=True)
 
 
-def measure(name: str, folder: Path, arguments: argparse.Namespace) -> None:
-    case = Case(name, folder)
-    cli = arguments.bundle / "bin" / "tickgraph"
-    in_fp32: dict[int, float] = {}
-    for precision in arguments.precision:
-        counts = (precision == "bf16" and arguments.bf16_threads) or arguments.threads
-        error = case.error(cli, max(counts), precision)
-        print(f"{name} in {precision}: error {error:.1e}", flush=True)
-        if not error <= MOST_ERROR[precision]:
-            sys.exit("that is too much")
-        for threads in counts:
-            fewest = max(FEWEST_RUNS, arguments.runs * threads)
-            peers = times_ms(case.peer(threads, precision), arguments.seconds, fewest)
-            options = ["--json", "--warmup", "2", "--runs", str(len(peers))]
-            report = subprocess.check_output([*case.command(cli, "bench", threads, precision), *options])
-            ms, peer = json.loads(report)["median_us"] / 1e3, statistics.median(peers)
-            line = f"{threads:4} threads {ms:8.2f} ms, the peer {peer:8.2f} ms, {peer / ms:.2f}x"
-            if precision == "fp32":
-                in_fp32[threads] = ms
-            elif threads in in_fp32:
-                line += f", and {in_fp32[threads] / ms:.2f}x our fp32"
-            print(line, flush=True)
-            if threads in arguments.steps:
-                command = [*case.command(cli, "profile", threads, precision), *options, "--no-roofline"]
-                print_steps(json.loads(subprocess.check_output(command)))
+def measure(case: Case, threads: int, precisions: list[str], arguments: argparse.Namespace) -> None:
+    calls: dict[tuple[str, str], Callable[[], object]] = {}
+    errors = {}
+    for precision in precisions:
+        session = tickgraph.Session(case.model, threads=threads, precision=precision)
+        errors[precision] = case.error(session)
+        if not errors[precision] <= MOST_ERROR[precision]:
+            sys.exit(f"an error of {errors[precision]:.1e} is too much for {precision}")
+        calls["ours", precision] = partial(session.run, case.arrays)
+        calls["peer", precision] = case.peer(threads, precision)
+    times = median_times(calls, arguments.seconds)
+    for precision in precisions:
+        ours, peer = times["ours", precision], times["peer", precision]
+        line = f"{threads:4} threads, {precision} {ours:8.2f} ms, the peer {peer:8.2f} ms, {peer / ours:.2f}x"
+        if precision == "bf16":
+            line += f", {times['ours', 'fp32'] / ours:.2f}x our fp32"
+        print(f"{line}, error {errors[precision]:.1e}", flush=True)
+    if threads in arguments.steps:
+        session = tickgraph.Session(case.model, threads=threads, precision=precisions[-1], profile=True)
+        for _ in range(BURSTS + 1):
+            session.run(case.arrays)
+        print_steps(json.loads(session.profile().report("json")))
 
 
 def numbers(text: str) -> list[int]:
@@ -164,11 +167,11 @@ def numbers(text: str) -> list[int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("bundle", type=Path)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(NAMES)}")
     parser.add_argument("--threads", type=numbers, default="1,2,4,8,16", metavar="N,...")
-    parser.add_argument("--bf16-threads", type=numbers, metavar="N,...", help="default: those of --threads")
-    parser.add_argument("--precision", type=lambda text: text.split(","), default="fp32", metavar="fp32,bf16")
+    parser.add_argument(
+        "--bf16-threads", type=numbers, default=[], metavar="N,...", help="those with bf16 too"
+    )
     parser.add_argument(
         "--steps",
         type=numbers,
@@ -176,19 +179,24 @@ def main() -> None:
         metavar="N,...",
         help="print the costliest steps at these counts of threads",
     )
-    parser.add_argument("--seconds", type=float, default=0.3, help="for the peer's runs; ours are as many")
-    parser.add_argument("--runs", type=int, default=1, help="the fewest for each thread")
+    parser.add_argument("--seconds", type=float, default=0.3, help="of timing for each side")
     parser.add_argument("--models", type=Path, help="a folder that keeps the exported models")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.names) - set(NAMES):
         parser.error(f"no network is called {', '.join(unknown)}")
-    if unknown := set(arguments.precision) - set(MOST_ERROR):
-        parser.error(f"no precision is called {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.models or Path(scratch)
         folder.mkdir(exist_ok=True)
         for name in arguments.names or NAMES:
-            measure(name, folder, arguments)
+            print(name)
+            case = Case(name, folder)
+            for threads in arguments.threads:
+                measure(
+                    case,
+                    threads,
+                    ["fp32", "bf16"] if threads in arguments.bf16_threads else ["fp32"],
+                    arguments,
+                )
 
 
 if __name__ == "__main__":

@@ -111,6 +111,21 @@ TEST_CASE("attention matches the reference with every instruction set") {
   cpu::choose_instruction_set(cpu::instruction_sets().back());
 }
 
+TEST_CASE("a prompt's attention in bf16 is close, with every instruction set") {
+  const cpu::InstructionSet set = GENERATE(from_range(cpu::instruction_sets()));
+  cpu::choose_instruction_set(set);
+  for (const AttentionCase& sizes : kAttentionCases) {
+    if (sizes.queries <= 8 || cpu::routines().multiply_pairs == nullptr) continue;
+    INFO(cpu::routines().name << ", " << sizes.queries << " queries, " << sizes.keys << " keys");
+    Comparison both(exported_attention(sizes), {.backend = {.threads = 2, .precision = Precision::Bf16}});
+    // Rounding moves a logit, a weight and a value each by about 2^-8.
+    both.check(attention_inputs(sizes), 0, 0x1p-6);
+    CHECK(std::ranges::any_of(*both.session.plans().back().steps,
+                              [](const auto& step) { return step.kernel.starts_with("bf16 attention"); }));
+  }
+  cpu::choose_instruction_set(cpu::instruction_sets().back());
+}
+
 TEST_CASE("attention whose weights are an output too computes them once") {
   const AttentionCase sizes{.queries = 20, .keys = 30, .shows_weights = true};
   Comparison both(exported_attention(sizes), {});

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include <tickgraph/backends/cpu/attention/bias_block.h>
-#include <tickgraph/backends/cpu/contractions/weights.h>
+#include <tickgraph/backends/cpu/attention/head_weights.h>
 #include <tickgraph/backends/cpu/routines.h>
 #include <tickgraph/backends/cpu/thread_pool.h>
 #include <tickgraph/base/checked.h>
@@ -196,10 +196,11 @@ class BlockedTask final : public AttentionTask {
  public:
   BlockedTask(const Machine& machine, const Plan& plan, const AttentionStep& step, int64_t block_queries)
       : AttentionTask(machine, plan, step, block_queries),
-        key_floats_(depth_ * round_up(key_count_, machine.routines.lanes)),
+        key_weights_(machine, {nullptr, depth_, key_count_, keys_.column_stride, keys_.row_stride}),
+        value_weights_(machine, {nullptr, key_count_, features_, values_.row_stride, values_.column_stride}),
+        key_floats_(key_weights_.packed_floats()),
         pitch_(pitch_for(std::min(key_count_, kStretchKeys))),
-        head_floats_(round_up<int64_t>(key_floats_ + key_count_ * round_up(features_, machine.routines.lanes),
-                                       kBufferAlignment)),
+        head_floats_(round_up<int64_t>(key_floats_ + value_weights_.packed_floats(), kBufferAlignment)),
         heads_(queries_.count / entries_per_head_),
         blocks_(divide_up(query_count_, block_queries)) {
     block_parts_ = choose_block_parts();
@@ -211,6 +212,8 @@ class BlockedTask final : public AttentionTask {
     scores_at_ = reserve_floats(block_queries * pitch_);
     softmax_at_ = reserve(block_queries * sizeof(RunningSoftmax));
     sums_at_ = reserve_floats(block_queries * features_);
+    rounded_at_ = reserve(
+        std::max(key_weights_.scratch_bytes(block_queries), value_weights_.scratch_bytes(block_queries)));
   }
 
   void run(Context& context) const override {
@@ -221,7 +224,8 @@ class BlockedTask final : public AttentionTask {
         return reinterpret_cast<float*>(scratch + packed_at_) + (head - heads.first) * head_floats_;
       };
       for (int64_t head = heads.first; head < heads.end; ++head)
-        pack(context, head * entries_per_head_, packed(head));
+        pack(context, head * entries_per_head_, packed(head),
+             reinterpret_cast<float*>(scratch + rounded_at_));
 
       // Under a causal mask later blocks are more work, so they are taken in turn.
       for (int64_t block = job % block_parts_; block < blocks_; block += block_parts_) {
@@ -239,7 +243,10 @@ class BlockedTask final : public AttentionTask {
     });
   }
 
-  std::string name() const override { return text("attention, ", block_queries_, " queries at a time"); }
+  std::string name() const override {
+    return text(key_weights_.is_rounded() ? "bf16 " : "", "attention, ", block_queries_,
+                " queries at a time");
+  }
 
  private:
   /// How many threads share a head. Each of them packs it, and takes its own blocks.
@@ -256,16 +263,9 @@ class BlockedTask final : public AttentionTask {
     return best;
   }
 
-  /// The keys, and then the values, each become the panels of a Gemm's weights.
-  void pack(const Context& context, int64_t entry, float* to) const {
-    copy_to_panels(
-        machine_.routines,
-        {keys_.at<float>(context, entry), depth_, key_count_, keys_.column_stride, keys_.row_stride}, nullptr,
-        to);
-    copy_to_panels(
-        machine_.routines,
-        {values_.at<float>(context, entry), key_count_, features_, values_.row_stride, values_.column_stride},
-        nullptr, to + key_floats_);
+  void pack(const Context& context, int64_t entry, float* to, float* scratch) const {
+    key_weights_.pack(keys_.at<float>(context, entry), to, scratch);
+    value_weights_.pack(values_.at<float>(context, entry), to + key_floats_, scratch);
   }
 
   void attend(const Context& context, int64_t entry, int64_t first_query, int64_t repeated,
@@ -282,33 +282,29 @@ class BlockedTask final : public AttentionTask {
       // The last panel is padded to whole vectors, and so are the rows of scores.
       const int64_t end =
           std::min(round_up(keys.end, routines.panel_width), round_up(key_count_, routines.lanes));
-      const DepthRun over_depth{.depth = depth_};
-      routines.multiply(
-          {.in = {floats(queries_at_), depth_},
-           .depth_runs = {&over_depth, 1},
-           .weights = packed + first * depth_,
-           .depth = depth_,
-           .results = {.rows = block_queries_, .columns = end - first, .out = {floats(scores_at_), pitch_}}});
+      key_weights_.multiply(
+          {floats(queries_at_), depth_}, packed, {0, depth_}, first,
+          {.rows = block_queries_, .columns = end - first, .out = {floats(scores_at_), pitch_}},
+          floats(rounded_at_));
       float* weights = floats(scores_at_) + (keys.first - first);
       exponentiate({weights, pitch_}, bias, keys, softmax);
       for (int64_t row = 0; first > start && row < block_queries_; ++row) {
         float* own = sums.first + row * features_;
         if (softmax[row].correction != 1) copy_scaled(own, 1, softmax[row].correction, own, features_);
       }
-      const DepthRun over_keys{.weight_row = keys.first, .depth = keys.size()};
-      routines.multiply({.in = {weights, pitch_},
-                         .depth_runs = {&over_keys, 1},
-                         .weights = packed + key_floats_,
-                         .depth = key_count_,
-                         .results = {.rows = block_queries_,
-                                     .columns = features_,
-                                     .out = sums,
-                                     .addend = {first > start ? sums.first : nullptr, features_}}});
+      value_weights_.multiply({weights, pitch_}, packed + key_floats_, keys, 0,
+                              {.rows = block_queries_,
+                               .columns = features_,
+                               .out = sums,
+                               .addend = {first > start ? sums.first : nullptr, features_}},
+                              floats(rounded_at_));
     }
     normalize(context, entry, {first_query + repeated, first_query + block_queries_},
               sums.first + repeated * features_, softmax + repeated);
   }
 
+  HeadWeights key_weights_;
+  HeadWeights value_weights_;
   int64_t key_floats_;
   int64_t pitch_;
   int64_t head_floats_;
@@ -321,6 +317,7 @@ class BlockedTask final : public AttentionTask {
   size_t scores_at_ = 0;
   size_t softmax_at_ = 0;
   size_t sums_at_ = 0;
+  size_t rounded_at_ = 0;
 };
 
 }  // namespace

@@ -40,7 +40,7 @@ Batch::Batch(const Plan& plan, const BlockMatMulStep& step)
 
 Results results_of(const Context& context, const Batch& batch, const BoundEpilogue& epilogue,
                    const JobPartition::Job& job) {
-  const auto& [at, rows, columns] = job;
+  const auto& [at, rows, columns, is_last] = job;
   Results results = epilogue.results(context, at.addend + rows.first * batch.addend.row_stride);
   results.rows = rows.size();
   results.out = {context.at<float>(batch.out.first) + at.out + rows.first * batch.out.row_stride,
@@ -76,6 +76,15 @@ JobPartition JobPartition::of(const Batch& batch, int threads, int64_t most_rows
     }
   }
   return best;
+}
+
+void JobPartition::cut_into_pieces(const Batch& batch, double cycles) {
+  constexpr int64_t kLeastWidth = 64;
+  constexpr int64_t kMostPieces = 8;
+  if (threads == 1) return;
+  const auto affordable = static_cast<int64_t>(cycles / kCyclesPerThread) / (batch.count * jobs());
+  pieces =
+      std::clamp<int64_t>(std::min(batch.columns / column_parts / kLeastWidth, affordable), 1, kMostPieces);
 }
 
 }  // namespace tickgraph::cpu

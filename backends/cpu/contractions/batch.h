@@ -63,23 +63,34 @@ struct JobPartition {
   int64_t row_parts = 1;
   int64_t column_parts = 1;
   int64_t panel_width = 1;
+  /// A part's columns may be cut into pieces, so that other threads can take over from one that is slow.
+  int64_t pieces = 1;
 
   struct Job {
     Batch::Offsets at;
     Range rows;
     Range columns;
+    /// Whether the columns after these are another part's.
+    bool is_last = false;
   };
 
-  int64_t parts() const { return row_parts * column_parts; }
+  /// For each matmul of the batch.
+  int64_t jobs() const { return row_parts * column_parts * pieces; }
   Job job(const Batch& batch, int64_t index) const {
-    if (parts() == 1) return {batch.offsets(index), {0, batch.rows}, {0, batch.columns}};
-    return {batch.offsets(index / parts()),
-            Range::part(index % parts() / column_parts, row_parts, batch.rows),
-            Range::part(index % column_parts, column_parts, batch.columns, panel_width)};
+    if (jobs() == 1) return {batch.offsets(index), {0, batch.rows}, {0, batch.columns}};
+    const Range part = Range::part(index / pieces % column_parts, column_parts, batch.columns, panel_width);
+    const Range piece = Range::part(index % pieces, pieces, part.size(), panel_width);
+    return {batch.offsets(index / jobs()),
+            Range::part(index % jobs() / (column_parts * pieces), row_parts, batch.rows),
+            {part.first + piece.first, part.first + piece.end},
+            column_parts > 1 && piece.end == part.size()};
   }
+  int64_t most_rows(const Batch& batch) const { return divide_up(batch.rows, row_parts); }
 
   /// Parts have at most `most_rows` rows, and whole panels. More are made if the threads need them.
   static JobPartition of(const Batch& batch, int threads, int64_t most_rows, int64_t panel_width);
+  /// For matmuls that take one core about that long in all.
+  void cut_into_pieces(const Batch& batch, double cycles);
 };
 
 /// Of a job's rows of floats, from the first column on.

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <tickgraph/backends/cpu/contractions/bf16_gemm.h>
 #include <tickgraph/backends/cpu/contractions/integer_gemm.h>
 #include <tickgraph/base/checked.h>
@@ -7,42 +9,64 @@ namespace tickgraph::cpu {
 namespace {
 
 /// AMX takes whole tiles, so both operands are padded to them with zeros.
+int64_t pair_grain(const Routines& routines) { return routines.has_bf16_tiles ? kAmxSide : 1; }
+
 int64_t pair_count(const Routines& routines, int64_t depth) {
-  return round_up(divide_up(depth, 2), routines.has_bf16_tiles ? kAmxSide : 1);
+  return round_up(divide_up(depth, 2), pair_grain(routines));
+}
+
+/// The pairs that hold all of a matmul's depth runs.
+DepthRun pairs_of(const Routines& routines, const Gemm& gemm) {
+  const int64_t first = gemm.depth_runs.front().weight_row / 2 / pair_grain(routines) * pair_grain(routines);
+  const DepthRun& last = gemm.depth_runs.back();
+  return {.weight_row = first, .depth = pair_count(routines, last.weight_row + last.depth) - first};
 }
 
 }  // namespace
 
+bool rounds_to_bf16(const Machine& machine) {
+  return machine.precision == Precision::Bf16 &&
+         (machine.routines.has_bf16_dot || (machine.routines.has_bf16_tiles && tiles_are_granted()));
+}
+
 bool rounds_to_bf16(const Preparation& with, const View& weights) {
-  const Routines& routines = with.machine.routines;
-  return with.machine.precision == Precision::Bf16 && with.program.type_of(weights) == DataType::Float32 &&
-         is_fixed(with.program, weights) &&
-         (routines.has_bf16_dot || (routines.has_bf16_tiles && tiles_are_granted()));
+  return with.program.type_of(weights) == DataType::Float32 && is_fixed(with.program, weights) &&
+         rounds_to_bf16(with.machine);
+}
+
+PairPacker::PairPacker(const Routines& routines, WeightLayout layout)
+    : routines_(routines), layout_(std::move(layout)), pairs_(pair_count(routines, layout_.rows())) {}
+
+int64_t PairPacker::packed_floats() const { return pairs_ * round_up(layout_.columns, routines_.lanes); }
+int64_t PairPacker::scratch_floats() const { return 2 * pairs_ * routines_.panel_width; }
+
+void PairPacker::pack(const float* from, const float* factors, float* to, float* scratch) const {
+  for (int64_t column = 0; column < layout_.columns; column += routines_.panel_width) {
+    poll_stop(layout_.rows() * routines_.panel_width);
+    const int64_t columns = std::min(routines_.panel_width, layout_.columns - column);
+    const int64_t stride = round_up(columns, routines_.lanes);
+    float* rows = scratch;
+    for (const int64_t tap : layout_.tap_offsets) {
+      routines_.pack({from + column * layout_.column_stride + tap, layout_.depth, columns,
+                      layout_.depth_stride, layout_.column_stride},
+                     factors != nullptr ? factors + column : nullptr, rows, stride);
+      rows += layout_.depth * stride;
+    }
+    std::fill(rows, scratch + 2 * pairs_ * stride, 0.0F);
+    routines_.pair_rows(scratch, 2 * pairs_, stride, to + column * pairs_);
+  }
 }
 
 Weights pack_pairs(const Preparation& with, const View& view, const WeightLayout& layout,
                    const Tensor& scale) {
-  const Routines& routines = with.machine.routines;
-  const int64_t pairs = pair_count(routines, layout.rows());
-  const auto pack = [&routines, layout, pairs, scale](const std::byte* from, std::byte* to) {
-    std::vector<float> panel(2 * pairs * routines.panel_width);
-    for (int64_t column = 0; column < layout.columns; column += routines.panel_width) {
-      poll_stop(layout.rows() * routines.panel_width);
-      const int64_t columns = std::min(routines.panel_width, layout.columns - column);
-      const int64_t stride = round_up(columns, routines.lanes);
-      float* rows = panel.data();
-      for (const int64_t tap : layout.tap_offsets) {
-        routines.pack({reinterpret_cast<const float*>(from) + column * layout.column_stride + tap,
-                       layout.depth, columns, layout.depth_stride, layout.column_stride},
-                      scale.defined() ? scale.data<float>() + column : nullptr, rows, stride);
-        rows += layout.depth * stride;
-      }
-      std::fill(rows, panel.data() + 2 * pairs * stride, 0.0F);
-      routines.pair_rows(panel.data(), 2 * pairs, stride, reinterpret_cast<float*>(to) + column * pairs);
-    }
+  const PairPacker packer(with.machine.routines, layout);
+  const auto pack = [packer, scale](const std::byte* from, std::byte* to) {
+    std::vector<float> scratch(packer.scratch_floats());
+    packer.pack(reinterpret_cast<const float*>(from), scale.defined() ? scale.data<float>() : nullptr,
+                reinterpret_cast<float*>(to), scratch.data());
   };
-  const size_t bytes = pairs * round_up(layout.columns, routines.lanes) * sizeof(float);
-  return {with, view, text("pairs ", layout.depth, ' ', layout.depth_stride), scale, bytes, pack};
+  const std::string recipe = text("pairs ", layout.depth, ' ', layout.depth_stride);
+  return {with, view, recipe, scale, packer.packed_floats() * sizeof(float), pack};
 }
 
 int64_t bf16_cost_depth(const Routines& routines, int64_t depth) {
@@ -53,31 +77,32 @@ size_t bf16_row_bytes(const Routines& routines, int64_t rows, int64_t depth) {
   return round_up(rows, kAmxSide) * staged_row_stride(pair_count(routines, depth)) * sizeof(float);
 }
 
-void multiply_in_bf16(const Routines& routines, const Gemm& gemm, const std::byte* packed, int64_t column,
-                      float* scratch) {
-  const Results& results = gemm.results;
-  const int64_t pairs = pair_count(routines, gemm.depth);
-  const int64_t stride = staged_row_stride(pairs);
-  const int64_t line_length = std::min(results.line_length, results.rows);
-  for (int64_t row = 0, line = 0; row < results.rows; ++line) {
+void round_rows(const Routines& routines, const Gemm& gemm, float* rounded) {
+  const DepthRun pairs = pairs_of(routines, gemm);
+  const int64_t rows = gemm.results.rows;
+  const int64_t line_length = std::min(gemm.results.line_length, rows);
+  for (int64_t row = 0, line = 0; row < rows; ++line) {
     const float* from = gemm.in.first + line * gemm.in.line_stride;
-    for (const int64_t end = std::min(row + line_length, results.rows); row < end;
-         ++row, from += gemm.in.stride) {
-      auto* to = reinterpret_cast<uint16_t*>(scratch + row * stride);
+    for (const int64_t end = std::min(row + line_length, rows); row < end; ++row, from += gemm.in.stride) {
+      auto* first = reinterpret_cast<uint16_t*>(rounded + row * staged_row_stride(pairs.depth));
+      uint16_t* to = std::fill_n(first, gemm.depth_runs.front().weight_row - 2 * pairs.weight_row, 0);
       for (const DepthRun& run : gemm.depth_runs)
-        routines.round_to_bf16(from + run.offset, run.depth, to + run.weight_row);
-      std::fill(to + gemm.depth, to + 2 * pairs, 0);
+        routines.round_to_bf16(from + run.offset, run.depth, std::exchange(to, to + run.depth));
+      std::fill(to, first + 2 * pairs.depth, 0);
     }
   }
-  const DepthRun all{.depth = pairs};
-  routines.multiply_pairs({.in = {scratch, stride, line_length * stride},
-                           .depth_runs = {&all, 1},
-                           .weights = reinterpret_cast<const float*>(packed) + column * pairs,
-                           .depth = pairs,
-                           .streams = true,
-                           .is_last = gemm.is_last,
-                           .is_cold = gemm.is_cold,
-                           .results = results});
+}
+
+void multiply_rounded(const Routines& routines, const Gemm& gemm, const float* rounded, const float* packed,
+                      int64_t column) {
+  const DepthRun pairs = pairs_of(routines, gemm);
+  const int64_t stride = staged_row_stride(pairs.depth);
+  Gemm of_pairs = gemm;
+  of_pairs.in = {rounded, stride, std::min(gemm.results.line_length, gemm.results.rows) * stride};
+  of_pairs.depth_runs = {&pairs, 1};
+  of_pairs.depth = pair_count(routines, gemm.depth);
+  of_pairs.weights = packed + column * of_pairs.depth;
+  routines.multiply_pairs(of_pairs);
 }
 
 }  // namespace tickgraph::cpu

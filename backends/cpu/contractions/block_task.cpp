@@ -21,11 +21,10 @@ class BlockMatMulTask final : public Task {
         partition_(JobPartition::of(batch_,
                                     machine.threads_for_matmul(1, batch_.rows, batch_.depth, batch_.columns),
                                     kRowsPerJob, machine.routines.blocks->chunk_width)),
-        thread_bytes_(
-            machine.routines.blocks->scratch_bytes(sizes_, divide_up(batch_.rows, partition_.row_parts))) {}
+        thread_bytes_(machine.routines.blocks->scratch_bytes(sizes_, partition_.most_rows(batch_))) {}
 
   void run(Context& context) const override {
-    machine_.pool.for_each(partition_.parts(), partition_.threads > 1, [&](int64_t index, int thread) {
+    machine_.pool.for_each(partition_.jobs(), partition_.threads > 1, [&](int64_t index, int thread) {
       const JobPartition::Job job = partition_.job(batch_, index);
       const int64_t a_stride = batch_.a.row_stride;
       machine_.routines.blocks->multiply(

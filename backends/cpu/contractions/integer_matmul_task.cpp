@@ -30,7 +30,7 @@ class IntegerMatMulTask final : public Task {
     const int threads =
         machine.threads_for_matmul(batch_.count, batch_.rows, panels_.quads(), batch_.columns);
     partition_ = JobPartition::of(batch_, threads, kRowsPerJob, machine.routines.panel_width);
-    const int64_t rows = divide_up(batch_.rows, partition_.row_parts);
+    const int64_t rows = partition_.most_rows(batch_);
     const auto reserve = [&](size_t bytes) {
       return std::exchange(thread_bytes_, thread_bytes_ + round_up(bytes, kBufferAlignment));
     };
@@ -42,7 +42,7 @@ class IntegerMatMulTask final : public Task {
 
   void run(Context& context) const override {
     machine_.pool.for_each(
-        batch_.count * partition_.parts(), partition_.threads > 1, [&](int64_t job, int thread) {
+        batch_.count * partition_.jobs(), partition_.threads > 1, [&](int64_t job, int thread) {
           multiply(context, partition_.job(batch_, job), context.scratch() + thread * thread_bytes_);
         });
   }
@@ -77,7 +77,7 @@ class IntegerMatMulTask final : public Task {
   }
 
   void multiply(const Context& context, const JobPartition::Job& job, std::byte* scratch) const {
-    const auto& [at, rows, columns] = job;
+    const auto& [at, rows, columns, is_last] = job;
     const IntegerRows in = rows_of(context, job, scratch);
     IntegerResults results = requantization_.results(
         context, {at.out + rows.first * batch_.out.row_stride, batch_.out.row_stride},

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <tickgraph/backends/cpu/contractions/batch.h>
 #include <tickgraph/backends/cpu/contractions/bf16_gemm.h>
 #include <tickgraph/backends/cpu/contractions/weights.h>
@@ -17,9 +19,6 @@ constexpr int64_t kLeastBanded = 1 << 17;
 constexpr int64_t kMostRowsPerCopy = 1536;
 /// For many rows, several panels are copied at a time.
 constexpr int64_t kMostCopiedFloats = 128 << 10;
-/// A thread's columns are cut into pieces, so that others can take over from one that is slow.
-constexpr int64_t kLeastPieceWidth = 64;
-constexpr int64_t kMostPieces = 8;
 
 class FloatMatMulTask : public Task {
  protected:
@@ -29,11 +28,14 @@ class FloatMatMulTask : public Task {
         epilogue_(plan, step.epilogue),
         factors_(step.epilogue.scale.defined() ? step.epilogue.scale.data<float>() : nullptr) {}
 
-  /// For as much arithmetic as this depth takes in Float32. `weights` may be null.
+  /// For as much arithmetic as this depth takes in Float32.
+  double cycles_for(int64_t depth) const {
+    return machine_.matmul_cycles(batch_.count, batch_.rows, depth, batch_.columns);
+  }
+  /// `weights` may be null.
   int threads_for(int64_t depth, const Weights* weights) const {
     return machine_.threads_for(
-        std::max(machine_.matmul_cycles(batch_.count, batch_.rows, depth, batch_.columns),
-                 weights != nullptr ? weights->fetch_cycles() : 0));
+        std::max(cycles_for(depth), weights != nullptr ? weights->fetch_cycles() : 0));
   }
 
   const Machine& machine_;
@@ -95,32 +97,23 @@ class MatMulTask final : public FloatMatMulTask {
     in_place_ = batch_.rows <= kMostRowsInPlace && batch_.b.column_stride == 1 && factors_ == nullptr;
     in_bands_ =
         in_place_ && batch_.b.row_stride >= kLeastBandWidth && batch_.depth * batch_.columns >= kLeastBanded;
-    const int64_t job_rows = divide_up(batch_.rows, partition_.row_parts);
+    const int64_t job_rows = partition_.most_rows(batch_);
     const int64_t job_columns = divide_up(batch_.columns, partition_.column_parts);
     if (weights == nullptr) {
       const int64_t most =
           std::min({job_rows, job_columns, kMostCopiedFloats / std::max<int64_t>(batch_.depth, 1)});
       if (!in_place_) copy_width_ = std::max(most / width * width, width);
-    } else if (partition_.threads > 1) {
-      const double cycles = machine.matmul_cycles(1, job_rows, batch_.depth, job_columns);
-      pieces_ = std::max<int64_t>(std::min({job_columns / kLeastPieceWidth,
-                                            static_cast<int64_t>(cycles / kCyclesPerThread), kMostPieces}),
-                                  1);
+    } else {
+      partition_.cut_into_pieces(batch_, cycles_for(batch_.depth));
     }
     if (weights == nullptr || weights->halves() != nullptr)
       panel_bytes_ = round_up(batch_.depth * copy_width_ * sizeof(float), kBufferAlignment);
   }
 
   void run(Context& context) const override {
-    const int64_t jobs = batch_.count * partition_.parts();
-    machine_.pool.for_each(jobs * pieces_, partition_.threads > 1, [&](int64_t index, int thread) {
-      if (pieces_ == 1) return multiply(context, partition_.job(batch_, index), true, thread);
-      JobPartition::Job job = partition_.job(batch_, index / pieces_);
-      const Range all = job.columns;
-      const Range piece = Range::part(index % pieces_, pieces_, all.size(), partition_.panel_width);
-      job.columns = {all.first + piece.first, all.first + piece.end};
-      multiply(context, job, job.columns.end == all.end, thread);
-    });
+    machine_.pool.for_each(
+        batch_.count * partition_.jobs(), partition_.threads > 1,
+        [&](int64_t index, int thread) { multiply(context, partition_.job(batch_, index), thread); });
   }
   std::string name() const override {
     if (weights_ == nullptr) return "product";
@@ -131,8 +124,8 @@ class MatMulTask final : public FloatMatMulTask {
   }
 
  private:
-  void multiply(const Context& context, const JobPartition::Job& job, bool ends_job, int thread) const {
-    const auto& [at, rows, columns] = job;
+  void multiply(const Context& context, const JobPartition::Job& job, int thread) const {
+    const auto& [at, rows, columns, is_last] = job;
     const Routines& routines = machine_.routines;
     const Matrices& a = batch_.a;
     const Results results = results_of(context, batch_, epilogue_, job);
@@ -140,7 +133,7 @@ class MatMulTask final : public FloatMatMulTask {
               .in_step = a.column_stride,
               .depth_runs = {&depth_run_, 1},
               .depth = batch_.depth,
-              .is_last = ends_job && partition_.column_parts > 1,
+              .is_last = is_last,
               .results = results.of_columns(columns.first, columns.size())};
     auto* panel = reinterpret_cast<float*>(context.scratch() + thread * panel_bytes_);
     if (weights_ != nullptr) {
@@ -192,7 +185,6 @@ class MatMulTask final : public FloatMatMulTask {
   bool in_place_ = false;
   bool in_bands_ = false;
   int64_t copy_width_ = 0;
-  int64_t pieces_ = 1;
   size_t panel_bytes_ = 0;
 };
 
@@ -200,42 +192,51 @@ class MatMulTask final : public FloatMatMulTask {
 class Bf16Task final : public FloatMatMulTask {
  public:
   Bf16Task(const Machine& machine, const Plan& plan, const MatMulStep& step, const Weights& weights)
-      : FloatMatMulTask(machine, plan, step),
-        weights_(weights),
-        partition_(JobPartition::of(batch_,
-                                    threads_for(bf16_cost_depth(machine.routines, batch_.depth), &weights),
-                                    kRowsPerJob, machine.routines.panel_width)),
-        thread_bytes_(round_up(
-            bf16_row_bytes(machine.routines, divide_up(batch_.rows, partition_.row_parts), batch_.depth),
-            kBufferAlignment)) {}
+      : FloatMatMulTask(machine, plan, step), weights_(weights) {
+    const Routines& routines = machine.routines;
+    const int64_t depth = bf16_cost_depth(routines, batch_.depth);
+    partition_ = JobPartition::of(batch_, threads_for(depth, &weights), kRowsPerJob, routines.panel_width);
+    partition_.cut_into_pieces(batch_, cycles_for(depth));
+    thread_bytes_ =
+        kBufferAlignment +
+        round_up(bf16_row_bytes(routines, partition_.most_rows(batch_), batch_.depth), kBufferAlignment);
+  }
 
   void run(Context& context) const override {
-    machine_.pool.for_each(partition_.parts(), partition_.threads > 1, [&](int64_t index, int thread) {
+    // A thread's scratch memory starts with the first of the rows that it holds, which its next job may
+    // share.
+    const auto held_row = [&](int thread) -> int64_t& {
+      return *reinterpret_cast<int64_t*>(context.scratch() + thread * thread_bytes_);
+    };
+    for (int thread = 0; thread < seats(); ++thread) held_row(thread) = -1;
+    machine_.pool.for_each(partition_.jobs(), partition_.threads > 1, [&](int64_t index, int thread) {
       const JobPartition::Job job = partition_.job(batch_, index);
       const Matrices& a = batch_.a;
       const DepthRun depth_run{.depth = batch_.depth};
-      multiply_in_bf16(
-          machine_.routines,
-          {.in = {context.at<float>(a.first) + job.rows.first * a.row_stride, a.row_stride},
-           .depth_runs = {&depth_run, 1},
-           .depth = batch_.depth,
-           .is_last = partition_.column_parts > 1,
-           .is_cold = weights_.is_cold(),
-           .results =
-               results_of(context, batch_, epilogue_, job).of_columns(job.columns.first, job.columns.size())},
-          weights_.get<std::byte>(context, {}), job.columns.first,
-          reinterpret_cast<float*>(context.scratch() + thread * thread_bytes_));
+      const Gemm gemm{
+          .in = {context.at<float>(a.first) + job.rows.first * a.row_stride, a.row_stride},
+          .depth_runs = {&depth_run, 1},
+          .depth = batch_.depth,
+          .streams = true,
+          .is_last = job.is_last,
+          .is_cold = weights_.is_cold(),
+          .results =
+              results_of(context, batch_, epilogue_, job).of_columns(job.columns.first, job.columns.size())};
+      auto* rounded = reinterpret_cast<float*>(context.scratch() + thread * thread_bytes_ + kBufferAlignment);
+      if (std::exchange(held_row(thread), job.rows.first) != job.rows.first)
+        round_rows(machine_.routines, gemm, rounded);
+      multiply_rounded(machine_.routines, gemm, rounded, weights_.get<float>(context, {}), job.columns.first);
     });
   }
   std::string name() const override { return "bf16 product"; }
-  size_t scratch_bytes() const override {
-    return thread_bytes_ * (partition_.threads > 1 ? machine_.threads : 1);
-  }
+  size_t scratch_bytes() const override { return thread_bytes_ * seats(); }
 
  private:
+  int seats() const { return partition_.threads > 1 ? machine_.threads : 1; }
+
   const Weights& weights_;
   JobPartition partition_;
-  size_t thread_bytes_;
+  size_t thread_bytes_ = 0;
 };
 
 /// Vectors that run along the summed axis are worth adding up only if they are mostly full.

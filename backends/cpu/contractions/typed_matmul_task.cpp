@@ -29,7 +29,7 @@ class TypedMatMulTask final : public Task {
 
   void run(Context& context) const override {
     machine_.pool.for_each(
-        batch_.count * partition_.parts(), partition_.threads > 1, [&](int64_t index, int thread) {
+        batch_.count * partition_.jobs(), partition_.threads > 1, [&](int64_t index, int thread) {
           const JobPartition::Job job = partition_.job(batch_, index);
           multiply(context, job, reinterpret_cast<T*>(context.scratch() + thread * panel_bytes_));
           if constexpr (std::is_floating_point_v<T>) apply_epilogue(context, job);
@@ -47,7 +47,7 @@ class TypedMatMulTask final : public Task {
   }
 
   void multiply(const Context& context, const JobPartition::Job& job, T* panel) const {
-    const auto& [at, rows, columns] = job;
+    const auto& [at, rows, columns, is_last] = job;
     for (int64_t step = 0; step < batch_.depth; step += kTypedPassDepth) {
       const int64_t depth = std::min(kTypedPassDepth, batch_.depth - step);
       for (int64_t column = columns.first; column < columns.end; column += gemm_.panel_width) {
@@ -82,7 +82,7 @@ class TypedMatMulTask final : public Task {
   }
 
   void apply_epilogue(const Context& context, const JobPartition::Job& job) const {
-    const auto& [at, rows, columns] = job;
+    const auto& [at, rows, columns, is_last] = job;
     const T* bias = context.at<T>(bias_);
     const double low = epilogue_.low;
     const double high = epilogue_.high;

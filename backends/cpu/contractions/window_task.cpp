@@ -165,13 +165,14 @@ class Bf16ConvTask final : public SweepTask {
     const Routines& routines = machine_.routines;
     for_each_box(context, [&](const Sweep::Box& box, const Results& results, int64_t part, float* scratch) {
       const Range columns = Range::part(part, partition_.parts, outputs_, routines.panel_width);
-      multiply_in_bf16(routines,
-                       {.in = box.in,
-                        .depth_runs = box.depth_runs,
-                        .depth = depth_,
-                        .is_last = partition_.parts > 1,
-                        .results = results.of_columns(columns.first, columns.size())},
-                       weights_->get<std::byte>(context, {}), columns.first, scratch);
+      const Gemm gemm{.in = box.in,
+                      .depth_runs = box.depth_runs,
+                      .depth = depth_,
+                      .streams = true,
+                      .is_last = partition_.parts > 1,
+                      .results = results.of_columns(columns.first, columns.size())};
+      round_rows(routines, gemm, scratch);
+      multiply_rounded(routines, gemm, scratch, weights_->get<float>(context, {}), columns.first);
     });
   }
   std::string name() const override { return "bf16 convolution"; }

@@ -97,12 +97,12 @@ constexpr int most_rows(int vectors) { return vectors == kPanelVectors ? 6 : 8; 
 inline constexpr int kMostStreamedRows = 4;
 
 /// Calls `use(row, stream)` for each row of some weights that `kRows` rows are about to meet. Several
-/// stretches of them advance side by side, since the processor's prefetcher keeps only so much of one on its
-/// way. That reads main memory a fifth faster than asking early for a single stream does.
+/// stretches of them advance side by side, since a prefetcher keeps only so much of each on its way. That is
+/// up to a fifth quicker than asking early for one stream. On AVX2 the prefetcher is best left to itself.
 template <int kRows, int64_t kRowBytes, class T, class Use>
 HWY_INLINE void read_in_streams(const T* weights, int64_t stride, int64_t depth, const Use& use) {
   constexpr int kStreams = kRows <= 2 ? 2 * kPanelVectors : kPanelVectors;
-  constexpr int64_t kNearBytes = 512;
+  constexpr int64_t kNearBytes = 1024;
   const int64_t length = depth / kStreams;
   for (int64_t first = 0; first < length; ++first) {
     HWY_UNROLL(8)
@@ -110,7 +110,7 @@ HWY_INLINE void read_in_streams(const T* weights, int64_t stride, int64_t depth,
       const int64_t row = first + stream * length;
       HWY_UNROLL(4)
       for (int64_t byte = 0; HWY_TARGET != HWY_AVX2 && byte < kRowBytes; byte += kCacheLine)
-        __builtin_prefetch(displaced(weights + row * stride, kNearBytes + byte), 0, 3);
+        __builtin_prefetch(displaced(weights + row * stride, kNearBytes + byte), 0, 2);
       use(row, stream);
     }
   }

@@ -111,10 +111,12 @@ void multiply_pair_block(Rows<const float> in, Rows<const float> weights, int64_
   if constexpr (kTwoDown && kTwoAcross) amx::store<3>(&writer.sums[kAmxSide][kAmxSide], kSumStride);
 }
 
-/// As `Routines::multiply_pairs`. The depth is whole tiles, and the rows may be read on to a whole tile.
+/// As `Routines::multiply_pairs`. Its one depth run is whole tiles, and the rows may be read on to a whole
+/// tile.
 inline void multiply_pair_tiles(const Gemm& gemm) {
   constexpr std::array kBlocks{multiply_pair_block<false, false>, multiply_pair_block<false, true>,
                                multiply_pair_block<true, false>, multiply_pair_block<true, true>};
+  const DepthRun& run = gemm.depth_runs.front();
   const amx::Tiles tiles;
   for (int64_t first = 0; first < gemm.results.columns; first += kPanelWidth) {
     const Results results =
@@ -125,15 +127,15 @@ inline void multiply_pair_tiles(const Gemm& gemm) {
     // The next panel is fetched during this one.
     Lookahead ahead{reinterpret_cast<const char*>(panel + gemm.depth * width),
                     divide_up(kAmxSide * width * static_cast<int64_t>(sizeof(float)), blocks)};
-    if (gemm.is_last && first + kPanelWidth >= gemm.results.columns) ahead.step = 0;
+    if (!gemm.streams || (gemm.is_last && first + kPanelWidth >= gemm.results.columns)) ahead.step = 0;
     BlockWriter writer(results);
     for (int64_t row = 0; row < results.rows; row += kBlockSide) {
       const int64_t rows = std::min(kBlockSide, results.rows - row);
       writer.go_down(rows);
       for (int64_t column = 0; column < results.columns; column += kBlockSide) {
         kBlocks[(rows > kAmxSide ? 2 : 0) + (results.columns - column > kAmxSide ? 1 : 0)](
-            {gemm.in.first + row * gemm.in.stride, gemm.in.stride}, {panel + column, width}, gemm.depth,
-            ahead, writer);
+            {gemm.in.first + row * gemm.in.stride, gemm.in.stride},
+            {panel + run.weight_row * width + column, width}, run.depth, ahead, writer);
         writer.start(column);
       }
     }
