@@ -87,9 +87,10 @@ nb::object string_array(const Value& value, const tg_tensor& tensor) {
   auto* elements = static_cast<PyObject**>(PyArray_DATA(raw(array)));
   // Labels and tokens repeat, and sharing a recent object is quicker than making another.
   std::array<std::pair<std::string_view, PyObject*>, 256> recent{};
-  const size_t count = element_count(tensor);
-  for (size_t i = 0; i < count; ++i) {
-    const std::string_view text = value.string(i);
+  std::vector<tg_string> strings(element_count(tensor));
+  check(tg_value_strings(value.handle(), strings.data(), strings.size()));
+  for (size_t i = 0; i < strings.size(); ++i) {
+    const std::string_view text(strings[i].data, strings[i].length);
     size_t hash = text.size();
     for (const char letter : text.substr(text.size() - std::min<size_t>(text.size(), 4)))
       hash = hash * 31 + static_cast<uint8_t>(letter);

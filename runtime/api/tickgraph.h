@@ -20,7 +20,7 @@ extern "C" {
 
 #define TG_API __attribute__((visibility("default")))
 /** Rises when something is added. Nothing is ever removed or changed. */
-#define TG_API_VERSION 2
+#define TG_API_VERSION 3
 #define TG_MAX_RANK 16
 
 /** `tg_run_options options = TG_INIT(tg_run_options);` */
@@ -176,6 +176,8 @@ TG_API tg_status tg_value_describe(tg_value* value, tg_value_kind* kind, size_t*
 /** The elements stay valid for as long as the handle does, as do those of tg_value_string. */
 TG_API tg_status tg_value_tensor(tg_value* value, tg_tensor* tensor);
 TG_API tg_status tg_value_string(tg_value* value, size_t index, tg_string* string);
+/** All of them in one call. `count` must be the number of elements. */
+TG_API tg_status tg_value_strings(tg_value* value, tg_string* strings, size_t count);
 /** A new handle to one item of a sequence. */
 TG_API tg_status tg_value_item(tg_value* value, size_t index, tg_value** item);
 

@@ -50,6 +50,14 @@ std::string to_std_string(const tg_string& string) {
   return {bytes.begin(), bytes.end()};
 }
 
+tg_string lend_string(const std::string& string) { return {string.c_str(), string.size()}; }
+
+std::span<const std::string> expect_strings(const Value& value) {
+  const Tensor& tensor = expect_tensor(value);
+  if (tensor.type() != DataType::String) fail(ErrorCode::InvalidArgument, "expected strings, got ", tensor);
+  return tensor.span<std::string>();
+}
+
 std::vector<std::string> to_strings(std::span<const tg_string> strings) {
   std::vector<std::string> copies;
   copies.reserve(strings.size());
@@ -244,11 +252,19 @@ tg_status tg_value_tensor(tg_value* value, tg_tensor* tensor) {
 tg_status tg_value_string(tg_value* value, size_t index, tg_string* string) {
   return guarded([&] {
     const auto object = pin<ValueObject>(value);
-    const Tensor& tensor = expect_tensor(object->value);
-    if (tensor.type() != DataType::String) fail(ErrorCode::InvalidArgument, "expected strings, got ", tensor);
-    check_index(index, tensor.elements(), "element");
-    const std::string& element = tensor.data<std::string>()[index];
-    *required(string, "string") = {element.c_str(), element.size()};
+    const std::span<const std::string> elements = expect_strings(object->value);
+    check_index(index, elements.size(), "element");
+    *required(string, "string") = lend_string(elements[index]);
+  });
+}
+
+tg_status tg_value_strings(tg_value* value, tg_string* strings, size_t count) {
+  return guarded([&] {
+    const auto object = pin<ValueObject>(value);
+    const std::span<const std::string> elements = expect_strings(object->value);
+    if (elements.size() != count)
+      fail(ErrorCode::InvalidArgument, "the value holds ", elements.size(), " strings, not ", count);
+    if (count > 0) std::ranges::transform(elements, required(strings, "strings"), lend_string);
   });
 }
 

@@ -101,6 +101,13 @@ TEST_CASE("values hold strings, sequences and nothing") {
   const Value strings = Value::strings({2}, {with_zero, ""});
   CHECK(strings.string(0) == with_zero);
   CHECK_FAILS(strings.string(2), "no element 2");
+  std::array<tg_string, 2> all{};
+  REQUIRE(tg_value_strings(strings.handle(), all.data(), all.size()) == TG_OK);
+  CHECK(std::string(all[0].data, all[0].length) == with_zero);
+  CHECK(all[1].length == 0);
+  CHECK(tg_value_strings(strings.handle(), all.data(), 1) == TG_INVALID_ARGUMENT);
+  CHECK(tg_value_strings(strings.handle(), nullptr, 2) == TG_INVALID_ARGUMENT);
+  CHECK(tg_value_strings(floats({1, 2}).handle(), all.data(), 2) == TG_INVALID_ARGUMENT);
   CHECK_FAILS(Value::strings({3}, {"a"}), "holds 3 strings, not 1");
 
   const Value sequence = Value::sequence({floats({1}), floats({2, 3})});
