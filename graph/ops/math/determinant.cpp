@@ -13,7 +13,8 @@ constexpr int64_t kPanelSteps = 8;
 
 /// From the columns of `row` that follow a panel, subtracts multiples of the panel's first `steps` rows. Both
 /// pointers are at the panel's first column, where the row keeps its factors.
-void subtract_panel(double* row, const double* panel, int64_t stride, int64_t steps, int64_t columns) {
+[[gnu::always_inline]] inline void subtract_panel(double* row, const double* panel, int64_t stride,
+                                                  int64_t steps, int64_t columns) {
   // A fixed count, for which the compiler writes vector code.
   constexpr int64_t kStrip = 16;
   int64_t done = kPanelSteps;
@@ -36,7 +37,7 @@ void subtract_panel(double* row, const double* panel, int64_t stride, int64_t st
 }
 
 /// Gaussian elimination with row pivoting, in place.
-double eliminate(double* matrix, int64_t n) {
+[[gnu::always_inline]] inline double eliminate(double* matrix, int64_t n) {
   double determinant = 1;
   for (int64_t first = 0; first < n; first += kPanelSteps) {
     poll_stop(kPanelSteps * (n - first) * (n - first));
@@ -63,6 +64,18 @@ double eliminate(double* matrix, int64_t n) {
   return determinant;
 }
 
+#if defined(__x86_64__)
+/// The same arithmetic, in wider vectors.
+[[gnu::target("avx2")]] double eliminate_with_avx2(double* matrix, int64_t n) { return eliminate(matrix, n); }
+#endif
+
+double determinant_of(double* matrix, int64_t n) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2")) return eliminate_with_avx2(matrix, n);
+#endif
+  return eliminate(matrix, n);
+}
+
 }  // namespace
 
 TensorTypes Determinant::infer(Operands inputs, size_t /*outputs*/) const {
@@ -77,7 +90,7 @@ void Determinant::evaluate(Evaluation& call) const {
   std::vector<double> x = to_reals(call.input(0));
   const int64_t n = call.input(0).shape().back();
   for (int64_t i = 0; i < call.output().elements(); ++i)
-    write_real(call.output(), i, eliminate(x.data() + i * n * n, n));
+    write_real(call.output(), i, determinant_of(x.data() + i * n * n, n));
 }
 
 }  // namespace tickgraph::op
