@@ -35,9 +35,9 @@ struct Routines : InstructionSet {
   Operation (*apply_to_halves)(ScalarOp function, unsigned broadcast, DataType type) = nullptr;
   /// Limits its first input to the other two, which are the same for all points.
   Operation clamp = nullptr;
-  /// Rounds its first input, adds the second, which is the same along a row, and saturates to the type.
-  /// Null unless that is Int8 or UInt8.
-  Operation (*round_to_bytes)(DataType type) = nullptr;
+  /// Rounds its first input, or if it `adds` the sum of that and its third. Then it adds the second, which is
+  /// the same along a row, and saturates to the type. Null unless that is Int8 or UInt8.
+  Operation (*round_to_bytes)(DataType type, bool adds) = nullptr;
 
   /// For other types and rarer functions: see kernels/vector_loop.h.
   const ElementRoutines* elements = nullptr;

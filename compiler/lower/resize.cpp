@@ -34,31 +34,31 @@ std::optional<size_t> interleaved_axis(const View& x, size_t axis) {
 /// pixels of a line and their channels as one long axis.
 class AxisResizer {
  public:
-  AxisResizer(Emitter& emit, const View& x, size_t axis, const op::AxisTaps& taps)
+  AxisResizer(Emitter& emit, const View& x, size_t axis, std::optional<size_t> channel_axis,
+              const op::AxisTaps& taps, Dims shape)
       : emit_(emit),
         x_(x),
         axis_(axis),
         taps_(taps),
-        channel_axis_(interleaved_axis(x, axis)),
+        channel_axis_(channel_axis),
         channels_(channel_axis_ ? x.shape[*channel_axis_].hint() : 1),
         count_(std::ssize(taps.positions) / taps.taps),
-        shape_(x.shape),
-        first_(sliced(x, axis, 0, 1)) {
-    shape_[axis] = count_;
-    if (channel_axis_) first_ = sliced(first_, *channel_axis_, 0, 1);
+        shape_(std::move(shape)) {}
+
+  /// Only the start of each line, of the input or of such starts along other axes.
+  View line_starts(const View& view) const {
+    const View first = sliced(view, axis_, 0, 1);
+    return channel_axis_ ? sliced(first, *channel_axis_, 0, 1) : first;
   }
 
-  View nearest() const {
-    const std::vector<int64_t>& positions = taps_.positions;
-    const int64_t step = count_ > 1 ? positions[1] - positions[0] : 0;
-    const auto breaks_step = [&](int64_t position, int64_t next) { return next - position != step; };
-    if (step > 0 && std::ranges::adjacent_find(positions, breaks_step) == positions.end())
-      return sliced(x_, axis_, positions[0], count_, step);
-    View result = emit_.temporary_like(emit_.type_of(x_), shape_, x_);
-    KernelBuilder kernel(emit_, shape_);
-    kernel.store(result, kernel.load_bits(first_, offset(kernel, 0)));
-    kernel.emit();
-    return result;
+  /// From there to a tap.
+  ExprId offset(KernelBuilder& kernel, int64_t tap) const {
+    std::vector<int64_t> entries(count_ * channels_);
+    for (int64_t i = 0; i < std::ssize(entries); ++i)
+      entries[i] = taps_.positions[i / channels_ * taps_.taps + tap] * channels_ + i % channels_;
+    const ExprId position = kernel.load(table(Tensor::vector(entries)));
+    const Dim& stride = x_.strides[channel_axis_.value_or(axis_)];
+    return stride.same(1) ? position : kernel.apply(ScalarOp::Mul, position, kernel.size(stride));
   }
 
   View interpolated(DataType type) const {
@@ -67,7 +67,7 @@ class AxisResizer {
       KernelBuilder kernel(emit_, shape_);
       ExprId sum = result ? kernel.load(result) : kNone;
       for (int64_t tap = first; tap < std::min(first + kResizeTapsPerKernel, taps_.taps); ++tap) {
-        const ExprId pixel = kernel.cast(kernel.load(first_, offset(kernel, tap)), type);
+        const ExprId pixel = kernel.cast(kernel.load(line_starts(x_), offset(kernel, tap)), type);
         const ExprId term = kernel.apply(ScalarOp::Mul, pixel, kernel.load(weights(tap, type)));
         sum = sum == kNone ? term : kernel.apply(ScalarOp::Add, sum, term);
       }
@@ -93,15 +93,6 @@ class AxisResizer {
     return table(converted(Tensor::vector(entries), type));
   }
 
-  ExprId offset(KernelBuilder& kernel, int64_t tap) const {
-    std::vector<int64_t> entries(count_ * channels_);
-    for (int64_t i = 0; i < std::ssize(entries); ++i)
-      entries[i] = taps_.positions[i / channels_ * taps_.taps + tap] * channels_ + i % channels_;
-    const ExprId position = kernel.load(table(Tensor::vector(entries)));
-    const Dim& stride = x_.strides[channel_axis_.value_or(axis_)];
-    return stride.same(1) ? position : kernel.apply(ScalarOp::Mul, position, kernel.size(stride));
-  }
-
   Emitter& emit_;
   const View& x_;
   size_t axis_;
@@ -109,9 +100,8 @@ class AxisResizer {
   std::optional<size_t> channel_axis_;
   int64_t channels_;
   int64_t count_;
+  /// Of the result.
   Dims shape_;
-  /// The start of each line of the input.
-  View first_;
 };
 
 /// The slow axes copy whole runs, but a fast one gathers single elements. So it takes its turn when the image
@@ -123,6 +113,50 @@ std::vector<size_t> resizing_order(const View& x, const Dims& shape, std::span<c
       order, [&](size_t axis) { return shape[axis].hint() < x.shape[axis].hint(); });
   std::ranges::reverse(growing);
   return order;
+}
+
+View interpolated(Emitter& emit, View x, const Dims& shape, std::span<const op::AxisTaps> taps,
+                  DataType type) {
+  for (const size_t axis : resizing_order(x, shape, taps)) {
+    Dims partly = x.shape;
+    partly[axis] = std::ssize(taps[axis].positions) / taps[axis].taps;
+    x = AxisResizer(emit, x, axis, interleaved_axis(x, axis), taps[axis], std::move(partly))
+            .interpolated(type);
+  }
+  return x;
+}
+
+/// An axis whose positions are evenly spaced is a view. One kernel gathers along all the others.
+View nearest(Emitter& emit, View x, std::span<const op::AxisTaps> taps) {
+  std::vector<size_t> gathered;
+  Dims shape = x.shape;
+  for (const size_t axis : memory_order(x)) {
+    if (taps[axis].taps == 0) continue;
+    const std::vector<int64_t>& positions = taps[axis].positions;
+    shape[axis] = std::ssize(positions);
+    const int64_t step = positions.size() > 1 ? positions[1] - positions[0] : 1;
+    const auto breaks_step = [&](int64_t position, int64_t next) { return next - position != step; };
+    if (step > 0 && std::ranges::adjacent_find(positions, breaks_step) == positions.end()) {
+      x = sliced(x, axis, positions[0], shape[axis], step);
+    } else {
+      gathered.push_back(axis);
+    }
+  }
+  if (gathered.empty()) return x;
+  KernelBuilder kernel(emit, shape);
+  View starts = x;
+  ExprId offset = kNone;
+  for (const size_t axis : gathered) {
+    const std::optional<size_t> channels = axis == gathered.back() ? interleaved_axis(x, axis) : std::nullopt;
+    const AxisResizer resizer(emit, x, axis, channels, taps[axis], shape);
+    const ExprId own = resizer.offset(kernel, 0);
+    offset = offset == kNone ? own : kernel.apply(ScalarOp::Add, offset, own);
+    starts = resizer.line_starts(starts);
+  }
+  View result = emit.temporary_like(emit.type_of(x), shape, x);
+  kernel.store(result, kernel.load_bits(starts, offset));
+  kernel.emit();
+  return result;
 }
 
 /// Sums as elements of the node's type.
@@ -172,11 +206,8 @@ Views lower_resize_by_taps(const LoweringContext& node) {
   const DataType type = is_float(node.type())            ? arithmetic_type(node.type())
                         : element_size(node.type()) == 1 ? DataType::Float32
                                                          : DataType::Float64;
-  for (const size_t axis : resizing_order(x, node.shape(), taps)) {
-    const AxisResizer resizer(node.emit, x, axis, taps[axis]);
-    x = is_nearest ? resizer.nearest() : resizer.interpolated(type);
-  }
-  x = rounded(node, x);
+  x = is_nearest ? nearest(node.emit, x, taps)
+                 : rounded(node, interpolated(node.emit, x, node.shape(), taps, type));
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     if (!taps[axis].outside.empty()) x = extrapolated(node, x, axis, taps[axis].outside);
   }

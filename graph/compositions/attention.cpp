@@ -48,9 +48,12 @@ Term rotate(Term x, Term cos, Term sin, bool interleaved) {
   if (interleaved) {
     // Each element is computed in its own place, from itself and the other of its pair.
     const Term pairs = reshape(slice(x, -1, {0}, whole), {shape(x, 0, -1), half, 2});
-    const Term signed_sin = unsqueeze(sin, {-1}) * cast_like(Ints{-1, 1}.beside(x), sin);
-    parts = {
-        reshape(pairs * unsqueeze(cos, {-1}) + reverse(pairs, -1) * signed_sin, {shape(x, 0, -1), whole})};
+    // These have a factor for each element, so that they are spread out once and not for each head.
+    const auto factors = [&](Term angles, int64_t first_sign) {
+      return unsqueeze(angles, {-1}) * cast_like(Ints{first_sign, 1}.beside(x), angles);
+    };
+    const Term own = pairs * factors(cos, 1);
+    parts = {reshape(own + reverse(pairs, -1) * factors(sin, -1), {shape(x, 0, -1), whole})};
   } else {
     const Term first = slice(x, -1, {0}, half);
     const Term second = slice(x, -1, half, whole);

@@ -27,8 +27,9 @@ struct FusedRoutines {
   /// A reduction along rows, by Min or Max, of the Int32 positions at which `in[0]` is NaN or equals its
   /// row's `in[1]`. The address of `in[2]` is the first position. If there is none it gives INT32_MAX or -1.
   Operation (*search_rows)(ScalarOp function, DataType type) = nullptr;
-  /// A reduction along rows that adds the products of the Float32 `in[0]` and `in[1]`.
+  /// Reductions along rows that add the products, or the differences, of the Float32 `in[0]` and `in[1]`.
   Operation sum_products = nullptr;
+  Operation sum_differences = nullptr;
   /// A reduction in either direction that adds Int32s as Int64s.
   Operation sum_widened = nullptr;
 };

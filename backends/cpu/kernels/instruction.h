@@ -33,6 +33,22 @@ struct Fault {
   int64_t size = 0;
 };
 
+/// Memory that the kernel will soon need. An operation whose arithmetic takes long asks for it on the way,
+/// which the ones that only wait for memory could not gain by.
+struct Upcoming {
+  static constexpr std::byte kNothing{};
+
+  /// The next tile's input, and this one's output.
+  std::array<const std::byte*, 2> next{&kNothing, &kNothing};
+  std::array<int64_t, 2> element_sizes{};
+
+  [[gnu::always_inline]] void fetch(int64_t elements) {
+    __builtin_prefetch(next[0], 0, 2);
+    __builtin_prefetch(next[1], 0, 2);
+    next = {displaced(next[0], elements * element_sizes[0]), displaced(next[1], elements * element_sizes[1])};
+  }
+};
+
 struct Tile {
   const uintptr_t* bases = nullptr;
   /// By Spread: 1, the columns, the rows, and their product.
@@ -40,6 +56,7 @@ struct Tile {
   /// Reductions go on from what the tiles before this one left in their results.
   bool continues = false;
   Fault* fault = nullptr;
+  Upcoming upcoming;
 
   template <class T>
   T* row(const StridedTile& grid, int64_t row) const {

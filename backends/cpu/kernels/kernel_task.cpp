@@ -170,6 +170,14 @@ class TiledTask final : public Task {
     const int64_t rows = advance(program_.tiling.rows, row_tile, worker.cursors);
     const int64_t columns = advance(program_.tiling.columns, column_tile, worker.cursors);
     worker.tile.counts = {1, columns, rows, rows * columns};
+    for (size_t side = 0; side < program_.streams.size(); ++side) {
+      const auto [cursor, size] = program_.streams[side];
+      if (size == 0) continue;
+      const int64_t ahead = static_cast<Move>(side) == Move::Read ? rows * columns * size : 0;
+      worker.tile.upcoming.next[side] =
+          Address{kFirstSlotBase + static_cast<int32_t>(cursor), ahead}.in<std::byte>(worker.tile.bases);
+      worker.tile.upcoming.element_sizes[side] = size;
+    }
     poll_stop(rows * columns * std::ssize(program_.instructions));
   }
 

@@ -29,7 +29,7 @@ struct MoveRoutines {
   Operation shuffle = nullptr;
   /// Empty unless the elements of each vector lie close together.
   std::vector<int64_t> (*plan_shuffles)(std::span<const int64_t> column_table) = nullptr;
-  /// An indirect read of 4-byte elements, with no mask and no table, whose offsets are the same for each row.
+  /// An indirect read of 4-byte elements with no table, at its column's `in[1]` plus its row's `in[2]`.
   Operation gather_columns = nullptr;
   /// As `scalar::positions`, with no column table. The second wraps them to Int32.
   Operation positions = nullptr;

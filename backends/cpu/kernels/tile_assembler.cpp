@@ -62,6 +62,14 @@ Place TileAssembler::memory(Address start, const Affine& at, int64_t element_siz
   return place;
 }
 
+void TileAssembler::note_stream(Move direction, const Place& place) {
+  TileProgram::Stream& stream = program_.streams[static_cast<size_t>(direction)];
+  const bool is_dense =
+      place.spread == full_spread_ && place.regular() && (place.spread == kByColumn || is_flat(place));
+  if (stream.element_size == 0 && is_dense && program_.has_cursors())
+    stream = {static_cast<size_t>(place.grid.address.base - kFirstSlotBase), place.element_size};
+}
+
 Place TileAssembler::constant(const void* value, int64_t element_size) {
   int64_t& word = program_.constants.emplace_back();
   std::memcpy(&word, value, element_size);
@@ -132,15 +140,20 @@ void TileAssembler::move(Move direction, const Place& to, const Place& from) {
 }
 
 void TileAssembler::read_indirectly(const Place& to, const Place& from, const Place& offset,
-                                    const Place& mask, bool is_masked) {
+                                    const Place& mask) {
+  add(to, {from, offset, mask}).operation = scalar::indirect_move(Move::Read, to.element_size);
+}
+
+bool TileAssembler::can_gather_columns(const Place& from, const Place& offset, const Place& row_start) const {
   // Planning a shuffle takes about as long as reading this many rows without one.
   constexpr int64_t kLeastRows = 4;
-  Instruction& read = add(to, {from, offset, mask});
-  const bool repeats_by_row = !is_masked && from.spread == kByRow && from.row_table == nullptr &&
-                              offset.spread == kByColumn && counts_[kByRow] >= kLeastRows;
-  read.operation = repeats_by_row && to.element_size == sizeof(float)
-                       ? routines_.moves->gather_columns
-                       : scalar::indirect_move(Move::Read, to.element_size);
+  return (from.spread | row_start.spread) == kByRow && from.row_table == nullptr &&
+         offset.spread == kByColumn && counts_[kByRow] >= kLeastRows && from.element_size == sizeof(float);
+}
+
+void TileAssembler::gather_columns(const Place& to, const Place& from, const Place& offset,
+                                   const Place& row_start) {
+  add(to, {from, offset, row_start}).operation = routines_.moves->gather_columns;
 }
 
 bool TileAssembler::has_vector_positions(const Place& of) const {

@@ -30,6 +30,8 @@ class TileAssembler {
 
   /// `at` from `start`, on elements of the given size.
   Place memory(Address start, const Affine& at, int64_t element_size);
+  /// Offers what `memory` gave as one of the program's streams. The first that suits is taken.
+  void note_stream(Move direction, const Place& place);
   /// At most once for each of the kernel's expressions.
   Place constant(const void* value, int64_t element_size);
   /// A register that is `lasting` keeps its content from tile to tile.
@@ -41,8 +43,10 @@ class TileAssembler {
   Instruction& add(const Place& out, std::initializer_list<Place> inputs);
   /// `to` must be regular for a read, and `from` for a write.
   void move(Move direction, const Place& to, const Place& from);
-  void read_indirectly(const Place& to, const Place& from, const Place& offset, const Place& mask,
-                       bool is_masked);
+  void read_indirectly(const Place& to, const Place& from, const Place& offset, const Place& mask);
+  /// For an indirect read whose offsets are a sum of two.
+  bool can_gather_columns(const Place& from, const Place& offset, const Place& row_start) const;
+  void gather_columns(const Place& to, const Place& from, const Place& offset, const Place& row_start);
   /// Whether `positions` can give them as Int32, and not only as Int64.
   bool has_vector_positions(const Place& of) const;
   void positions(const Place& out, const Place& of);

@@ -142,6 +142,7 @@ class TileCompiler {
       if (!wanted(store)) continue;
       const Place target = assembler_.memory(address_of(plan_, store.buffer), store.at,
                                              size_of(kernel_.exprs[store.value].type));
+      if (store.offset == kNone) assembler_.note_stream(Move::Write, target);
       if (!loads_first_ && store.offset == kNone && target.regular() && !states_[store.value].kept.defined())
         states_[store.value].destination = target;
       targets.emplace_back(&store, target);
@@ -221,6 +222,7 @@ class TileCompiler {
     const Expr& expr = kernel_.exprs[id];
     const Place source = assembler_.memory(address_of(plan_, expr.buffer), expr.at, size_of(expr.type));
     if (expr.args[0] == kNone && expr.args[1] == kNone) {
+      assembler_.note_stream(Move::Read, source);
       if (source.regular() && !loads_first_) return source;
       const Place out = result_place(id, source.spread);
       assembler_.move(Move::Read, out, source);
@@ -234,10 +236,26 @@ class TileCompiler {
       assembler_.add(out, {index, source}).operation = fused_.look_up_bytes(out.element_size);
       return out;
     }
+    if (const Place out = gather_columns(id, source); out.defined()) return out;
     const Place offset = expr.args[0] != kNone ? value(expr.args[0]) : fixed_place(kNoOffset);
     const Place mask = expr.args[1] != kNone ? value(expr.args[1]) : fixed_place(kNoMask);
     const Place out = result_place(id, source.spread | offset.spread | mask.spread);
-    assembler_.read_indirectly(out, source, offset, mask, expr.args[1] != kNone);
+    assembler_.read_indirectly(out, source, offset, mask);
+    return out;
+  }
+
+  /// One instruction for a Load whose offsets are the same in each row but for where they start, if that is
+  /// so.
+  Place gather_columns(ExprId id, const Place& source) {
+    const Expr& load = kernel_.exprs[id];
+    if (load.args[1] != kNone) return {};
+    const Expr& sum = kernel_.exprs[load.args[0]];
+    const bool has_starts = applies(sum, ScalarOp::Add) && value(sum.args[0]).spread == kByRow;
+    const Place row_start = has_starts ? value(sum.args[0]) : fixed_place(kNoOffset);
+    const Place offset = value(has_starts ? sum.args[1] : load.args[0]);
+    if (!assembler_.can_gather_columns(source, offset, row_start)) return {};
+    const Place out = result_place(id, kByPoint);
+    assembler_.gather_columns(out, source, offset, row_start);
     return out;
   }
 
@@ -295,6 +313,8 @@ class TileCompiler {
     return map_by_rows(id, fused_.center_and_scale(type_of(byte)), x, zero, value(product.args[1]));
   }
 
+  bool dequantizes(ExprId id) { return is_float_call(id, ScalarOp::Mul) && dequantize(id).defined(); }
+
   /// One instruction for a function of `x - center`, as in softmax and normalisation, if there is one.
   Place apply_to_difference(ExprId id) {
     const Expr& expr = kernel_.exprs[id];
@@ -310,19 +330,25 @@ class TileCompiler {
 
   /// One instruction for the end of a quantisation: rounding, adding a zero point and saturating.
   Place round_to_bytes(ExprId id) {
-    const Operation operation = routines_.round_to_bytes(type_of(id));
     ExprId rounded = kernel_.exprs[id].args[0];
     ExprId zero = kNone;
     if (is_only_call(rounded, ScalarOp::Add)) {
       zero = kernel_.exprs[rounded].args[1];
       rounded = kernel_.exprs[rounded].args[0];
     }
-    if (operation == nullptr || !is_only_call(rounded, ScalarOp::Round)) return {};
-    const Place x = value(kernel_.exprs[rounded].args[0]);
+    if (routines_.round_to_bytes(type_of(id), false) == nullptr || !is_only_call(rounded, ScalarOp::Round))
+      return {};
+    // A sum, as of a quantised residual, is added up on the way.
+    const ExprId real = kernel_.exprs[rounded].args[0];
+    const auto& terms = kernel_.exprs[real].args;
+    const bool adds = is_only_call(real, ScalarOp::Add) && dequantizes(terms[0]) && dequantizes(terms[1]) &&
+                      value(terms[0]).spread == value(terms[1]).spread;
+    const Place x = value(adds ? terms[0] : real);
     const Place zero_point = zero != kNone ? value(zero) : fixed_place(kNoZeroPoint);
     if (!is_per_row(zero_point, x)) return {};
     const Place out = result_place(id, x.spread);
-    assembler_.add(out, {x, zero_point}).operation = operation;
+    assembler_.add(out, {x, zero_point, adds ? value(terms[1]) : x}).operation =
+        routines_.round_to_bytes(type_of(id), adds);
     return out;
   }
 
@@ -421,12 +447,14 @@ class TileCompiler {
       return {.operation = fused_.search_rows(reduce.function, type_of(search->element)),
               .in = {x.grid, wanted.grid, assembler_.memory({}, kernel_.exprs[search->position].at, 1).grid}};
     }
-    if (reduce.function != ScalarOp::Add || !is_only_call(reduce.args[0], ScalarOp::Mul) ||
-        dequantize(reduce.args[0]).defined())
+    if (reduce.function != ScalarOp::Add) return {};
+    const bool multiplies = is_only_call(reduce.args[0], ScalarOp::Mul);
+    if (multiplies ? dequantize(reduce.args[0]).defined() : !is_only_call(reduce.args[0], ScalarOp::Sub))
       return {};
+    const Operation operation = multiplies ? fused_.sum_products : fused_.sum_differences;
     const Place a = value(kernel_.exprs[reduce.args[0]].args[0]);
     const Place b = value(kernel_.exprs[reduce.args[0]].args[1]);
-    return {.operation = is_row(a) && is_row(b) ? fused_.sum_products : nullptr, .in = {a.grid, b.grid}};
+    return {.operation = is_row(a) && is_row(b) ? operation : nullptr, .in = {a.grid, b.grid}};
   }
 
   Place sum_pairs(ExprId id, const Pairwise& pairwise) {

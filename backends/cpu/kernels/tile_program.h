@@ -32,6 +32,13 @@ struct TileProgram {
     int64_t element_size = 0;
   };
 
+  /// The cursor of a load or a store whose tiles are dense.
+  struct Stream {
+    size_t cursor = 0;
+    /// 0 if there is none.
+    int64_t element_size = 0;
+  };
+
   bool has_cursors() const { return slides || !tiling.single(); }
 
   std::vector<Instruction> instructions;
@@ -44,6 +51,8 @@ struct TileProgram {
   /// Where each cursor starts, and its stride in bytes on each of the kernel's axes.
   std::vector<Address> cursors;
   std::vector<int64_t> cursor_strides;
+  /// By Move.
+  std::array<Stream, 2> streams;
   size_t register_bytes = 0;
   /// What each tile of a reduction keeps from one pass for the next, and the cursor that points to it.
   size_t kept_bytes = 0;

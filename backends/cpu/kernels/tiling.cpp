@@ -1,3 +1,4 @@
+#include <tickgraph/backends/cpu/kernels/idioms.h>
 #include <tickgraph/backends/cpu/kernels/tiling.h>
 
 namespace tickgraph::cpu {
@@ -30,12 +31,16 @@ int adjacent_loads(const Kernel& kernel, const Sizes& sizes, size_t axis, size_t
   }));
 }
 
-/// Whether a gather's offsets differ along `along`, and are the same all along `across`.
+/// Whether a gather's offsets differ along `along`, and are the same all along `across` but for where they
+/// start.
 bool shares_offsets(const Kernel& kernel, const Sizes& sizes, size_t along, size_t across) {
   std::vector<Spread> spreads;
   for (const Expr& expr : kernel.exprs) {
-    if (expr.kind == ExprKind::Load && expr.args[0] != kNone && spreads[expr.args[0]] == kByColumn)
-      return true;
+    if (expr.kind == ExprKind::Load && expr.args[0] != kNone) {
+      const Expr& offset = kernel.exprs[expr.args[0]];
+      const bool adds_row_starts = applies(offset, ScalarOp::Add) && spreads[offset.args[0]] == kByRow;
+      if (spreads[adds_row_starts ? offset.args[1] : expr.args[0]] == kByColumn) return true;
+    }
     Spread spread = kUniform;
     if (!expr.at.strides.empty())
       spread = (sizes(expr.at.strides[along]) != 0 ? kByColumn : kUniform) |
@@ -49,11 +54,18 @@ bool shares_offsets(const Kernel& kernel, const Sizes& sizes, size_t along, size
 Tiling tile_map(const Kernel& kernel, const Sizes& sizes, Axes axes) {
   if (axes.empty()) return {};
   const AxisGroup::Axis last = axes.back();
-  // Wide values take twice the room in the cache, and a table of offsets takes some too.
-  const bool is_wide =
-      std::ranges::any_of(kernel.exprs, [](const Expr& expr) { return element_size(expr.type) == 8; });
-  const int64_t points = is_wide || last.extent < kShortestRow ? kTilePoints / 2 : kTilePoints;
-  if (last.extent < kShortestRow) {
+  // A tile takes as much of the cache for any type, and a table of offsets takes some too.
+  int64_t widest = last.extent < kShortestRow ? sizeof(int64_t) : 1;
+  for (const Expr& expr : kernel.exprs) widest = std::max<int64_t>(widest, element_size(expr.type));
+  const int64_t points = kTilePoints * int64_t{sizeof(float)} / widest;
+  // The offsets are then worked out once for several rows.
+  const auto gathers_from_rows = [&](const AxisGroup::Axis& across) {
+    return shares_offsets(kernel, sizes, last.index, across.index);
+  };
+  const bool only_gathers = kernel.exprs.back().kind == ExprKind::Load &&
+                            element_size(kernel.exprs.back().type) == sizeof(float) && axes.size() > 1 &&
+                            axes.end()[-2].extent >= kNarrowColumns && gathers_from_rows(axes.end()[-2]);
+  if (last.extent < kShortestRow && !only_gathers) {
     // The fewer axes a row takes, the simpler the pattern in which it reads, which all the rows then share.
     Axes row;
     for (; !axes.empty() && points_of(row) < kNarrowColumns; axes.pop_back())
@@ -63,14 +75,11 @@ Tiling tile_map(const Kernel& kernel, const Sizes& sizes, Axes axes) {
   }
 
   axes.pop_back();
-  const auto transposed = std::ranges::find_if(axes, [&](const auto& axis) {
-    return axis.extent >= 4 && adjacent_loads(kernel, sizes, axis.index, last.index) > 0;
-  });
+  const auto transposed = std::ranges::find_if(
+      axes, [&](const auto& axis) { return adjacent_loads(kernel, sizes, axis.index, last.index) > 0; });
   const bool transposes = transposed != axes.end();
   if (transposes) std::rotate(transposed, transposed + 1, axes.end());
-  // The offsets are then worked out once for several rows.
-  const bool gathers = !axes.empty() && shares_offsets(kernel, sizes, last.index, axes.back().index);
-  const bool needs_rows = transposes || gathers;
+  const bool needs_rows = transposes || (!axes.empty() && gathers_from_rows(axes.back()));
   const int64_t width =
       needs_rows ? std::max(transposes ? kNarrowColumns : kWideColumns, kTilePoints / axes.back().extent)
                  : points;

@@ -93,6 +93,16 @@ struct Function {
   static HWY_INLINE auto is_modest_angle(Vector x) { return hn::Le(hn::Abs(x), splat(30'000)); }
 };
 
+/// Whether it takes long enough to hide the wait for other memory.
+template <class Op>
+constexpr bool kIsCostly = false;
+template <ScalarOp kFunction>
+constexpr bool kIsCostly<Function<kFunction>> = [] {
+  using enum ScalarOp;
+  return std::ranges::count(std::array{Exp, Log, Sin, Cos, Tanh, Erf, Erfc, Sigmoid, Softplus}, kFunction) >
+         0;
+}();
+
 /// A cast among floats, Int32 and bytes, by way of Int32. With `kToBool` it tests for non-zero.
 template <class From, class To, bool kToBool = false>
 struct Conversion {
@@ -190,7 +200,7 @@ struct Source {
 };
 
 template <class Op, class... Sources>
-HWY_INLINE void map_row(typename Op::Out* out, int64_t columns, Sources... sources) {
+HWY_INLINE void map_row(typename Op::Out* out, int64_t columns, Upcoming* upcoming, Sources... sources) {
   const hn::Rebind<typename Op::Out, Floats> tag;
   if (columns < kLanes) return hn::StoreN(Op::of(sources.first(columns)...), tag, out, columns);
   // The last vector may overlap the one before it. It is computed first, since `out` may also be an input.
@@ -205,7 +215,11 @@ HWY_INLINE void map_row(typename Op::Out* out, int64_t columns, Sources... sourc
         hn::StoreU(Op::of(sources.at(column + next)...), tag, out + column + next);
     }
   }
-  for (; column < last; column += kLanes) hn::StoreU(Op::of(sources.at(column)...), tag, out + column);
+  for (; column < last; column += kLanes) {
+    if (upcoming != nullptr) upcoming->fetch(kLanes);
+    hn::StoreU(Op::of(sources.at(column)...), tag, out + column);
+  }
+  if (upcoming != nullptr) upcoming->fetch(columns - column);
   hn::StoreU(ending, tag, out + last);
 }
 
@@ -215,8 +229,10 @@ void map_tile(const Instruction& instruction, const Tile& tile) {
   const int64_t columns = tile.counts[instruction.columns];
   auto* out = tile.row<typename Op::Out>(instruction.out, 0);
   const In* in[] = {tile.row<const In>(instruction.in[kInput], 0)...};
+  Upcoming upcoming = tile.upcoming;
   for (int64_t rows = tile.counts[instruction.rows];;) {
-    map_row<Op>(out, columns, Source<In, (kBroadcast >> kInput & 1U) != 0>(in[kInput])...);
+    map_row<Op>(out, columns, kIsCostly<Op> ? &upcoming : nullptr,
+                Source<In, (kBroadcast >> kInput & 1U) != 0>(in[kInput])...);
     if (--rows == 0) return;
     out = displaced(out, instruction.out.row_stride);
     ((in[kInput] = displaced(in[kInput], instruction.in[kInput].row_stride)), ...);
@@ -248,9 +264,9 @@ void divide_rows(const Instruction& instruction, const Tile& tile) {
     const float magnitude = std::abs(*divisor.elements);
     const float reciprocal = 1 / *divisor.elements;
     if (magnitude > 0x1p-32F && magnitude < 0x1p32F) {
-      map_row<Quotient>(out, columns, x, divisor, Source<float, true>(&reciprocal));
+      map_row<Quotient>(out, columns, nullptr, x, divisor, Source<float, true>(&reciprocal));
     } else {
-      map_row<Function<ScalarOp::Div>>(out, columns, x, divisor);
+      map_row<Function<ScalarOp::Div>>(out, columns, nullptr, x, divisor);
     }
   }
 }
@@ -344,8 +360,8 @@ Operation cast(DataType from, DataType to) {
 }
 
 /// Fills whole vectors of bytes, up to the first that has a NaN, and gives how far it got.
-template <class To>
-HWY_INLINE int64_t round_and_pack(const float* in, int32_t zero, To* out, int64_t columns) {
+template <class To, class Reals>
+HWY_INLINE int64_t round_and_pack(const Reals& in, int32_t zero, To* out, int64_t columns) {
   const hn::Repartition<int16_t, Floats> shorts;
   const hn::Repartition<To, Floats> bytes;
   // Adding this rounds to a whole number, and leaves that in the lowest bits. A larger sum has larger bits.
@@ -356,8 +372,8 @@ HWY_INLINE int64_t round_and_pack(const float* in, int32_t zero, To* out, int64_
   };
   int64_t done = 0;
   for (; done + 4 * kLanes <= columns; done += 4 * kLanes) {
-    const Vector x[] = {load(in + done), load(in + done + kLanes), load(in + done + 2 * kLanes),
-                        load(in + done + 3 * kLanes)};
+    const Vector x[] = {in.at(done), in.at(done + kLanes), in.at(done + 2 * kLanes),
+                        in.at(done + 3 * kLanes)};
     if (!hn::AllFalse(kFloats, hn::Or(hn::IsEitherNaN(x[0], x[1]), hn::IsEitherNaN(x[2], x[3])))) break;
     hn::StoreU(hn::OrderedDemote2To(bytes, hn::OrderedDemote2To(shorts, steps(x[0]), steps(x[1])),
                                     hn::OrderedDemote2To(shorts, steps(x[2]), steps(x[3]))),
@@ -366,25 +382,42 @@ HWY_INLINE int64_t round_and_pack(const float* in, int32_t zero, To* out, int64_
   return done;
 }
 
-template <class To>
+/// As a Source, of one row or of the sum of two.
+template <bool kAdds>
+struct Summands {
+  HWY_INLINE Vector at(int64_t column) const {
+    return kAdds ? hn::Add(load(a + column), load(b + column)) : load(a + column);
+  }
+  HWY_INLINE Vector first(int64_t count) const {
+    return kAdds ? hn::Add(load(a, count), load(b, count)) : load(a, count);
+  }
+
+  const float* a;
+  const float* b;
+};
+
+template <class To, bool kAdds>
 void round_rows_to_bytes(const Instruction& instruction, const Tile& tile) {
   const int64_t columns = tile.counts[instruction.columns];
   for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
-    const auto* in = tile.row<const float>(instruction.in[0], row);
+    const Summands<kAdds> in{tile.row<const float>(instruction.in[0], row),
+                             tile.row<const float>(instruction.in[2], row)};
     const auto* zero = tile.row<const float>(instruction.in[1], row);
     auto* out = tile.row<To>(instruction.out, row);
     const bool is_whole =
         std::abs(*zero) < 0x1p16F && static_cast<float>(static_cast<int32_t>(*zero)) == *zero;
     const int64_t done = is_whole ? round_and_pack(in, static_cast<int32_t>(*zero), out, columns) : 0;
     if (done < columns)
-      map_row<RoundingToBytes<To>>(out + done, columns - done, Source<float, false>(in + done),
-                                   Source<float, true>(zero));
+      map_row<RoundingToBytes<To>>(out + done, columns - done, nullptr,
+                                   Summands<kAdds>{in.a + done, in.b + done}, Source<float, true>(zero));
   }
 }
 
-Operation round_to_bytes(DataType type) {
-  if (type == DataType::Int8) return round_rows_to_bytes<int8_t>;
-  return type == DataType::UInt8 ? round_rows_to_bytes<uint8_t> : nullptr;
+Operation round_to_bytes(DataType type, bool adds) {
+  if (type == DataType::Int8)
+    return adds ? round_rows_to_bytes<int8_t, true> : round_rows_to_bytes<int8_t, false>;
+  if (type != DataType::UInt8) return nullptr;
+  return adds ? round_rows_to_bytes<uint8_t, true> : round_rows_to_bytes<uint8_t, false>;
 }
 
 template <ScalarOp kFunction>

@@ -324,25 +324,22 @@ template <ScalarOp kFunction, class T>
 T reduce_row(const T* row, int64_t length) {
   const LoopTag<T> tag;
   constexpr int64_t kWidth = HWY_MAX_LANES_D(LoopTag<T>);
-  T total = row[0];
-  int64_t done = 1;
-  if (length >= 2 * kWidth) {
-    auto even = hn::LoadU(tag, row);
-    auto odd = hn::LoadU(tag, row + kWidth);
-    for (done = 2 * kWidth; done + 2 * kWidth <= length; done += 2 * kWidth) {
-      even = combine<kFunction>(even, hn::LoadU(tag, row + done));
-      odd = combine<kFunction>(odd, hn::LoadU(tag, row + done + kWidth));
-    }
-    even = combine<kFunction>(even, odd);
-    if constexpr (kFunction == Add) total = hn::ReduceSum(tag, even);
-    if constexpr (kFunction == Min) total = hn::ReduceMin(tag, even);
-    if constexpr (kFunction == Max) total = hn::ReduceMax(tag, even);
-    if constexpr (hwy::IsFloat<T>()) {
-      if (!hn::AllFalse(tag, hn::IsNaN(even))) return std::numeric_limits<T>::quiet_NaN();
-    }
+  const auto neutral = hn::Set(tag, kFunction == Add ? T{0} : row[0]);
+  auto even = neutral;
+  auto odd = neutral;
+  int64_t done = 0;
+  for (; done + 2 * kWidth <= length; done += 2 * kWidth) {
+    even = combine<kFunction>(even, hn::LoadU(tag, row + done));
+    odd = combine<kFunction>(odd, hn::LoadU(tag, row + done + kWidth));
   }
-  for (; done < length; ++done) total = combine_one<kFunction>(total, row[done]);
-  return total;
+  for (; done < length; done += kWidth)
+    even = combine<kFunction>(even, hn::LoadNOr(neutral, tag, row + done, length - done));
+  even = combine<kFunction>(even, odd);
+  if constexpr (hwy::IsFloat<T>()) {
+    if (!hn::AllFalse(tag, hn::IsNaN(even))) return std::numeric_limits<T>::quiet_NaN();
+  }
+  if constexpr (kFunction == Add) return hn::ReduceSum(tag, even);
+  return kFunction == Min ? hn::ReduceMin(tag, even) : hn::ReduceMax(tag, even);
 }
 
 /// Reduces as many columns as the tag has lanes.

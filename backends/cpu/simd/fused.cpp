@@ -17,13 +17,14 @@ namespace tickgraph::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 /// `Op::of` takes a vector of `In`, and two of `Out` that each hold one number of its row.
-template <class Op, class In, class Out = float>
+template <class Op, class In, class Out = float, bool kIsCostly = false>
 void map_by_rows(const Instruction& instruction, const Tile& tile) {
   const hn::ScalableTag<Out> tag;
   const hn::Rebind<In, decltype(tag)> inputs;
   constexpr int64_t kWidth = HWY_MAX_LANES_D(decltype(tag));
   const int64_t columns = tile.counts[instruction.columns];
   const int64_t last = columns - kWidth;
+  Upcoming upcoming = tile.upcoming;
   for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
     const auto* in = tile.row<const In>(instruction.in[0], row);
     const auto a = hn::Set(tag, *tile.row<const Out>(instruction.in[1], row));
@@ -35,9 +36,13 @@ void map_by_rows(const Instruction& instruction, const Tile& tile) {
     }
     // The last vector may overlap the one before it. It is computed first, since `out` may also be `in`.
     const auto ending = Op::of(hn::LoadU(inputs, in + last), a, b);
+    int64_t done = 0;
     HWY_UNROLL(4)
-    for (int64_t i = 0; i < last; i += kWidth)
-      hn::StoreU(Op::of(hn::LoadU(inputs, in + i), a, b), tag, out + i);
+    for (; done < last; done += kWidth) {
+      if constexpr (kIsCostly) upcoming.fetch(kWidth);
+      hn::StoreU(Op::of(hn::LoadU(inputs, in + done), a, b), tag, out + done);
+    }
+    if constexpr (kIsCostly) upcoming.fetch(columns - done);
     hn::StoreU(ending, tag, out + last);
   }
 }
@@ -315,8 +320,12 @@ Operation search_rows(ScalarOp function, DataType type) {
   return type == DataType::Int64 ? of(int64_t{}) : type == DataType::Int32 ? of(int32_t{}) : of(uint8_t{});
 }
 
-void sum_products(const Instruction& instruction, const Tile& tile) {
+template <ScalarOp kFunction>
+void sum_terms(const Instruction& instruction, const Tile& tile) {
   constexpr int kChains = 4;
+  const auto add_term = [](Vector a, Vector b, Vector sum) TICKGRAPH_INLINE_LAMBDA {
+    return kFunction == ScalarOp::Mul ? hn::MulAdd(a, b, sum) : hn::Add(hn::Sub(a, b), sum);
+  };
   const int64_t columns = tile.counts[kByColumn];
   auto* out = tile.row<float>(instruction.out, 0);
   for (int64_t row = 0; row < tile.counts[kByRow]; ++row) {
@@ -327,12 +336,12 @@ void sum_products(const Instruction& instruction, const Tile& tile) {
     for (; i + kChains * kLanes <= columns; i += kChains * kLanes) {
       HWY_UNROLL(4)
       for (int chain = 0; chain < kChains; ++chain)
-        sums[chain] = hn::MulAdd(load(a + i + chain * kLanes), load(b + i + chain * kLanes), sums[chain]);
+        sums[chain] = add_term(load(a + i + chain * kLanes), load(b + i + chain * kLanes), sums[chain]);
     }
     Vector sum = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
-    for (; i + kLanes <= columns; i += kLanes) sum = hn::MulAdd(load(a + i), load(b + i), sum);
+    for (; i + kLanes <= columns; i += kLanes) sum = add_term(load(a + i), load(b + i), sum);
     if (i < columns)
-      sum = hn::MulAdd(hn::LoadN(kFloats, a + i, columns - i), hn::LoadN(kFloats, b + i, columns - i), sum);
+      sum = add_term(hn::LoadN(kFloats, a + i, columns - i), hn::LoadN(kFloats, b + i, columns - i), sum);
     out[row] = (tile.continues ? out[row] : 0) + hn::ReduceSum(kFloats, sum);
   }
 }
@@ -377,13 +386,14 @@ void sum_widened(const Instruction& instruction, const Tile& tile) {
 /// elements.cpp lists it among its own.
 extern const FusedRoutines kFusedRoutines{.center_and_scale = center_and_scale,
                                           .subtract_twice = map_by_rows<SubtractTwice, float>,
-                                          .shifted_exp = map_by_rows<ShiftedExp, float>,
+                                          .shifted_exp = map_by_rows<ShiftedExp, float, float, true>,
                                           .clamp_doubles = map_by_rows<ClampDoubles, double, double>,
-                                          .gelu = map_by_rows<Gelu, float>,
+                                          .gelu = map_by_rows<Gelu, float, float, true>,
                                           .look_up_bytes = look_up_bytes,
                                           .sum_pairs = sum_pairs,
                                           .search_rows = search_rows,
-                                          .sum_products = sum_products,
+                                          .sum_products = sum_terms<ScalarOp::Mul>,
+                                          .sum_differences = sum_terms<ScalarOp::Sub>,
                                           .sum_widened = sum_widened};
 
 }  // namespace tickgraph::cpu::simd::HWY_NAMESPACE

@@ -214,38 +214,44 @@ void read_shuffled(const Instruction& instruction, const Tile& tile) {
   }
 }
 
-void gather_columns(const Instruction& instruction, const Tile& tile) {
-  const int64_t rows = tile.counts[instruction.rows];
-  const int64_t columns = tile.counts[instruction.columns];
-  const int64_t in_stride = instruction.in[0].row_stride;
-  const int64_t out_stride = instruction.out.row_stride;
-  const auto* from = tile.row<const float>(instruction.in[0], 0);
-  auto* to = tile.row<float>(instruction.out, 0);
-  for (int64_t column = 0; column < columns; column += kLanes) {
-    const int64_t lanes = std::min(kLanes, columns - column);
-    const int64_t* offsets = tile.row<const int64_t>(instruction.in[1], 0) + column;
-    Shuffle shuffle;
-    if (lanes == kLanes && shuffle.plan(offsets, 1)) {
-      for (int64_t row = 0; row < rows; ++row)
-        store(shuffle.read(displaced(from, row * in_stride)), displaced(to, row * out_stride) + column);
-      continue;
-    }
-    // A few offsets at a time stay in registers for all the rows.
-    const auto gather = [&]<int kCount>(int64_t first) TICKGRAPH_INLINE_LAMBDA {
-      int64_t held[kCount];
+/// A vector of each of some rows, at the same offsets.
+HWY_INLINE void gather_vector(std::span<const float* const> rows, const int64_t* offsets, int64_t lanes,
+                              float* to, int64_t to_stride) {
+  if (Shuffle shuffle; lanes == kLanes && shuffle.plan(offsets, 1)) {
+    for (const float* row : rows) store(shuffle.read(row), std::exchange(to, displaced(to, to_stride)));
+    return;
+  }
+  // A few offsets at a time stay in registers for all the rows.
+  const auto gather = [&]<int kCount>(int64_t first) TICKGRAPH_INLINE_LAMBDA {
+    int64_t held[kCount];
+    HWY_UNROLL(4)
+    for (int i = 0; i < kCount; ++i) held[i] = offsets[first + i];
+    float* out = to + first;
+    for (const float* row : rows) {
       HWY_UNROLL(4)
-      for (int i = 0; i < kCount; ++i) held[i] = offsets[first + i];
-      for (int64_t row = 0; row < rows; ++row) {
-        HWY_UNROLL(4)
-        for (int i = 0; i < kCount; ++i) {
-          std::memcpy(displaced(to, row * out_stride) + column + first + i,
-                      displaced(from, row * in_stride) + held[i], sizeof(float));
-        }
-      }
-    };
-    int64_t done = 0;
-    for (; done + 4 <= lanes; done += 4) gather.template operator()<4>(done);
-    for (; done < lanes; ++done) gather.template operator()<1>(done);
+      for (int i = 0; i < kCount; ++i) std::memcpy(out + i, row + held[i], sizeof(float));
+      out = displaced(out, to_stride);
+    }
+  };
+  int64_t done = 0;
+  for (; done + 4 <= lanes; done += 4) gather.template operator()<4>(done);
+  for (; done < lanes; ++done) gather.template operator()<1>(done);
+}
+
+void gather_columns(const Instruction& instruction, const Tile& tile) {
+  constexpr int64_t kRowsTogether = 32;
+  const int64_t columns = tile.counts[instruction.columns];
+  const auto* offsets = tile.row<const int64_t>(instruction.in[1], 0);
+  for (int64_t first = 0; first < tile.counts[instruction.rows]; first += kRowsTogether) {
+    const float* rows[kRowsTogether];
+    const int64_t count = std::min(kRowsTogether, tile.counts[instruction.rows] - first);
+    for (int64_t i = 0; i < count; ++i)
+      rows[i] = tile.row<const float>(instruction.in[0], first + i) +
+                *tile.row<const int64_t>(instruction.in[2], first + i);
+    auto* to = tile.row<float>(instruction.out, first);
+    for (int64_t column = 0; column < columns; column += kLanes)
+      gather_vector({rows, rows + count}, offsets + column, std::min(kLanes, columns - column), to + column,
+                    instruction.out.row_stride);
   }
 }
 

@@ -143,6 +143,24 @@ TEST_CASE("rounding to bytes saturates, with or without a zero point") {
   }
 }
 
+TEST_CASE("a sum of dequantised bytes is rounded to bytes on the way") {
+  for (const int64_t count : {7, 5003}) {
+    Trial trial;
+    const auto dequantized = [&](DataType type, float scale) {
+      const ValueId real =
+          trial.node("real", op::Cast{DataType::Float32}, {trial.operand(random_bytes(type, {count}))});
+      return trial.math(
+          "scaled", ScalarOp::Mul,
+          {trial.math("centered", ScalarOp::Sub, {real, trial.number(3)}), trial.number(scale)});
+    };
+    const ValueId sum = trial.math(
+        "sum", ScalarOp::Add, {dequantized(DataType::UInt8, 0.75F), dequantized(DataType::Int8, -1.25F)});
+    const ValueId steps =
+        trial.math("zero", ScalarOp::Add, {trial.math("round", ScalarOp::Round, {sum}), trial.number(9)});
+    trial.check({trial.node("bytes", op::Cast{DataType::UInt8}, {steps})}, "map, 3 operations", 0, 0);
+  }
+}
+
 TEST_CASE("the rarer functions are accurate over the whole range, in both precisions") {
   using enum ScalarOp;
   for (const DataType type : {DataType::Float32, DataType::Float64}) {
@@ -242,8 +260,10 @@ TEST_CASE("gathers take near, far and negative indices") {
     Trial trial;
     const ValueId x = trial.random({9, size});
     const Tensor list = Tensor::vector(indices);
+    const Tensor few = Tensor::vector(std::vector<int64_t>{2, -1, 0, 0, 1});
     trial.check({trial.node("columns", op::Gather{1}, {x, trial.operand(list)}),
                  trial.node("fixed columns", op::Gather{1}, {x, trial.constant(list)}),
+                 trial.node("few columns", op::Gather{1}, {trial.random({701, size}), trial.operand(few)}),
                  trial.node("elements", op::GatherElements{1}, {x, trial.operand(list.reshaped({7, 11}))})},
                 "map", 0, 0);
   }
