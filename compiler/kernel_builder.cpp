@@ -178,6 +178,14 @@ View emit_map(Emitter& emitter, ScalarOp function, const View& a, const View& b)
   return result;
 }
 
+View emit_cast_kernel(Emitter& emitter, const View& view, DataType type) {
+  View result = emitter.temporary_like(type, view.shape, view);
+  KernelBuilder kernel(emitter, result.shape);
+  kernel.store(result, kernel.load(view));
+  kernel.emit();
+  return result;
+}
+
 View emit_cast(Emitter& emitter, const View& view, DataType type) {
   if (emitter.type_of(view) == type) return view;
   if (is_plain_constant(emitter, view)) {
@@ -188,11 +196,7 @@ View emit_cast(Emitter& emitter, const View& view, DataType type) {
       return result;
     }));
   }
-  View result = emitter.temporary_like(type, view.shape, view);
-  KernelBuilder kernel(emitter, result.shape);
-  kernel.store(result, kernel.load(view));
-  kernel.emit();
-  return result;
+  return emit_cast_kernel(emitter, view, type);
 }
 
 }  // namespace tickgraph

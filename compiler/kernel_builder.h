@@ -53,5 +53,7 @@ class KernelBuilder {
 View emit_map(Emitter& emitter, ScalarOp function, const View& a, const View& b = {});
 /// The view's elements in another type, converted while compiling if they are constants.
 View emit_cast(Emitter& emitter, const View& view, DataType type);
+/// The same, as a step even for a constant.
+View emit_cast_kernel(Emitter& emitter, const View& view, DataType type);
 
 }  // namespace tickgraph

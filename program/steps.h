@@ -134,6 +134,8 @@ struct ConvStep {
   View x_zero;
   View weight_zero;
   Requantization requantization;
+  /// Only for the CPU, in Float32 and with no addend: x and out are dense once their channels come second.
+  bool is_planar = false;
 
   void visit_views(const ViewVisitor& visit);
   StepCost cost() const;

@@ -8,26 +8,40 @@ namespace tickgraph::cpu {
 
 /// Element i of the result combines element i of the lines that start at `in` plus each offset.
 struct LineCombination {
-  ChannelWindow::Kind kind = ChannelWindow::Kind::Weighted;
+  /// Sum or Max.
+  ChannelWindow::Kind kind = ChannelWindow::Kind::Sum;
   const float* in = nullptr;
   std::span<const int64_t> offsets;
   float* out = nullptr;
   int64_t length = 0;
 
-  /// A weighted sum has a weight for each offset, and becomes `clamp(sum + bias + addend, low, high)`.
-  Rows<const float> weights;
-  float bias = 0;
-  const float* addend = nullptr;
-  float low = 0;
-  float high = 0;
-
-  /// Unless this is null, a plain sum is divided by its element of it, times `divisor`.
+  /// Unless this is null, a sum is divided by its element of it, times `divisor`.
   const float* divisors = nullptr;
   float divisor = 1;
 
-  /// For a maximum or a plain sum of at least a vector's length: result i is that of position 2i. The last
+  /// For at least a vector's length: result i is that of position 2i. The last
   /// odd position is read too.
   bool halves = false;
+};
+
+/// Weighted sums of shifted planes. Each row of the results is a plane, with one bias and no addend.
+struct PlaneFilter {
+  static constexpr int64_t kMostOutputs = 6;
+  /// How many more columns than the results have may be read and written.
+  static constexpr int64_t kOverrun = 128;
+
+  /// Where it starts in each channel's plane, and in each channel's weights.
+  struct Tap {
+    int64_t offset = 0;
+    int64_t weight = 0;
+  };
+
+  /// These two have a row for each channel. A tap has adjacent weights for the rows of the results.
+  Rows<const float> in;
+  Rows<const float> weights;
+  int64_t channels = 0;
+  std::span<const Tap> taps;
+  Results results;
 };
 
 /// Adds `count` runs of `length` floats, which may overlap where they arrive.
@@ -68,6 +82,10 @@ struct LineRoutines : OrderingRoutines<float>,
                       OrderingRoutines<int32_t>,
                       OrderingRoutines<int64_t> {
   void (*combine)(const LineCombination& lines) = nullptr;
+  void (*filter)(const PlaneFilter& filter) = nullptr;
+  void (*copy)(Rows<const float> from, Rows<float> to, int64_t lines, int64_t length) = nullptr;
+  /// Adds the addend to the results where they lie, and clamps them. They are one row, with no bias.
+  void (*finish)(const Results& results) = nullptr;
   void (*add_runs)(const RunAddition& runs) = nullptr;
 };
 

@@ -101,10 +101,9 @@ bool suits_typed_matmul(const Program& program, const MatMulStep& step);
 TaskMaker prepare_typed_matmul(const Preparation& with, const MatMulStep& step);
 /// Null unless the step has few output channels, and is transposed or gains by being treated so.
 TaskMaker prepare_overlap_add(const Preparation& with, const ConvStep& step, WeightLayout layout);
-/// Null unless the step has few channels and long lines. The weights are as for `prepare_depthwise`.
+TaskMaker prepare_planar(const Preparation& with, const ConvStep& step);
+/// Null unless the step has few channels and long lines.
 std::unique_ptr<Task> make_line_task(const Machine& machine, const Plan& plan, const PoolStep& step);
-std::unique_ptr<Task> make_line_task(const Machine& machine, const Plan& plan, const ConvStep& step,
-                                     const Weights& weights);
 /// In two dimensions.
 bool suits_winograd(const Routines& routines, const Program& program, const ConvStep& step);
 

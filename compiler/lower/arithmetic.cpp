@@ -69,6 +69,8 @@ Views lower_unsigned_cast(const LoweringContext& node) {
 Views lower_cast(const LoweringContext& node) {
   const DataType from = node.operands[0].type;
   if (is_float(from) && is_unsigned_word(node.type())) return lower_unsigned_cast(node);
+  if (node.ends_model && from != node.type() && node.is_arithmetic())
+    return {emit_cast_kernel(node.emit, node.input(0), node.type())};
   if (from == node.type() || node.is_arithmetic()) return {emit_cast(node.emit, node.input(0), node.type())};
   return from == DataType::UInt64 || node.type() == DataType::UInt64 ? lower_unsigned_cast(node) : Views{};
 }

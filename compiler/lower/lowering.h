@@ -21,6 +21,8 @@ struct LoweringContext {
   /// The first input is a cache that this node may add to where it lies. Its strides leave room for the
   /// result.
   bool in_place = false;
+  /// The first result is an output of the model, and so must end up dense.
+  bool ends_model = false;
 
   template <class T>
   const T& attributes() const {

@@ -58,19 +58,21 @@ View without_padding(const Emitter& emit, const View& x, std::vector<op::WindowA
 /// Whether each channel of x is a dense plane whose lines are long enough for a CPU's vectors to run along
 /// them. Taking the channels one by one then spares moving them last.
 bool suits_planes(const LoweringContext& node, const View& x, std::span<const op::WindowAxis> axes) {
-  constexpr int64_t kShortestLine = 32;
   constexpr int64_t kMostLines = 64;
+  const bool has_few_channels = x.shape[1].hint() <= kFewChannels;
   if (node.is_discrete_device || node.emit.type_of(x) != DataType::Float32 || axes.size() > 3 ||
       x.shape[1].same(1) || !is_dense(x))
     return false;
   int64_t lines = 1;
   for (const op::WindowAxis& axis : axes.first(axes.size() - 1)) lines *= axis.kernel;
   const op::WindowAxis& along = axes.back();
-  return lines <= kMostLines && along.stride <= 2 && along.kernel * along.dilation <= along.output.hint() &&
-         along.output.hint() >= kShortestLine;
+  return lines <= kMostLines && along.stride <= (has_few_channels ? 8 : 2) &&
+         along.kernel * along.dilation <= along.output.hint() &&
+         along.output.hint() >= (has_few_channels ? 16 : 32);
 }
 
-/// The CPU's other ways to run a Float32 convolution whose groups each have few output channels.
+/// The CPU's ways to run a Float32 convolution with its channels first. They suit one whose groups each have
+/// few output channels.
 class ThinConvolution {
  public:
   ThinConvolution(const LoweringContext& node, View x, std::span<const op::WindowAxis> axes, int64_t groups,
@@ -86,10 +88,11 @@ class ThinConvolution {
 
   /// The result, or no view if none of the ways suits.
   View emit() const {
-    if (!inputs_.is_constant() || !outputs_.is_constant() || outputs_ > kFewChannels) return {};
-    if (only_mixes_planes()) return mix_planes();
-    if (is_quicker_by_group()) return convolve_each_group();
-    return {};
+    if (!inputs_.is_constant() || !outputs_.is_constant()) return {};
+    const bool is_thin = outputs_ <= kFewChannels;
+    if ((is_thin || node_.ends_model) && only_mixes_planes()) return mix_planes();
+    if ((is_thin || spares_transposing_back()) && suits_box_copies()) return convolve_planes();
+    return is_thin && is_quicker_by_group() ? convolve_each_group() : View{};
   }
 
  private:
@@ -97,10 +100,8 @@ class ThinConvolution {
     constexpr int64_t kLeastPixels = 64;
     for (size_t i = 0; i < axes_.size(); ++i) {
       const op::WindowAxis& axis = axes_[i];
-      const bool keeps_size = axis.stride == 1 && axis.output.same(x_.shape[2 + i]);
-      if (axis.kernel != 1 || !axis.pad_before.same(0) ||
-          !(is_transposed_ ? keeps_size : axis.pad_after.same(0)))
-        return false;
+      const bool picks_cells = axis.kernel == 1 && axis.pad_before.same(0) && axis.pad_after.same(0);
+      if (!(is_transposed_ ? axis.is_identity(x_.shape[2 + i]) : picks_cells)) return false;
     }
     return is_dense(x_) && pixels().hint() >= kLeastPixels;
   }
@@ -124,14 +125,53 @@ class ThinConvolution {
     return emit_.reshape(result, node_.shape());
   }
 
-  /// A CPU filters a single plane along its lines, as in a blur of an image's colours, and adds up the
-  /// windows of a transposed convolution of a single group.
+  /// A model's output must have its channels first again, which takes as long as a short sum.
+  bool spares_transposing_back() const {
+    constexpr int64_t kMostTerms = 256;
+    return node_.ends_model && !is_transposed_ &&
+           product(std::span(node_.inputs[1].shape).subspan(1)).hint() <= kMostTerms;
+  }
+
+  /// The planes must be large, also beside their windows, since a box of each is copied with its margins.
+  bool suits_box_copies() const {
+    constexpr int64_t kLeastPixels = 256;
+    constexpr int64_t kMostPhases = 16;
+    constexpr int64_t kMostTaps = 4096;
+    if (axes_.size() > 3 || !is_dense(x_) || emit_.type_of(x_) != DataType::Float32 ||
+        emit_.type_of(node_.input(1)) != DataType::Float32)
+      return false;
+    double phases = 1;
+    double taps = 1;
+    for (const op::WindowAxis& axis : axes_) {
+      const int64_t outputs = axis.output.hint();
+      const double reach = static_cast<double>(axis.kernel - 1) * static_cast<double>(axis.dilation);
+      // Windows that hang over the edge are computed whole, and a transposed convolution has many.
+      if (reach > static_cast<double>(outputs) * (is_transposed_ ? 0.25 : static_cast<double>(axis.stride)))
+        return false;
+      phases *= static_cast<double>(axis.stride);
+      taps *= static_cast<double>(axis.kernel);
+    }
+    return phases <= kMostPhases && taps <= kMostTaps && pixels().hint() >= kLeastPixels;
+  }
+
+  View convolve_planes() const {
+    View result = emit_.temporary(node_.type(), node_.shape());
+    ConvStep step{.x = moved_axis(x_, 1, x_.rank() - 1),
+                  .weights = node_.input(1),
+                  .out = moved_axis(result, 1, result.rank() - 1),
+                  .axes = {axes_.begin(), axes_.end()},
+                  .groups = groups_,
+                  .transposed = is_transposed_,
+                  .is_planar = true};
+    if (node_.input(2)) step.epilogue.bias = emit_.dense(node_.input(2));
+    emit_.emit(std::move(step));
+    return result;
+  }
+
+  /// A CPU adds up the windows of a transposed convolution of a single group.
   bool is_quicker_by_group() const {
-    constexpr int64_t kMostPlanes = 4;
     constexpr int64_t kMostGroups = 8;
-    if (is_transposed_) return groups_ > 1 && groups_ <= kMostGroups && inputs_ > outputs_;
-    return groups_ <= kMostPlanes && inputs_.same(1) && outputs_.same(1) && axes_.back().stride == 1 &&
-           suits_planes(node_, x_, axes_);
+    return is_transposed_ && groups_ > 1 && groups_ <= kMostGroups && inputs_ > outputs_;
   }
 
   View convolve_each_group() const {
@@ -142,10 +182,10 @@ class ThinConvolution {
       };
       const View planes = moved_axis(part(result, 1, outputs_), 1, result.rank() - 1);
       ConvStep step{.x = channels_last(emit_, part(x_, 1, inputs_)),
-                    .weights = part(node_.input(1), 0, is_transposed_ ? inputs_ : outputs_),
+                    .weights = part(node_.input(1), 0, inputs_),
                     .out = emit_.temporary(node_.type(), planes.shape),
                     .axes = {axes_.begin(), axes_.end()},
-                    .transposed = is_transposed_};
+                    .transposed = true};
       if (node_.input(2)) step.epilogue.bias = emit_.dense(part(node_.input(2), 0, outputs_));
       emit_.copy(emit_plain(emit_, step), planes);
     }
@@ -266,7 +306,7 @@ std::vector<size_t> wholly_pooled_axes(const View& x, std::span<const op::Window
     const op::WindowAxis& axis = axes[i];
     const Dim& size = x.shape[2 + i];
     if (!axis.pad_before.same(0) || !axis.pad_after.same(0)) return {};
-    if (axis.kernel == 1 && axis.stride == 1 && axis.output.same(size)) continue;
+    if (axis.is_identity(size)) continue;
     if (!size.same(axis.kernel) || axis.dilation != 1 || !axis.output.same(1)) return {};
     whole.push_back(2 + i);
   }

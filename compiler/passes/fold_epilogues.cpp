@@ -19,6 +19,7 @@ struct EpilogueOwner {
   const View& weights;
   /// Null unless the operands are 8-bit integers.
   Requantization* requantization = nullptr;
+  bool takes_addend = true;
 };
 
 std::optional<EpilogueOwner> as_epilogue_owner(const Emitter& emit, Work& work) {
@@ -28,7 +29,10 @@ std::optional<EpilogueOwner> as_epilogue_owner(const Emitter& emit, Work& work) 
     return EpilogueOwner{step.out, step.epilogue, weights, &step.requantization};
   };
   if (auto* matmul = std::get_if<MatMulStep>(&work)) return of_step(*matmul, matmul->b);
-  if (auto* conv = std::get_if<ConvStep>(&work)) return of_step(*conv, conv->weights);
+  if (auto* conv = std::get_if<ConvStep>(&work)) {
+    return conv->is_planar ? EpilogueOwner{conv->out, conv->epilogue, conv->weights, nullptr, false}
+                           : of_step(*conv, conv->weights);
+  }
   if (auto* blocks = std::get_if<BlockMatMulStep>(&work))
     return EpilogueOwner{blocks->out, blocks->epilogue, blocks->codes};
   return std::nullopt;
@@ -143,7 +147,8 @@ bool fold(Emitter& emit, const EpilogueOwner& owner, const EpilogueCandidate& ca
     epilogue.bias = vector;
     return true;
   }
-  if (epilogue.addend || !is_dense(candidate.operand) || !is_dense(owner.out)) return false;
+  if (!owner.takes_addend || epilogue.addend || !is_dense(candidate.operand) || !is_dense(owner.out))
+    return false;
   epilogue.addend = candidate.operand;
   epilogue.addend.strides = row_major_strides(epilogue.addend.shape);
   return true;

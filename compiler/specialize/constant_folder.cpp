@@ -28,7 +28,8 @@ bool is_view_op(const Op& op) {
 
 bool takes_linear_time(const Op& op) {
   return op.is<op::Elementwise>() || op.is<op::Cast>() || op.is<op::Concat>() || op.is<op::Gather>() ||
-         op.is<op::Reduce>() || op.is<op::Pad>() || op.is<op::Tile>() || op.is<op::BlockDequantize>();
+         op.is<op::Reduce>() || op.is<op::Pad>() || op.is<op::Tile>() || op.is<op::BlockDequantize>() ||
+         op.is<op::Range>();
 }
 
 int64_t count(const Dims& shape) { return hints(shape).elements(); }
@@ -128,6 +129,10 @@ bool ConstantFolder::within_budget(const TracedNode& node) {
     written_bytes += elements * static_cast<double>(element_size(output.type));
     if (!takes_linear_time(node.op) && elements * largest_input > kMaxQuadraticWork) return false;
   }
+  // Each run must write an output anyway, and would then only have more to read.
+  if (node.ends_model && takes_linear_time(node.op) && written_bytes > read_bytes &&
+      !has_small_fixed_outputs(node))
+    return false;
   const double growth = std::max(0.0, std::max(written_bytes, read_bytes) - kGrowthFactor * stored_bytes);
   if (growth > kFreeBytes) return false;
   grown_bytes_ += static_cast<size_t>(growth);

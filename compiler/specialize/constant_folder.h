@@ -12,6 +12,8 @@ struct TracedNode {
   std::vector<const Traced*> inputs;
   std::vector<Operand> operands;
   TensorTypes outputs;
+  /// Whether its first result is an output of the model.
+  bool ends_model = false;
 };
 
 /// Works out at compile time what does not depend on data. Each method gives nothing if it cannot.

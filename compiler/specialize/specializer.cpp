@@ -74,7 +74,10 @@ Specializer::Specializer(const CompileContext& context, Environment& environment
       environment_(environment),
       history_(history),
       emit_(liveness_.shared_graph(), context.backend, context.constants),
-      folder_(emit_, context.optimize) {}
+      folder_(emit_, context.optimize) {
+  for (const ValueId output : liveness_.outputs())
+    model_outputs_.insert({output, liveness_.source_of(output)});
+}
 
 Segment Specializer::compile(const Entry& entry) && {
   segment_.end = entry.index;
@@ -187,7 +190,9 @@ std::vector<Traced> Specializer::compile_op(NodeId id, const Node& node) {
     op = op::Cast{lookup(inputs[1]).type, cast->saturate};
     inputs = inputs.first(1);
   }
-  TracedNode traced{id, op};
+  TracedNode traced{.id = id,
+                    .op = op,
+                    .ends_model = !node.outputs.empty() && model_outputs_.contains(node.outputs.front())};
   for (size_t i = 0; i < inputs.size(); ++i) {
     traced.operands.push_back(operand_of(inputs[i], is_shape_input(op, i)));
     traced.inputs.push_back(inputs[i] == kNone ? nullptr : &lookup(inputs[i]));
@@ -247,9 +252,15 @@ Views Specializer::apply_rule(const TracedNode& node, LoweringRule rule) {
 
   const bool in_place = !inputs.empty() && may_extend_in_place(node.id, inputs.front()) &&
                         std::ranges::none_of(node.outputs.front().shape, &Dim::is_counted);
-  const LoweringContext context{
-      emit_,   node.op, node.operands, inputs, node.outputs, context_.optimize, context_.is_discrete_device,
-      in_place};
+  const LoweringContext context{emit_,
+                                node.op,
+                                node.operands,
+                                inputs,
+                                node.outputs,
+                                context_.optimize,
+                                context_.is_discrete_device,
+                                in_place,
+                                node.ends_model};
   const Emitter::Mark start = emit_.mark();
   const bool may_be_attention = context_.optimize && node.op.is<op::MatMul>() &&
                                 !is_also_output(liveness_, graph_.nodes[node.id].inputs.front());

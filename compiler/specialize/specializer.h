@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include <tickgraph/compiler/lower/lowering.h>
 #include <tickgraph/compiler/specialize/constant_folder.h>
 #include <tickgraph/compiler/specialize/segment.h>
@@ -96,6 +98,8 @@ class Specializer {
   History& history_;
   Emitter emit_;
   ConstantFolder folder_;
+  /// With the values that they are an Identity of.
+  std::unordered_set<ValueId> model_outputs_;
   Segment segment_;
   std::unordered_map<ValueId, Traced> values_;
   /// Values that the environment holds, but that mean something else inside this program.

@@ -114,14 +114,18 @@ void Specializer::yield(ValueId value, const Traced& traced) {
                .shape = traced.shape,
                .provenance = {.dynamic_axes = dynamic_axes(traced.shape)}};
   View view = traced.view;
-  if (traced.is_constant(emit_)) view = emit_.dense(view);
+  // Each run must write an output anyway, and filling it is quicker than copying it.
+  const bool is_filled = traced.is_constant(emit_) && model_outputs_.contains(value) && is_uniform(view) &&
+                         product(view.shape).hint() > kMaxSymbolicElements;
+  const bool is_constant = traced.is_constant(emit_) && !is_filled;
+  if (is_constant) view = emit_.dense(view);
 
   Program& program = emit_.program();
   if (!traced.symbolic.empty()) {
     result.kind = Yield::Kind::Sizes;
     result.elements = traced.symbolic;
     result.provenance.dynamic_elements = true;
-  } else if (traced.is_constant(emit_) && emit_.is_constant(view)) {
+  } else if (is_constant && emit_.is_constant(view)) {
     result.kind = Yield::Kind::Constant;
     result.constant = emit_.constant_value(view);
     result.provenance.constant = true;

@@ -43,6 +43,17 @@ ValueId weights(Sketch& sketch, const Shape& shape) {
   return sketch.constant(random_tensor(DataType::Float32, shape, sketch.graph().nodes.size()));
 }
 
+TEST_CASE("a constant that grows into an output is written by a step, and folded for any other use") {
+  for (const bool is_output : {true, false}) {
+    Sketch sketch;
+    const ValueId filled = sketch.node("fill", op::Expand{}, {sketch.number(2), sketch.integers({90, 70})});
+    const ValueId table = sketch.math("table", Mul, {weights(sketch, {90, 1}), weights(sketch, {70})});
+    const Values outputs =
+        is_output ? Values{filled, table} : Values{sketch.math("sum", Add, {filled, table})};
+    CHECK(optimised_steps(std::move(sketch).finish_with(outputs)).size() == (is_output ? 2 : 0));
+  }
+}
+
 TEST_CASE("a bad index fails its node also when a later failure leaves the result unread") {
   const int64_t length = GENERATE(4, 5000);
   Sketch sketch;

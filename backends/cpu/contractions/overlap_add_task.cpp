@@ -164,16 +164,11 @@ class OverlapAddTask final : public Task {
     }
     const float* addend = results.addend.first;
     if (addend == nullptr && results.low == Results().low && results.high == Results().high) return;
-    constexpr int64_t kItself = 0;
-    constexpr float kOne = 1;
-    machine_.routines.lines->combine({.in = out + floats.first,
-                                      .offsets = {&kItself, 1},
-                                      .out = out + floats.first,
-                                      .length = floats.size(),
-                                      .weights = {&kOne},
-                                      .addend = addend != nullptr ? addend + floats.first : nullptr,
-                                      .low = results.low,
-                                      .high = results.high});
+    machine_.routines.lines->finish({.columns = floats.size(),
+                                     .out = {out + floats.first},
+                                     .addend = {addend != nullptr ? addend + floats.first : nullptr},
+                                     .low = results.low,
+                                     .high = results.high});
   }
 
   const Machine& machine_;
@@ -224,8 +219,8 @@ bool is_unit_matrix(const Program& program, const ConvStep& step, const WeightLa
 Weights pack_windows(const Preparation& with, const ConvStep& step, const WeightLayout& layout) {
   const Routines& routines = with.machine.routines;
   const int64_t places = std::ssize(layout.tap_offsets) * layout.columns;
-  const auto pack = [&routines, layout, places, scale = step.epilogue.scale](const std::byte* from,
-                                                                             std::byte* to) {
+  const auto pack = [&routines, layout, places, scale = step.epilogue.scale,
+                     is_stored = is_fixed(with.program, step.weights)](const std::byte* from, std::byte* to) {
     auto* panel = reinterpret_cast<float*>(to);
     for (int64_t first = 0; first < places; first += routines.panel_width) {
       poll_stop(layout.depth * routines.panel_width);
@@ -238,6 +233,7 @@ Weights pack_windows(const Preparation& with, const ConvStep& step, const Weight
               factor * window_weight(reinterpret_cast<const float*>(from), layout, input, place);
         }
       }
+      if (is_stored) routines.drop_denormals({panel, panel + layout.depth * width});
       panel += layout.depth * width;
     }
   };

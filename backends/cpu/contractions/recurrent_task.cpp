@@ -111,14 +111,16 @@ Weights pack_gates(const Preparation& with, const RecurrentStep& step) {
   const int64_t gates = op::gate_count(step.cell);
   const int64_t hidden = step.weights.shape[1].pin();
   const Shape strides = pinned(step.weights.strides);
-  const auto pack = [&routines, gates, hidden, strides](const std::byte* from, std::byte* to) {
+  const auto pack = [&routines, gates, hidden, strides, is_stored = is_fixed(with.program, step.weights)](
+                        const std::byte* from, std::byte* to) {
     for (int64_t unit = 0; unit < hidden; unit += routines.lanes) {
+      float* panel = reinterpret_cast<float*>(to) + unit * hidden * gates;
       for (int64_t gate = 0; gate < gates; ++gate) {
         routines.pack({reinterpret_cast<const float*>(from) + (gate * hidden + unit) * strides[0], hidden,
                        std::min(routines.lanes, hidden - unit), strides[1], strides[0]},
-                      nullptr, reinterpret_cast<float*>(to) + unit * hidden * gates + gate * routines.lanes,
-                      gates * routines.lanes);
+                      nullptr, panel + gate * routines.lanes, gates * routines.lanes);
       }
+      if (is_stored) routines.drop_denormals({panel, panel + hidden * gates * routines.lanes});
     }
   };
   return {with, step.weights, "gates", {}, round_up(hidden, routines.lanes) * gates * hidden * sizeof(float),

@@ -281,12 +281,8 @@ bool has_small_groups(const Preparation& with, const ConvStep& step, const Weigh
 }
 
 bool is_pointwise(const ConvStep& step) {
-  for (size_t i = 0; i < step.axes.size(); ++i) {
-    const op::WindowAxis& axis = step.axes[i];
-    if (axis.kernel != 1 || axis.stride != 1 || !axis.pad_before.same(0) ||
-        !axis.output.same(step.x.shape[1 + i]))
-      return false;
-  }
+  for (size_t i = 0; i < step.axes.size(); ++i)
+    if (!step.axes[i].is_identity(step.x.shape[1 + i])) return false;
   return step.groups == 1;
 }
 
@@ -314,6 +310,7 @@ MatMulStep as_matmul(const ConvStep& step) {
 }  // namespace
 
 TaskMaker prepare(const Preparation& with, const ConvStep& step) {
+  if (step.is_planar) return prepare_planar(with, step);
   if (is_pointwise(step)) return prepare(with, as_matmul(step));
   if (!is_float(with.program.type_of(step.x))) return prepare_quantized(with, step);
   const Machine& machine = with.machine;
@@ -322,10 +319,8 @@ TaskMaker prepare(const Preparation& with, const ConvStep& step) {
     layout.columns = std::exchange(layout.groups, 1);
     layout.column_stride = layout.group_stride;
     const Weights weights = pack_panels(with, step.weights, layout, layout.columns, step.epilogue.scale);
-    return [&machine, &step, weights,
-            in_place = prepare_depthwise(machine, step, weights)](const Plan& plan) -> std::unique_ptr<Task> {
-      if (std::unique_ptr<Task> task = make_line_task(machine, plan, step, weights)) return task;
-      if (in_place) return in_place(plan);
+    if (TaskMaker in_place = prepare_depthwise(machine, step, weights)) return in_place;
+    return [&machine, &step, weights](const Plan& plan) {
       return std::make_unique<ChannelWindowTask>(machine, plan, step, weights);
     };
   }

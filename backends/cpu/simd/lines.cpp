@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "tickgraph/backends/cpu/simd/lines.cpp"
 #include <hwy/foreach_target.h>
 #include <tickgraph/backends/cpu/line_routines.h>
-#include <tickgraph/backends/cpu/simd/vector-inl.h>
+#include <tickgraph/backends/cpu/simd/accumulate-inl.h>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -19,18 +19,13 @@ template <Kind kKind, int kVectors, bool kHalves = false>
 HWY_INLINE void combine_block(const LineCombination& lines, int64_t first, int64_t lanes) {
   Vector totals[kVectors];
   HWY_UNROLL(8)
-  for (Vector& total : totals) total = splat(kKind == Kind::Max ? Results().low : lines.bias);
-  const float* weight = lines.weights.first;
+  for (Vector& total : totals) total = splat(kKind == Kind::Max ? Results().low : 0);
   for (const int64_t offset : lines.offsets) {
     HWY_UNROLL(8)
     for (int vector = 0; vector < kVectors; ++vector) {
       const Vector x = load(lines.in + offset + first + vector * kLanes, lanes);
-      Vector& total = totals[vector];
-      if constexpr (kKind == Kind::Weighted) total = hn::MulAdd(x, splat(*weight), total);
-      if constexpr (kKind == Kind::Sum) total = hn::Add(x, total);
-      if constexpr (kKind == Kind::Max) total = maximum(x, total);
+      totals[vector] = kKind == Kind::Max ? maximum(x, totals[vector]) : hn::Add(x, totals[vector]);
     }
-    if constexpr (kKind == Kind::Weighted) weight += lines.weights.stride;
   }
   HWY_UNROLL(8)
   for (int vector = 0; vector < kVectors; ++vector) {
@@ -38,10 +33,6 @@ HWY_INLINE void combine_block(const LineCombination& lines, int64_t first, int64
     Vector& total = totals[vector];
     if (kKind == Kind::Sum && lines.divisors != nullptr)
       total = hn::Div(total, hn::Mul(load(lines.divisors + at, lanes), splat(lines.divisor)));
-    if constexpr (kKind == Kind::Weighted) {
-      if (lines.addend != nullptr) total = hn::Add(total, load(lines.addend + at, lanes));
-      total = clamp(total, splat(lines.low), splat(lines.high));
-    }
     if constexpr (!kHalves) store(total, lines.out + at, lanes);
     if (kHalves && vector % 2 == 1)
       store(hn::ConcatEven(kFloats, total, totals[vector & ~1]), lines.out + (at - kLanes) / 2);
@@ -52,7 +43,7 @@ template <Kind kKind>
 void combine_as(const LineCombination& HWY_RESTRICT lines) {
   constexpr int kBlock = 4;
   int64_t done = 0;
-  if (kKind != Kind::Weighted && lines.halves) {
+  if (lines.halves) {
     for (; done + 2 * kLanes <= lines.length; done += 2 * kLanes)
       combine_block<kKind, 4, true>(lines, 2 * done, kLanes);
     for (; done < lines.length; done += kLanes)
@@ -63,18 +54,88 @@ void combine_as(const LineCombination& HWY_RESTRICT lines) {
     combine_block<kKind, kBlock>(lines, done, kLanes);
   for (; done + kLanes <= lines.length; done += kLanes) combine_block<kKind, 1>(lines, done, kLanes);
   if (done == lines.length) return;
-  // The last vector overlaps the one before it, unless that has replaced what it would read.
-  const bool overlaps = done > 0 && lines.out != lines.in && lines.out != lines.addend;
-  const int64_t first = overlaps ? lines.length - kLanes : done;
+  // The last vector overlaps the one before it.
+  const int64_t first = std::max<int64_t>(lines.length - kLanes, 0);
   combine_block<kKind, 1>(lines, first, lines.length - first);
 }
 
 void combine(const LineCombination& lines) {
-  switch (lines.kind) {
-    case Kind::Weighted: return combine_as<Kind::Weighted>(lines);
-    case Kind::Sum: return combine_as<Kind::Sum>(lines);
-    case Kind::Max: return combine_as<Kind::Max>(lines);
+  lines.kind == Kind::Max ? combine_as<Kind::Max>(lines) : combine_as<Kind::Sum>(lines);
+}
+
+template <int kOutputs>
+void filter_planes(const PlaneFilter& given) {
+  constexpr int kVectors = kOutputs <= 2 ? 2 * kPanelVectors : kPanelVectors;
+  static_assert(kVectors * kLanes <= PlaneFilter::kOverrun);
+  const auto [in, weights, channels, taps, results] = given;
+  for (int64_t column = 0; column < results.columns; column += kVectors * kLanes) {
+    Vector sums[kOutputs][kVectors];
+    HWY_UNROLL(32)
+    for (int i = 0; i < kOutputs * kVectors; ++i)
+      sums[i / kVectors][i % kVectors] = splat(results.bias != nullptr ? results.bias[i / kVectors] : 0);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const float* plane = in.first + channel * in.stride + column;
+      const float* filters = weights.first + channel * weights.stride;
+      for (const PlaneFilter::Tap& tap : taps) {
+        Vector x[kVectors];
+        HWY_UNROLL(8)
+        for (int vector = 0; vector < kVectors; ++vector)
+          x[vector] = load(plane + tap.offset + vector * kLanes);
+        HWY_UNROLL(32)
+        for (int i = 0; i < kOutputs * kVectors; ++i) {
+          Vector& sum = sums[i / kVectors][i % kVectors];
+          sum = hn::MulAdd(x[i % kVectors], splat(filters[tap.weight + i / kVectors]), sum);
+        }
+      }
+    }
+    HWY_UNROLL(32)
+    for (int i = 0; i < kOutputs * kVectors; ++i) {
+      store(clamp(sums[i / kVectors][i % kVectors], splat(results.low), splat(results.high)),
+            results.out.first + i / kVectors * results.out.stride + column + i % kVectors * kLanes);
+    }
   }
+}
+
+void filter(const PlaneFilter& filter) {
+  constexpr std::array<void (*)(const PlaneFilter&), PlaneFilter::kMostOutputs> kByOutputs{
+      filter_planes<1>, filter_planes<2>, filter_planes<3>,
+      filter_planes<4>, filter_planes<5>, filter_planes<6>};
+  kByOutputs[filter.results.rows - 1](filter);
+}
+
+void copy_lines(Rows<const float> from, Rows<float> to, int64_t lines, int64_t length) {
+  const auto each_line = [&](const auto& copy) TICKGRAPH_INLINE_LAMBDA {
+    for (; lines > 0; --lines, from.first += from.line_stride, to.first += to.line_stride) copy();
+  };
+  const int64_t last = length - kLanes;
+  if (from.stride == 1 && to.stride == 1 && last >= 0) {
+    each_line([&]() TICKGRAPH_INLINE_LAMBDA {
+      for (int64_t i = 0; i < last; i += kLanes) store(load(from.first + i), to.first + i);
+      store(load(from.first + last), to.first + last);
+    });
+  } else if (from.stride == 1 && to.stride == 1 && HWY_TARGET <= HWY_AVX3) {
+    each_line([&]() TICKGRAPH_INLINE_LAMBDA { store_part(load_part(from.first, length), to.first, length); });
+  } else if (from.stride == 2 && to.stride == 1 && last > 0) {
+    each_line([&]() TICKGRAPH_INLINE_LAMBDA {
+      for (int64_t i = 0; i < last; i += kLanes)
+        store(hn::ConcatEven(kFloats, load(from.first + 2 * i + kLanes), load(from.first + 2 * i)),
+              to.first + i);
+      // What follows the last element may not be there to read.
+      const float* ending = from.first + 2 * last - 1;
+      store(hn::ConcatOdd(kFloats, load(ending + kLanes), load(ending)), to.first + last);
+    });
+  } else {
+    each_line([&]() TICKGRAPH_INLINE_LAMBDA {
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < length; ++i) to.first[i * to.stride] = from.first[i * from.stride];
+    });
+  }
+}
+
+void finish(const Results& given) {
+  const Results results = given;
+  for (int64_t column = 0; column < results.columns; column += kLanes)
+    finish_vector(load(results.out.first + column, results.columns - column), results, 0, column);
 }
 
 /// Adds as many columns of the runs from `first` on as fill the tag's vectors, and gives where those end.
@@ -184,8 +245,15 @@ constexpr OrderingRoutines<T> kOrdering{accumulate<T>, find_beyond<T>};
 }  // namespace
 
 void add_lines(Routines& routines) {
-  static constexpr LineRoutines kRoutines{kOrdering<float>,   kOrdering<double>, kOrdering<int32_t>,
-                                          kOrdering<int64_t>, combine,           add_runs};
+  static constexpr LineRoutines kRoutines{kOrdering<float>,
+                                          kOrdering<double>,
+                                          kOrdering<int32_t>,
+                                          kOrdering<int64_t>,
+                                          combine,
+                                          filter,
+                                          copy_lines,
+                                          finish,
+                                          add_runs};
   routines.lines = &kRoutines;
 }
 

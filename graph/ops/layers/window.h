@@ -16,6 +16,11 @@ struct WindowAxis {
   Dim pad_before;
   Dim pad_after;
   Dim output;
+
+  /// Whether each window is the one cell at its own position, in an input of that size.
+  bool is_identity(const Dim& input) const {
+    return kernel == 1 && stride == 1 && pad_before.same(0) && output.same(input);
+  }
 };
 
 /// `pads` lists the leading amounts, then the trailing. Empty lists mean no padding, and steps of one.

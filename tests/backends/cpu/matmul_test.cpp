@@ -104,6 +104,15 @@ TEST_CASE("products pass NaN and infinities on, and keep denormals") {
              1e-4, 0);
 }
 
+TEST_CASE("a few rows read weights that are too many for the caches in streams") {
+  Trial trial;
+  trial.thread_counts = {2};
+  const ValueId weights = trial.digits({2051, 4130}, true);
+  trial.check({trial.node("one", op::MatMul{}, {trial.digits({1, 2051}), weights}),
+               trial.node("three", op::MatMul{}, {trial.digits({3, 2051}), weights})},
+              "product, packed weights", 0, 0);
+}
+
 TEST_CASE("denormal weights count as zero only beside ordinary ones") {
   for (const float neighbour : {0x1p-100F, 1.0F}) {
     const Tensor weights = Tensor::zeros(DataType::Float32, {2, 20});

@@ -43,6 +43,18 @@ TEST_CASE("images of either layout are resized in kernels, with any number of ta
   }
 }
 
+TEST_CASE("the nearest pixels are gathered along all axes in one kernel") {
+  for (const auto& [from, to] : {std::pair(Shape{5, 70, 90}, std::vector<int64_t>{7, 43, 37}),
+                                 {{12, 50, 3}, {17, 70, 5}},
+                                 {{90, 50, 3}, {37, 70, 3}}}) {
+    Trial trial;
+    const op::Resize nearest{.mode = ResizeMode::Nearest};
+    trial.check({trial.node("resize", nearest, {trial.random(from), kNone, kNone, trial.integers(to)})},
+                "map", 0, 0);
+    CHECK(std::ranges::count(trial.threaded_kernels(), ';') == 1);
+  }
+}
+
 TEST_CASE("crops are resized in kernels, and extrapolated past the image") {
   for (const DataType type : {DataType::Float32, DataType::Int32}) {
     for (const ResizeMode mode : {ResizeMode::Nearest, ResizeMode::Linear, ResizeMode::Cubic}) {
@@ -133,7 +145,7 @@ TEST_CASE("small blocks are laid over one another a cell at a time") {
   }
 }
 
-TEST_CASE("planes with long lines are pooled and filtered one by one") {
+TEST_CASE("planes with long lines are pooled one by one") {
   const op::Window window{.strides = {2, 1}, .pads = {1, 2, 1, 0}};
   for (const op::PoolKind kind :
        {op::PoolKind::Max, op::PoolKind::Average, op::PoolKind::AverageWithPadding}) {
@@ -144,16 +156,11 @@ TEST_CASE("planes with long lines are pooled and filtered one by one") {
   }
   for (const op::PoolKind kind : {op::PoolKind::Max, op::PoolKind::Average}) {
     Trial trial;
-    const op::Pool halving{kind, {3, 3}, {.strides = {2, 2}, .pads = {1, 1, 1, 1}}};
-    trial.check({trial.node("pool", halving, {trial.operand(with_special_values({2, 5, 41, 85}))})},
-                "pool along lines");
-  }
-  for (const int64_t images : {1, 2}) {
-    Trial trial;
-    const ValueId blurred = trial.node(
-        "blur", op::Conv{window, 3},
-        {trial.random({images, 3, 9, 45}), trial.random({3, 1, 3, 4}, true), trial.random({3}, true)});
-    trial.check({trial.with_epilogue(blurred, 3, 2)}, "convolution along lines");
+    const ValueId x = trial.operand(with_special_values({2, 5, 41, 85}));
+    const auto pool = [&](int64_t stride) {
+      return trial.node("pool", op::Pool{kind, {3, 3}, {.strides = {2, stride}, .pads = {1, 1, 1, 1}}}, {x});
+    };
+    trial.check({pool(2), pool(5)}, "pool along lines");
   }
 }
 

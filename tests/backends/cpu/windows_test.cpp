@@ -1,7 +1,9 @@
+#include <numeric>
 #include <random>
 
 #include <tickgraph/backends/cpu/routines.h>
 #include <tickgraph/graph/ops/layers/window.h>
+#include <tickgraph/graph/ops/movement/layout.h>
 #include <tickgraph/tests/backends/cpu/trial.h>
 
 namespace tickgraph::test {
@@ -43,6 +45,20 @@ struct RandomWindow {
   std::vector<int64_t> sizes;
 };
 
+/// Images of that tensor's shape and elements, which lie with their channels last, as between two layers.
+ValueId channels_last(Trial& trial, const Tensor& images) {
+  std::vector<int64_t> stored(images.shape().begin(), images.shape().end());
+  std::rotate(stored.begin() + 1, stored.begin() + 2, stored.end());
+  std::vector<int64_t> order(stored.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  return trial.node("images", op::Transpose{order}, {trial.operand(images.reshaped(Shape(stored)))});
+}
+
+ValueId channels_last(Trial& trial, const Shape& shape) {
+  return channels_last(trial, random_tensor(DataType::Float32, shape, 100));
+}
+
 TEST_CASE("convolutions of any geometry match the reference") {
   for (uint32_t seed = 0; seed < 120; ++seed) {
     INFO("seed " << seed);
@@ -52,9 +68,10 @@ TEST_CASE("convolutions of any geometry match the reference") {
     const int64_t groups = depthwise ? std::array{1, 4, 16, 35}[random.from(0, 3)] : random.from(1, 2);
     const int64_t inputs = depthwise ? 1 : random.from(1, 5);
     const int64_t outputs = depthwise ? 1 : random.from(1, transposed ? 9 : 70);
+    const Shape shape = RandomWindow::led_by(random.from(1, 2), groups * inputs, random.sizes);
     Trial trial;
     const Trial::Values operands{
-        trial.random(RandomWindow::led_by(random.from(1, 2), groups * inputs, random.sizes)),
+        seed % 2 == 0 ? trial.random(shape) : channels_last(trial, shape),
         trial.random(transposed ? RandomWindow::led_by(groups * inputs, outputs, random.kernel)
                                 : RandomWindow::led_by(groups * outputs, inputs, random.kernel),
                      random.from(0, 3) > 0),
@@ -76,7 +93,7 @@ TEST_CASE("groups that turn one channel into a few run as a depthwise convolutio
     const int64_t repeats = random.from(2, 4);
     Trial trial;
     const Trial::Values operands{
-        trial.random(RandomWindow::led_by(random.from(1, 2), groups, random.sizes)),
+        channels_last(trial, RandomWindow::led_by(random.from(1, 2), groups, random.sizes)),
         trial.random(transposed ? RandomWindow::led_by(groups, repeats, random.kernel)
                                 : RandomWindow::led_by(groups * repeats, 1, random.kernel),
                      seed % 5 > 0),
@@ -132,11 +149,11 @@ TEST_CASE("groups of two or four channels share vectors, and keep their special 
     const int64_t size = 2 + 2 * (seed % 2);
     const int64_t groups = random.from(2, 9);
     Trial trial;
-    const ValueId value =
-        trial.node("conv", op::Conv{random.window, groups},
-                   {trial.operand(with_special_values(RandomWindow::led_by(2, groups * size, random.sizes))),
-                    trial.random(RandomWindow::led_by(groups * size, size, random.kernel), seed % 5 > 0),
-                    trial.random({groups * size}, true)});
+    const ValueId value = trial.node(
+        "conv", op::Conv{random.window, groups},
+        {channels_last(trial, with_special_values(RandomWindow::led_by(2, groups * size, random.sizes))),
+         trial.random(RandomWindow::led_by(groups * size, size, random.kernel), seed % 5 > 0),
+         trial.random({groups * size}, true)});
     trial.check({trial.with_epilogue(value, groups * size, random.rank)},
                 size == 2 ? "small groups" : "convolution");
   }
@@ -152,10 +169,10 @@ TEST_CASE("depthwise convolutions read images of any width and padding in place"
     random.sizes.back() = random.from(14, 45);
     const int64_t channels = std::array{16, 19, 35}[random.from(0, 2)];
     Trial trial;
-    const ValueId value =
-        trial.node("conv", op::Conv{random.window, channels},
-                   {trial.operand(with_special_values(RandomWindow::led_by(2, channels, random.sizes))),
-                    trial.random(RandomWindow::led_by(channels, 1, random.kernel), random.from(0, 3) > 0)});
+    const ValueId value = trial.node(
+        "conv", op::Conv{random.window, channels},
+        {channels_last(trial, with_special_values(RandomWindow::led_by(2, channels, random.sizes))),
+         trial.random(RandomWindow::led_by(channels, 1, random.kernel), random.from(0, 3) > 0)});
     trial.check({trial.with_epilogue(value, channels, random.rank)}, "in place");
   }
 }
@@ -173,7 +190,7 @@ TEST_CASE("pools of any geometry match the reference") {
   }
 }
 
-TEST_CASE("windows over one or two channels run along lines of any length") {
+TEST_CASE("pools over one or two channels run along lines of any length") {
   for (uint32_t seed = 0; seed < 45; ++seed) {
     INFO("seed " << seed);
     RandomWindow random(seed);
@@ -187,18 +204,51 @@ TEST_CASE("windows over one or two channels run along lines of any length") {
     if (pool.kind == op::PoolKind::Max)
       outputs.push_back(pools.node("bytes", pool, {pools.operand(random_bytes(DataType::Int8, shape))}));
     pools.check(outputs, "pool along lines");
-
-    random.window.strides.back() = 1;
-    ++random.kernel.back();
-    Trial filter;
-    const ValueId x = filter.operand(with_special_values(RandomWindow::led_by(2, 1, random.sizes)));
-    const auto convolve = [&] {
-      return filter.node("conv", op::Conv{random.window},
-                         {x, filter.random(RandomWindow::led_by(1, 1, random.kernel), true)});
-    };
-    const ValueId first = filter.with_epilogue(convolve(), 1, random.rank);
-    filter.check({filter.math("residual", ScalarOp::Add, {convolve(), first})}, "convolution along lines");
   }
+}
+
+TEST_CASE("channels-first planes are convolved as they lie, with special values staying in their windows") {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    INFO("seed " << seed);
+    RandomWindow random(seed);
+    random.lengthen(1);
+    for (int64_t& size : random.sizes) size += std::array{1000, 50, 22}[random.rank - 1];
+    if (random.rank == 1) random.sizes.front() += random.from(0, 1) * 5000;
+    if (random.rank == 3) random.window.strides.front() = 1;
+    const bool transposed = seed % 4 == 0 && random.rank < 3;
+    const int64_t groups = random.from(1, random.rank < 3 ? 3 : 1);
+    const int64_t inputs = random.from(1, 3);
+    const int64_t outputs = random.from(1, 8);
+    Trial trial;
+    const ValueId x = trial.operand(
+        with_special_values(RandomWindow::led_by(random.from(1, 2), groups * inputs, random.sizes)));
+    const auto convolve = [&](bool is_constant) {
+      const Trial::Values operands{
+          x,
+          trial.random(transposed ? RandomWindow::led_by(groups * inputs, outputs, random.kernel)
+                                  : RandomWindow::led_by(groups * outputs, inputs, random.kernel),
+                       is_constant),
+          trial.random({groups * outputs}, is_constant)};
+      return transposed ? trial.node("conv", op::ConvTranspose{random.window, groups}, operands)
+                        : trial.node("conv", op::Conv{random.window, groups}, operands);
+    };
+    const ValueId first = trial.with_epilogue(convolve(true), groups * outputs, random.rank);
+    trial.check({trial.math("residual", ScalarOp::Add, {convolve(seed % 5 > 0), first})},
+                "convolution of planes");
+  }
+}
+
+TEST_CASE("so are planes one pixel wide, planes whose windows meet only padding, and a model's last layer") {
+  const auto check = [](const Op& op, const Shape& images, const Shape& filters) {
+    Trial trial;
+    trial.check({trial.node("conv", op, {trial.random(images), trial.random(filters, true)})},
+                "convolution of planes");
+    CHECK(trial.threaded_kernels().find("map") == std::string::npos);
+  };
+  check(op::Conv{{.pads = {2, 0, 1, 0}}}, {2, 3, 700, 1}, {2, 3, 5, 1});
+  check(op::ConvTranspose{{.strides = {3, 1}}}, {1, 3, 300, 1}, {3, 2, 2, 1});
+  check(op::Conv{{.strides = {3, 1}, .pads = {1, 0, 0, 0}}}, {1, 2, 1, 300}, {3, 2, 1, 2});
+  check(op::Conv{{.strides = {2, 2}, .pads = {1, 1, 1, 1}}}, {1, 3, 40, 70}, {70, 3, 3, 3});
 }
 
 TEST_CASE("transposed convolutions to few channels add up their windows") {
@@ -212,7 +262,7 @@ TEST_CASE("transposed convolutions to few channels add up their windows") {
     const int64_t inputs = random.from(2, 20);
     const int64_t outputs = random.from(1, 4);
     Trial trial;
-    const ValueId x = trial.random(RandomWindow::led_by(random.from(1, 2), inputs, random.sizes));
+    const ValueId x = channels_last(trial, RandomWindow::led_by(random.from(1, 2), inputs, random.sizes));
     const auto convolve = [&](bool is_constant) {
       return trial.node("conv", op::ConvTranspose{random.window},
                         {x, trial.random(RandomWindow::led_by(inputs, outputs, random.kernel), is_constant)});
@@ -228,8 +278,8 @@ TEST_CASE("so does each of a few groups, also in an image that is one pixel wide
     Trial trial;
     const op::ConvTranspose transposed{{.strides = {2, 2}, .pads = {1, 0, 2, 0}}, 3};
     trial.check({trial.node("conv", transposed,
-                            {trial.random({2, 15, 300, width}), trial.random({15, 2, 5, 1}, true),
-                             trial.random({6}, true)})},
+                            {channels_last(trial, Shape{2, 15, 300, width}),
+                             trial.random({15, 2, 5, 1}, true), trial.random({6}, true)})},
                 "product and overlap-add");
   }
 }
@@ -245,7 +295,7 @@ TEST_CASE("convolutions of stride 1 from many channels to few do so too") {
     const int64_t inputs = random.from(30, 40);
     const int64_t outputs = random.from(1, 4);
     Trial trial;
-    const ValueId x = trial.random(RandomWindow::led_by(random.from(1, 2), inputs, random.sizes));
+    const ValueId x = channels_last(trial, RandomWindow::led_by(random.from(1, 2), inputs, random.sizes));
     const auto convolve = [&](bool is_constant) {
       return trial.node("conv", op::Conv{random.window},
                         {x, trial.random(RandomWindow::led_by(outputs, inputs, random.kernel), is_constant)});
@@ -261,7 +311,7 @@ TEST_CASE("a transposed convolution by a unit matrix only adds") {
   for (int64_t i = 0; i < unit.elements(); ++i) unit.data<float>()[i] = i % 7 == 0 ? 1 : 0;
   Trial trial;
   trial.check({trial.node("fold", op::ConvTranspose{{.strides = {1, 2}, .pads = {1, 0, 0, 2}}},
-                          {trial.random({2, 6, 70, 41}), trial.constant(unit)})},
+                          {channels_last(trial, Shape{2, 6, 70, 41}), trial.constant(unit)})},
               "overlap-add");
   CHECK(trial.threaded_kernels().find("product") == std::string::npos);
 }
@@ -290,7 +340,7 @@ TEST_CASE("bf16 convolutions of numbers that it holds are exact") {
 void check_residual_block(const Tensor& x, int64_t outputs, int64_t groups, const std::string& kernel) {
   Trial trial;
   trial.thread_counts = {1, 3, 16};
-  const ValueId input = trial.operand(x);
+  const ValueId input = channels_last(trial, x);
   const auto convolve = [&](const std::string& name) {
     const ValueId weights =
         trial.math("tame", ScalarOp::Mul,
