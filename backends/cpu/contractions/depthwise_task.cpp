@@ -7,6 +7,7 @@ namespace {
 
 /// Shorter lines would leave most of a routine's tile empty.
 constexpr int64_t kShortestLine = 5;
+constexpr int64_t kMostCachedFloats = 128 << 10;
 
 /// One or two spatial axes, a line of the output at a time.
 class DepthwiseTask final : public Task {
@@ -74,6 +75,7 @@ class DepthwiseTask final : public Task {
          .pixels = across_.inputs,
          .pad_before = across_.pad,
          .weights = weights + first_tap * line_weights_,
+         .streams = lines_ * across_.outputs * channels_ > kMostCachedFloats,
          .results = results});
   }
 

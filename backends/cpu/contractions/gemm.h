@@ -126,6 +126,8 @@ struct DepthwiseLine {
   int64_t pad_before = 0;
   /// From that line's first tap: a row of whole vectors for each tap.
   const float* weights = nullptr;
+  /// Whether the images are too large to be in the cache, and so worth asking for early.
+  bool streams = false;
   Results results;
 };
 using DepthwiseRoutine = void (*)(const DepthwiseLine& line);

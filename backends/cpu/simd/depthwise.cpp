@@ -3,7 +3,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tickgraph/backends/cpu/simd/depthwise.cpp"
 #include <hwy/foreach_target.h>
-#include <tickgraph/backends/cpu/simd/vector-inl.h>
+#include <tickgraph/backends/cpu/simd/accumulate-inl.h>
 #include <utility>
 // clang-format on
 
@@ -79,10 +79,27 @@ void convolve_line(const DepthwiseLine& given) {
     const int64_t corner = first * kStride - line.pad_before;
     const bool inside = corner >= 0 && corner + (kPixels - 1) * kStride + kWidth <= line.pixels &&
                         first + kPixels <= line.results.rows;
+    // A tile reads across the order of memory, which a prefetcher cannot follow. So each asks, in order, for
+    // its share of the line that the next windows add, and of the next results.
+    const auto fetch = [&](int64_t channel) TICKGRAPH_INLINE_LAMBDA {
+      const int64_t done = first * channels + channel * kPixels;
+      const float* in = line.in.first + (line.lines * line.in.line_stride + done * kStride);
+      const float* out = line.results.out.first + (done + kPixels * channels);
+      HWY_UNROLL(16)
+      for (int64_t byte = 0; byte < kStride * kPixels * kLanes * 4; byte += kCacheLine) {
+        __builtin_prefetch(displaced(in, byte), 0, 2);
+        if (byte < kPixels * kLanes * 4) __builtin_prefetch(displaced(out, byte), 0, 2);
+      }
+    };
     int64_t channel = 0;
-    for (; inside && channel + kLanes <= channels; channel += kLanes)
+    for (; inside && channel + kLanes <= channels; channel += kLanes) {
+      if (line.streams) fetch(channel);
       convolve_tile<kWidth, kStride, true>(line, first, channel);
-    for (; channel < channels; channel += kLanes) convolve_tile<kWidth, kStride, false>(line, first, channel);
+    }
+    for (; channel < channels; channel += kLanes) {
+      if (line.streams) fetch(channel);
+      convolve_tile<kWidth, kStride, false>(line, first, channel);
+    }
   }
 }
 

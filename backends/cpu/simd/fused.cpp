@@ -69,8 +69,10 @@ struct ShiftedExp {
 
 struct Gelu {
   static HWY_INLINE Vector of(Vector x, Vector /*unused*/, Vector /*unused*/) {
-    const Vector half = hn::Mul(x, splat(0.5F));
-    return hn::MulAdd(half, error_function(hn::Mul(x, splat(std::numbers::sqrt2_v<float> / 2))), half);
+    // A tiny x leaves the gate at a half, and would only make each step of the way slow with denormals.
+    const Vector felt = hn::IfThenZeroElse(hn::Lt(hn::Abs(x), splat(0x1p-30F)), x);
+    const Vector erf = error_function(hn::Mul(felt, splat(std::numbers::sqrt2_v<float> / 2)));
+    return hn::Mul(x, hn::MulAdd(erf, splat(0.5F), splat(0.5F)));
   }
 };
 
