@@ -18,7 +18,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import networks
 import numpy as np
@@ -137,7 +137,10 @@ def print_steps(profile: dict[str, Any]) -> None:
     print(f"{times.total() / 1e6:14.3f} ms in all {counts.total()} steps", flush=True)
 
 
-def measure(case: Case, threads: int, precisions: list[str], arguments: argparse.Namespace) -> None:
+def measure(case: Case, threads: int, arguments: argparse.Namespace) -> None:
+    precisions: list[Literal["fp32", "bf16"]] = ["fp32"]
+    if threads in arguments.bf16_threads:
+        precisions.append("bf16")
     calls: dict[tuple[str, str], Callable[[], object]] = {}
     errors = {}
     for precision in precisions:
@@ -191,12 +194,7 @@ def main() -> None:
             print(name)
             case = Case(name, folder)
             for threads in arguments.threads:
-                measure(
-                    case,
-                    threads,
-                    ["fp32", "bf16"] if threads in arguments.bf16_threads else ["fp32"],
-                    arguments,
-                )
+                measure(case, threads, arguments)
 
 
 if __name__ == "__main__":

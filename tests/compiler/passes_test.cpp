@@ -50,7 +50,8 @@ TEST_CASE("a constant that grows into an output is written by a step, and folded
     const ValueId table = sketch.math("table", Mul, {weights(sketch, {90, 1}), weights(sketch, {70})});
     const Values outputs =
         is_output ? Values{filled, table} : Values{sketch.math("sum", Add, {filled, table})};
-    CHECK(optimised_steps(std::move(sketch).finish_with(outputs)).size() == (is_output ? 2 : 0));
+    const std::vector<Step> steps = optimised_steps(std::move(sketch).finish_with(outputs));
+    CHECK(steps.size() == (is_output ? 2 : 0));
   }
 }
 
