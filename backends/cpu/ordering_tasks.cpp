@@ -36,7 +36,7 @@ class ScanTask final : public Task {
   std::string name() const override { return "running totals"; }
 
  private:
-  static constexpr int64_t kLeastAdjacentRows = 8;
+  static constexpr int64_t kLeastAdjacentRows = 3;
   static constexpr int64_t kMostAdjacentRows = 1024;
   using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, RunningTotal<T>>;
 

@@ -130,7 +130,7 @@ View pad_from_input(const LoweringContext& node, const View& x, op::PadMode mode
     View from;
     Dims start;
   };
-  const size_t most_pieces = node.is_discrete_device ? 3 : 9;
+  const size_t most_pieces = node.is_discrete_device ? 3 : 27;
   const Dims origin(x.rank(), 0);
   std::vector<Piece> pieces{{x, origin}};
   Dims shape = x.shape;

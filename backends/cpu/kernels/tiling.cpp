@@ -99,9 +99,15 @@ Tiling tile_pairwise(const Pairwise& pairwise, Axes outer, int64_t depth) {
           depth};
 }
 
+int64_t count_reductions(const Kernel& kernel) {
+  return std::ranges::count(kernel.exprs, ExprKind::Reduce, &Expr::kind);
+}
+
 bool reduces_down_columns(const Kernel& kernel, const Sizes& sizes, const Axes& outer, const Axes& inner) {
   if (outer.empty()) return false;
-  if (points_of(inner) < kShortestRow) return points_of(outer) > points_of(inner);
+  // Each reduction along a row must combine the lanes of a vector, whereas one transposition serves them all.
+  if (points_of(inner) < kShortestRow * (count_reductions(kernel) > 1 ? 4 : 1))
+    return points_of(outer) > points_of(inner);
   const size_t across = outer.back().index;
   const size_t along = inner.back().index;
   return outer.back().extent >= 4 &&
@@ -111,7 +117,11 @@ bool reduces_down_columns(const Kernel& kernel, const Sizes& sizes, const Axes& 
 Tiling tile_reduction(const Kernel& kernel, const Sizes& sizes, Axes outer, Axes inner) {
   const int64_t length = points_of(inner);
   if (reduces_down_columns(kernel, sizes, outer, inner)) {
-    const size_t max_axes = outer.back().extent >= kShortestRow ? 1 : SIZE_MAX;
+    // A plain reduction does better with a few columns where they lie than with more that it must gather.
+    const bool is_plain = kernel.exprs[1].kind == ExprKind::Reduce && count_reductions(kernel) == 1 &&
+                          length >= kNarrowColumns &&
+                          adjacent_loads(kernel, sizes, outer.back().index, inner.back().index) > 0;
+    const size_t max_axes = outer.back().extent >= kShortestRow || is_plain ? 1 : SIZE_MAX;
     const bool fits = length * std::min(kNarrowColumns, points_of(outer)) <= 2 * kTilePoints;
     AxisGroup columns(std::move(outer), fits ? std::max(kNarrowColumns, kTilePoints / length) : kWideColumns,
                       max_axes);
@@ -120,8 +130,8 @@ Tiling tile_reduction(const Kernel& kernel, const Sizes& sizes, Axes outer, Axes
   // Axes that were not merged lie apart in memory, so laying long ones end to end would only need a table.
   // Shorter ones do if several rows fill the tile, and no later reduction must go over the tiles again.
   const int64_t run = inner.back().extent;
-  const bool fills_tile = run >= 2 * kChunkMultiple && run * points_of(outer) >= kWideColumns &&
-                          std::ranges::count(kernel.exprs, ExprKind::Reduce, &Expr::kind) == 1;
+  const bool fills_tile =
+      run >= 2 * kChunkMultiple && run * points_of(outer) >= kWideColumns && count_reductions(kernel) == 1;
   const size_t max_axes = run >= kWideColumns || fills_tile ? 1 : SIZE_MAX;
   AxisGroup columns(std::move(inner), length <= kLongestReduction ? length : kTilePoints, max_axes);
   return {AxisGroup(std::move(outer), kTilePoints / columns.points()), columns, kByColumn};

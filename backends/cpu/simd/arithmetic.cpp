@@ -439,11 +439,13 @@ HWY_INLINE Vector combine_vectors(const float* from, int64_t stride, int64_t cou
            : kFunction == ScalarOp::Min ? hn::Min(x, y)
                                         : hn::Max(x, y);
   };
+  const auto read = [&](int64_t index) TICKGRAPH_INLINE_LAMBDA {
+    const float* at = displaced(from, index * stride);
+    return lanes == kLanes ? load(at) : hn::LoadN(kFloats, at, lanes);
+  };
   auto met_nan = hn::MaskFalse(kFloats);
   for (; count >= 4; count -= 4, from = displaced(from, 4 * stride)) {
-    const Vector next[] = {load(from, lanes), load(displaced(from, stride), lanes),
-                           load(displaced(from, 2 * stride), lanes),
-                           load(displaced(from, 3 * stride), lanes)};
+    const Vector next[] = {read(0), read(1), read(2), read(3)};
     a = combine(a, next[0]);
     b = combine(b, next[1]);
     c = combine(c, next[2]);
@@ -451,7 +453,7 @@ HWY_INLINE Vector combine_vectors(const float* from, int64_t stride, int64_t cou
     if constexpr (kFunction != ScalarOp::Add)
       met_nan = hn::Or(met_nan, hn::Or(hn::IsEitherNaN(next[0], next[1]), hn::IsEitherNaN(next[2], next[3])));
   }
-  for (; count > 0; --count, from = displaced(from, stride)) a = Op::of(a, load(from, lanes));
+  for (; count > 0; --count, from = displaced(from, stride)) a = Op::of(a, read(0));
   const Vector total = Op::of(Op::of(a, b), Op::of(c, d));
   return kFunction == ScalarOp::Add ? total : hn::Or(total, hn::VecFromMask(kFloats, met_nan));
 }
@@ -484,13 +486,20 @@ void reduce_down_columns(const Instruction& instruction, const Tile& tile) {
   const int64_t columns = tile.counts[kByColumn];
   const auto* in = tile.row<const float>(instruction.in[0], 0);
   auto* out = tile.row<float>(instruction.out, 0);
-  for (int64_t column = 0; column < columns; column += kLanes) {
-    const int64_t lanes = columns - column;
+  int64_t column = 0;
+  const auto reduce_next = [&](int64_t lanes) TICKGRAPH_INLINE_LAMBDA {
     Vector total =
         combine_vectors<kFunction>(in + column, instruction.in[0].row_stride, tile.counts[kByRow], lanes);
     if (tile.continues) total = Function<kFunction>::of(load(out + column, lanes), total);
     store(total, out + column, lanes);
-  }
+    column += lanes;
+  };
+  while (column + kLanes <= columns) reduce_next(kLanes);
+  if (HWY_TARGET <= HWY_AVX3 && column < columns) return reduce_next(columns - column);
+  // Without masks, only a fixed part of a vector is quick to load.
+  if (kLanes > 4 && columns - column >= 4) reduce_next(4);
+  if (columns - column >= 2) reduce_next(2);
+  if (column < columns) reduce_next(1);
 }
 
 Operation reduce(ScalarOp function, Spread direction) {

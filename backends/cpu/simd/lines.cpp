@@ -65,7 +65,7 @@ void combine(const LineCombination& lines) {
 
 template <int kOutputs>
 void filter_planes(const PlaneFilter& given) {
-  constexpr int kVectors = kOutputs <= 2 ? 2 * kPanelVectors : kPanelVectors;
+  constexpr int kVectors = kPanelVectors * (kOutputs <= 2 ? 4 : kOutputs <= 4 ? 3 : 2) / 2;
   static_assert(kVectors * kLanes <= PlaneFilter::kOverrun);
   const auto [in, weights, channels, taps, results] = given;
   for (int64_t column = 0; column < results.columns; column += kVectors * kLanes) {
@@ -77,10 +77,10 @@ void filter_planes(const PlaneFilter& given) {
       const float* plane = in.first + channel * in.stride + column;
       const float* filters = weights.first + channel * weights.stride;
       for (const PlaneFilter::Tap& tap : taps) {
+        const float* cells = plane + tap.offset;
         Vector x[kVectors];
         HWY_UNROLL(8)
-        for (int vector = 0; vector < kVectors; ++vector)
-          x[vector] = load(plane + tap.offset + vector * kLanes);
+        for (int vector = 0; vector < kVectors; ++vector) x[vector] = load(cells + vector * kLanes);
         HWY_UNROLL(32)
         for (int i = 0; i < kOutputs * kVectors; ++i) {
           Vector& sum = sums[i / kVectors][i % kVectors];

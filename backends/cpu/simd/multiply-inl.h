@@ -81,6 +81,13 @@ HWY_INLINE void finish_tile(const Pass& pass, const Sums<kRows, kVectors, Terms>
     each([&](int row, int vector, int64_t)
              TICKGRAPH_INLINE_LAMBDA { totals[row][vector] = clamp(totals[row][vector], low, high); });
   }
+  if (HWY_TARGET <= HWY_AVX3 && kVectors == 1 && last_lanes <= 4) {
+    // A wide store would span two cache lines, whatever its mask.
+    const hn::Full128<float> narrow;
+    return each([&](int row, int vector, int64_t lanes) TICKGRAPH_INLINE_LAMBDA {
+      hn::StoreN(hn::ResizeBitCast(narrow, totals[row][vector]), narrow, out[row] + column, lanes);
+    });
+  }
   each([&](int row, int vector, int64_t lanes) TICKGRAPH_INLINE_LAMBDA {
     store(totals[row][vector], out[row] + column + vector * kLanes, lanes);
   });

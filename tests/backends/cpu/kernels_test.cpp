@@ -124,6 +124,19 @@ TEST_CASE("reductions longer than a tile take several passes, on any number of t
   }
 }
 
+TEST_CASE("a few adjacent columns are reduced where they lie") {
+  for (const int64_t columns : {2, 3, 4, 7}) {
+    INFO(columns);
+    Trial trial;
+    const auto reduced = [&](op::ReduceKind kind) {
+      return trial.node("reduce", op::Reduce{kind},
+                        {trial.operand(with_special_values({9, 1501, columns})), trial.integers({1})});
+    };
+    trial.check({reduced(op::ReduceKind::Max), reduced(op::ReduceKind::Sum)}, "reduction, 2 operations", 1e-4,
+                1e-3);
+  }
+}
+
 TEST_CASE("axes that lie apart are reduced together, whatever the length of the last") {
   for (const int64_t last : {5, 31, 33, 197, 300}) {
     INFO(last);
