@@ -75,8 +75,10 @@ Tiling tile_map(const Kernel& kernel, const Sizes& sizes, Axes axes) {
   }
 
   axes.pop_back();
-  const auto transposed = std::ranges::find_if(
-      axes, [&](const auto& axis) { return adjacent_loads(kernel, sizes, axis.index, last.index) > 0; });
+  const auto transposed = std::ranges::find_if(axes, [&](const auto& axis) {
+    const bool fills_tile = axis.extent >= 4 || last.extent >= kWideColumns;
+    return fills_tile && adjacent_loads(kernel, sizes, axis.index, last.index) > 0;
+  });
   const bool transposes = transposed != axes.end();
   if (transposes) std::rotate(transposed, transposed + 1, axes.end());
   const bool needs_rows = transposes || (!axes.empty() && gathers_from_rows(axes.back()));
