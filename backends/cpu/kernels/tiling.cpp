@@ -68,8 +68,10 @@ Tiling tile_map(const Kernel& kernel, const Sizes& sizes, Axes axes) {
   if (last.extent < kShortestRow && !only_gathers) {
     // The fewer axes a row takes, the simpler the pattern in which it reads, which all the rows then share.
     Axes row;
-    for (; !axes.empty() && points_of(row) < kNarrowColumns; axes.pop_back())
-      row.insert(row.begin(), axes.back());
+    const auto is_enough = [&] {
+      return points_of(row) >= (gathers_from_rows(axes.back()) ? kShortestRow : kNarrowColumns);
+    };
+    for (; !axes.empty() && !is_enough(); axes.pop_back()) row.insert(row.begin(), axes.back());
     AxisGroup columns(std::move(row), points);
     return {AxisGroup(std::move(axes), points / columns.points()), columns};
   }

@@ -46,6 +46,7 @@ TEST_CASE("images of either layout are resized in kernels, with any number of ta
 TEST_CASE("the nearest pixels are gathered along all axes in one kernel") {
   for (const auto& [from, to] : {std::pair(Shape{5, 70, 90}, std::vector<int64_t>{7, 43, 37}),
                                  {{12, 50, 3}, {17, 70, 5}},
+                                 {{90, 20, 20}, {90, 7, 7}},
                                  {{90, 50, 3}, {37, 70, 3}}}) {
     Trial trial;
     const op::Resize nearest{.mode = ResizeMode::Nearest};
