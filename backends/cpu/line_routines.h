@@ -19,8 +19,7 @@ struct LineCombination {
   const float* divisors = nullptr;
   float divisor = 1;
 
-  /// For at least a vector's length: result i is that of position 2i. The last
-  /// odd position is read too.
+  /// For at least a vector's length: result i is that of position 2i. The last odd position is read too.
   bool halves = false;
 };
 

@@ -27,6 +27,8 @@ struct Machine {
   static double kernel_cycles(int64_t points, size_t operations);
   double matmul_cycles(int64_t count, int64_t rows, int64_t depth, int64_t columns) const;
 
+  /// How many threads need scratch memory for work that `wanted` of them share, since any may take a job.
+  int seats(int wanted) const { return wanted > 1 ? threads : 1; }
   /// How many threads are worth using on work that takes one core about this long.
   int threads_for(double cycles) const;
   int threads_for_matmul(int64_t count, int64_t rows, int64_t depth, int64_t columns) const {

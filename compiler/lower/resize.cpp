@@ -42,7 +42,7 @@ class AxisResizer {
         taps_(taps),
         channel_axis_(channel_axis),
         channels_(channel_axis_ ? x.shape[*channel_axis_].hint() : 1),
-        count_(std::ssize(taps.positions) / taps.taps),
+        count_(shape[axis].hint()),
         shape_(std::move(shape)) {}
 
   /// Only the start of each line, of the input or of such starts along other axes.

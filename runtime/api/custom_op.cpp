@@ -54,7 +54,7 @@ class AttributeList {
   tg_attribute point_at(const std::string& value) { return point_at(std::span(&value, 1)); }
   tg_attribute point_at(std::span<const std::string> values) {
     std::vector<tg_string>& list = strings_.emplace_back();
-    for (const std::string& value : values) list.push_back({value.c_str(), value.size()});
+    for (const std::string& value : values) list.push_back(lend_string(value));
     return {.count = list.size(), .strings = list.data()};
   }
   tg_attribute point_at(const Tensor& value) {

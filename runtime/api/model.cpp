@@ -124,8 +124,8 @@ tg_status tg_model_property(tg_model* model, size_t index, tg_string* key, tg_st
     const Properties& properties = object->model->graph().metadata.properties;
     check_index(index, properties.size(), "property");
     const auto& [name, content] = properties[index];
-    *required(key, "key") = {name.c_str(), name.size()};
-    *required(value, "value") = {content.c_str(), content.size()};
+    *required(key, "key") = lend_string(name);
+    *required(value, "value") = lend_string(content);
   });
 }
 

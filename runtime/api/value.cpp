@@ -50,8 +50,6 @@ std::string to_std_string(const tg_string& string) {
   return {bytes.begin(), bytes.end()};
 }
 
-tg_string lend_string(const std::string& string) { return {string.c_str(), string.size()}; }
-
 std::span<const std::string> expect_strings(const Value& value) {
   const Tensor& tensor = expect_tensor(value);
   if (tensor.type() != DataType::String) fail(ErrorCode::InvalidArgument, "expected strings, got ", tensor);

@@ -31,7 +31,7 @@ constexpr int64_t kPackedFloats = 1 << 19;
 /// What both ways share. A "head" is a run of batch entries that have the same keys and values.
 class AttentionTask : public Task {
  public:
-  size_t scratch_bytes() const override { return thread_bytes_ * (threads_ > 1 ? machine_.threads : 1); }
+  size_t scratch_bytes() const override { return thread_bytes_ * machine_.seats(threads_); }
 
  protected:
   AttentionTask(const Machine& machine, const Plan& plan, const AttentionStep& step, int64_t block_queries)

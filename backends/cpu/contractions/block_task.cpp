@@ -48,9 +48,7 @@ class BlockMatMulTask final : public Task {
     return text(sizes_.format.bits, "-bit blocks times ", sizes_.rounds ? "8-bit rows" : "floats");
   }
 
-  size_t scratch_bytes() const override {
-    return thread_bytes_ * (partition_.threads > 1 ? machine_.threads : 1);
-  }
+  size_t scratch_bytes() const override { return thread_bytes_ * machine_.seats(partition_.threads); }
 
  private:
   const Machine& machine_;

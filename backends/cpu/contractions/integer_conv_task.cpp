@@ -66,7 +66,7 @@ class IntegerConvTask final : public Task {
   }
 
   size_t scratch_bytes() const override {
-    return weights_.scratch_bytes() + image_bytes_ + thread_bytes_ * (threads_ > 1 ? machine_.threads : 1);
+    return weights_.scratch_bytes() + image_bytes_ + thread_bytes_ * machine_.seats(threads_);
   }
 
  private:

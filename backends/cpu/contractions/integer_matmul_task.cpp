@@ -49,9 +49,7 @@ class IntegerMatMulTask final : public Task {
 
   std::string name() const override { return "8-bit product"; }
 
-  size_t scratch_bytes() const override {
-    return thread_bytes_ * (partition_.threads > 1 ? machine_.threads : 1);
-  }
+  size_t scratch_bytes() const override { return thread_bytes_ * machine_.seats(partition_.threads); }
 
  private:
   IntegerRows rows_of(const Context& context, const JobPartition::Job& job, std::byte* scratch) const {

@@ -119,9 +119,7 @@ class MatMulTask final : public FloatMatMulTask {
     if (weights_ == nullptr) return "product";
     return weights_->halves() != nullptr ? "product, packed 16-bit weights" : "product, packed weights";
   }
-  size_t scratch_bytes() const override {
-    return panel_bytes_ * (partition_.threads > 1 ? machine_.threads : 1);
-  }
+  size_t scratch_bytes() const override { return panel_bytes_ * machine_.seats(partition_.threads); }
 
  private:
   void multiply(const Context& context, const JobPartition::Job& job, int thread) const {
@@ -208,7 +206,7 @@ class Bf16Task final : public FloatMatMulTask {
     const auto held_row = [&](int thread) -> int64_t& {
       return *reinterpret_cast<int64_t*>(context.scratch() + thread * thread_bytes_);
     };
-    for (int thread = 0; thread < seats(); ++thread) held_row(thread) = -1;
+    for (int thread = 0; thread < machine_.seats(partition_.threads); ++thread) held_row(thread) = -1;
     machine_.pool.for_each(partition_.jobs(), partition_.threads > 1, [&](int64_t index, int thread) {
       const JobPartition::Job job = partition_.job(batch_, index);
       const Matrices& a = batch_.a;
@@ -229,11 +227,9 @@ class Bf16Task final : public FloatMatMulTask {
     });
   }
   std::string name() const override { return "bf16 product"; }
-  size_t scratch_bytes() const override { return thread_bytes_ * seats(); }
+  size_t scratch_bytes() const override { return thread_bytes_ * machine_.seats(partition_.threads); }
 
  private:
-  int seats() const { return partition_.threads > 1 ? machine_.threads : 1; }
-
   const Weights& weights_;
   JobPartition partition_;
   size_t thread_bytes_ = 0;

@@ -61,9 +61,7 @@ class OverlapAddTask final : public Task {
   std::string name() const override {
     return weights_ != nullptr ? "product and overlap-add" : "overlap-add";
   }
-  size_t scratch_bytes() const override {
-    return weight_bytes_ + block_bytes_ * (threads_ > 1 ? machine_.threads : 1);
-  }
+  size_t scratch_bytes() const override { return weight_bytes_ + block_bytes_ * machine_.seats(threads_); }
 
  private:
   /// The positions that a job writes, on each axis.

@@ -94,7 +94,7 @@ class PlanarConvTask final : public Task {
   }
   std::string name() const override { return "convolution of planes"; }
   size_t scratch_bytes() const override {
-    return weights_.scratch_bytes() + thread_floats() * sizeof(float) * (threads_ > 1 ? machine_.threads : 1);
+    return weights_.scratch_bytes() + thread_floats() * sizeof(float) * machine_.seats(threads_);
   }
 
  private:

@@ -36,9 +36,7 @@ class TypedMatMulTask final : public Task {
         });
   }
   std::string name() const override { return "typed product"; }
-  size_t scratch_bytes() const override {
-    return panel_bytes_ * (partition_.threads > 1 ? machine_.threads : 1);
-  }
+  size_t scratch_bytes() const override { return panel_bytes_ * machine_.seats(partition_.threads); }
 
  private:
   static T* element(const Context& context, const Matrices& matrices, int64_t at, int64_t row,

@@ -17,7 +17,7 @@ constexpr int64_t kChannelWindowFloats = 16'384;
 class SweepTask : public Task {
  public:
   size_t scratch_bytes() const override {
-    return shared_bytes_ + (copy_bytes_ + panel_bytes_) * (threads_ > 1 ? machine_.threads : 1);
+    return shared_bytes_ + (copy_bytes_ + panel_bytes_) * machine_.seats(threads_);
   }
 
  protected:

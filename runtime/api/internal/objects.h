@@ -63,4 +63,7 @@ Value detached(const Value& value);
 /// `device` matters only if the tensor is not on the host.
 tg_tensor describe(const Tensor& tensor, const Device& device = {});
 
+/// It lasts as long as the string does.
+inline tg_string lend_string(const std::string& string) { return {string.c_str(), string.size()}; }
+
 }  // namespace tickgraph::api
