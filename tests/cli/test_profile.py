@@ -71,8 +71,7 @@ def test_trace(cli):
 def test_diff(cli):
     model = models.branch_and_loop()
     cli("profile", model, *DEMO_INPUTS, *FEW, "--record", "a.tgrun")
-    # Each run spans many time slices. On a busy machine, runs of about one slice vary by more than they take.
-    cli("profile", model, "-i", "x=[0, 0]", "n=500000", "up=false", *FEW, "--record", "b.tgrun")
+    cli("profile", model, "-i", "x=[0, 0]", "n=100000", "up=false", *FEW, "--record", "b.tgrun")
     os.remove(model)
     assert "No node changed" in cli("diff", "a.tgrun", "a.tgrun", "--fail-over", "0%").stdout
     diff = cli.json("diff", "a.tgrun", "b.tgrun")

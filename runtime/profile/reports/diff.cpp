@@ -17,8 +17,12 @@ constexpr double kLeastControlChange = 0.01;
 
 /// Twice the distance from the median to the quartile on the side of `other`: the interquartile range, if the
 /// times spread evenly. A busy machine stretches only the upper side, which cannot explain a faster median.
+/// Times that gather around two values, with and without a preemption, do not spread evenly, so the spread
+/// ends at the farthest time that was seen.
 double spread_towards(const Histogram& times, const Histogram& other) {
-  return 2 * std::abs(times.quantile(other.median() > times.median() ? 0.75 : 0.25) - times.median());
+  const double median = times.median();
+  return other.median() > median ? std::min(2 * (times.quantile(0.75) - median), times.most - median)
+                                 : std::min(2 * (median - times.quantile(0.25)), median - times.least);
 }
 
 /// Half the width of a box plot's notch: medians whose notches do not overlap differ at about 95% confidence.

@@ -157,6 +157,17 @@ TEST_CASE_METHOD(Example, "preempted runs do not hide a slowdown") {
   CHECK(slower.times.size() == 2);
 }
 
+TEST_CASE_METHOD(Example, "preempted runs do not hide a change when they are the majority") {
+  const RunRecord fast = record(true, {8000, 8100, 8200, 8000, 8100});
+  const RunRecord slow = record(true, {800'000, 810'000, 8'900'000, 9'000'000, 9'500'000});
+  const RecordDiff slower = diff_records(fast, slow);
+  CHECK(slower.wall.slowdown() > 90);
+  CHECK(slower.times.size() == 2);
+  const RecordDiff faster = diff_records(slow, fast);
+  CHECK(faster.wall.slowdown() < -0.9);
+  CHECK(faster.times.size() == 2);
+}
+
 TEST_CASE_METHOD(Example, "a diff ranks what exceeds the noise") {
   const RunRecord before = record(true, {7000, 8000, 9000, 8000});
   const RecordDiff noise = diff_records(before, record(true, {7200, 8200, 9200, 8200}));
