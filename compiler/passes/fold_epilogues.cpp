@@ -74,6 +74,8 @@ std::optional<EpilogueCandidate> as_epilogue_candidate(const Emitter& emit, cons
   const bool is_first = kernel.exprs[apply.args[0]].buffer == out.buffer;
   const Expr& own = kernel.exprs[apply.args[is_first ? 0 : 1]];
   const Expr& other = kernel.exprs[apply.args[is_first ? 1 : 0]];
+  // A kernel may update its other operand in place, but a matmul may write its sums before it reads that.
+  if (other.buffer == store.buffer) return std::nullopt;
   if (own.buffer != out.buffer || own.args[0] != kNone || other.args[0] != kNone || !same(own.at, store.at) ||
       !can_replace(emit, store.buffer, out) ||
       (!is_first && (apply.function == ScalarOp::Sub || apply.function == ScalarOp::Div))) {
