@@ -2,53 +2,57 @@
 #include <tickgraph/memory/convert.h>
 
 namespace tickgraph {
-namespace {
 
-constexpr int64_t kWidestSmallBlock = 7;
-/// Each takes a kernel.
-constexpr int64_t kMostBlockCells = 64;
+bool has_small_blocks(std::span<const op::WindowAxis> axes) {
+  constexpr int64_t kWidestBlock = 7;
+  // Each takes a kernel.
+  constexpr double kMostCells = 64;
+  double cells = 1;
+  for (const op::WindowAxis& axis : axes) cells *= static_cast<double>(axis.kernel);
+  return cells <= kMostCells && (axes.back().kernel <= kWidestBlock || axes.back().stride == 1);
+}
 
-bool is_small_unit_matrix(Emitter& emit, const View& weights) {
+View overlay_blocks(const LoweringContext& node, const View& blocks, std::span<const op::WindowAxis> axes) {
+  Emitter& emit = node.emit;
+  const DataType type = arithmetic_type(node.type());
+  const View image = emit.temporary(type, node.shape());
+  emit.mark_rewritten(image.buffer);
+  View start = node.input(2) ? emit_cast(emit, node.input(2), type) : emit.constant(Tensor::zeros(type, {1}));
+  for (size_t i = 0; i < axes.size(); ++i) start = with_axis(start, start.rank());
+  emit.copy(start, image);
+
+  for (int64_t cell = 0; cell < blocks.shape[2].hint(); ++cell) {
+    View from = selected(blocks, 2, cell);
+    View to = image;
+    int64_t rest = cell;
+    for (size_t i = axes.size(); i-- > 0; rest /= axes[i].kernel) {
+      // The pixels whose cell lands inside the image.
+      const op::WindowAxis& axis = axes[i];
+      const Dim offset = rest % axis.kernel * axis.dilation - axis.pad_before;
+      const Dim first = offset < 0 ? ceil_div(0 - offset, axis.stride) : 0;
+      const Dim room = axis.output - offset;
+      const Dim end = room > 0 ? std::min(from.shape[2 + i], ceil_div(room, axis.stride)) : 0;
+      const Dim count = end > first ? end - first : 0;
+      from = sliced(from, 2 + i, first, count);
+      to = sliced(to, 2 + i, offset + first * axis.stride, count, axis.stride);
+    }
+    if (is_empty(to.shape)) continue;
+    KernelBuilder kernel(emit, to.shape);
+    const ExprId sum = kernel.load(to);
+    kernel.store(to, kernel.apply(ScalarOp::Add, sum, kernel.load(from)));
+    kernel.emit();
+  }
+  return emit_cast(emit, image, node.type());
+}
+
+bool is_unit_matrix(Emitter& emit, const View& weights) {
   if (!is_fixed(emit.program(), weights)) return false;
   const int64_t cells = weights.shape[0].hint();
-  if (cells > kMostBlockCells || !weights.shape[1].same(1) || !product(weights.shape).same(cells * cells))
-    return false;
+  if (!weights.shape[1].same(1) || !product(std::span(weights.shape).subspan(2)).same(cells)) return false;
   const std::vector<double> values = to_reals(emit.constant_value(weights));
   for (int64_t i = 0; i < cells * cells; ++i)
     if (values[i] != (i % (cells + 1) == 0 ? 1 : 0)) return false;
   return true;
-}
-
-}  // namespace
-
-View overlay_small_blocks(const LoweringContext& node, std::span<const op::WindowAxis> axes) {
-  Emitter& emit = node.emit;
-  const View& x = node.inputs[0];
-  const bool has_short_runs = axes.back().kernel <= kWidestSmallBlock || axes.back().stride == 1;
-  if (node.is_discrete_device || node.input(2) || !has_short_runs ||
-      !is_small_unit_matrix(emit, node.inputs[1]))
-    return {};
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const Dim last = (x.shape[2 + i] - 1) * axes[i].stride + (axes[i].kernel - 1) * axes[i].dilation;
-    if (!axes[i].pad_before.same(0) || last >= axes[i].output) return {};
-  }
-
-  const DataType type = arithmetic_type(node.type());
-  const View image = emit.temporary(type, node.shape());
-  emit.mark_rewritten(image.buffer);
-  emit.copy(emit.constant(Tensor::zeros(type, {})), image);
-  for (int64_t cell = 0; cell < node.inputs[1].shape[0].hint(); ++cell) {
-    View window = image;
-    int64_t rest = cell;
-    for (size_t i = axes.size(); i-- > 0; rest /= axes[i].kernel)
-      window =
-          sliced(window, 2 + i, rest % axes[i].kernel * axes[i].dilation, x.shape[2 + i], axes[i].stride);
-    KernelBuilder kernel(emit, window.shape);
-    const ExprId sum = kernel.load(window);
-    kernel.store(window, kernel.apply(ScalarOp::Add, sum, kernel.load(sliced(x, 1, cell, 1))));
-    kernel.emit();
-  }
-  return emit_cast(emit, image, node.type());
 }
 
 }  // namespace tickgraph

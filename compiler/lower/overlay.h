@@ -2,10 +2,17 @@
 
 #include <tickgraph/compiler/lower/lowering.h>
 
+/// A ConvTranspose of channels-first planes on the CPU. Each input pixel gives a block of the output, and the
+/// blocks are added up where they overlap.
 namespace tickgraph {
 
-/// Col2Im is a ConvTranspose by a unit matrix: each input channel is one cell of a block. If the blocks are
-/// small, this adds each channel to the image in turn. Otherwise it gives no view.
-View overlay_small_blocks(const LoweringContext& node, std::span<const op::WindowAxis> axes);
+/// Whether `overlay_blocks` is a quick way to add up blocks of this size.
+bool has_small_blocks(std::span<const op::WindowAxis> axes);
+
+/// The node's result, with its bias, from `blocks` [N, M, cells of a block, spatial...].
+View overlay_blocks(const LoweringContext& node, const View& blocks, std::span<const op::WindowAxis> axes);
+
+/// Whether each input channel is one cell of a block already, as in Col2Im.
+bool is_unit_matrix(Emitter& emit, const View& weights);
 
 }  // namespace tickgraph

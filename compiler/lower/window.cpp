@@ -4,22 +4,14 @@
 #include <tickgraph/compiler/lower/expansion.h>
 #include <tickgraph/compiler/lower/lowering.h>
 #include <tickgraph/compiler/lower/overlay.h>
+#include <tickgraph/compiler/lower/thin_convolution.h>
 #include <tickgraph/graph/ops/layers/quantized_conv.h>
 
 namespace tickgraph {
 namespace {
 
-/// So few output channels would leave most of a CPU's vector empty.
-constexpr int64_t kFewChannels = 8;
-
 Views finish(const LoweringContext& node, const View& result) {
   return {emit_cast(node.emit, result, node.type())};
-}
-
-View channels_last(Emitter& emit, const View& x) {
-  View view = emit.dense(moved_axis(x, 1, x.rank() - 1));
-  view.strides = row_major_strides(view.shape);
-  return view;
 }
 
 View channels_last_result(const LoweringContext& node, DataType type) {
@@ -71,140 +63,6 @@ bool suits_planes(const LoweringContext& node, const View& x, std::span<const op
          along.output.hint() >= (has_few_channels ? 16 : 32);
 }
 
-/// The CPU's ways to run a Float32 convolution with its channels first. They suit one whose groups each have
-/// few output channels.
-class ThinConvolution {
- public:
-  ThinConvolution(const LoweringContext& node, View x, std::span<const op::WindowAxis> axes, int64_t groups,
-                  bool is_transposed)
-      : node_(node),
-        emit_(node.emit),
-        x_(std::move(x)),
-        axes_(axes),
-        groups_(groups),
-        inputs_(x_.shape[1] / groups),
-        outputs_(node.shape()[1] / groups),
-        is_transposed_(is_transposed) {}
-
-  /// The result, or no view if none of the ways suits.
-  View emit() const {
-    if (!inputs_.is_constant() || !outputs_.is_constant()) return {};
-    const bool is_thin = outputs_ <= kFewChannels;
-    if ((is_thin || node_.ends_model) && only_mixes_planes()) return mix_planes();
-    if ((is_thin || spares_transposing_back()) && suits_box_copies()) return convolve_planes();
-    return is_thin && is_quicker_by_group() ? convolve_each_group() : View{};
-  }
-
- private:
-  bool only_mixes_planes() const {
-    constexpr int64_t kLeastPixels = 64;
-    for (size_t i = 0; i < axes_.size(); ++i) {
-      const op::WindowAxis& axis = axes_[i];
-      const bool picks_cells = axis.kernel == 1 && axis.pad_before.same(0) && axis.pad_after.same(0);
-      if (!(is_transposed_ ? axis.is_identity(x_.shape[2 + i]) : picks_cells)) return false;
-    }
-    return is_dense(x_) && pixels().hint() >= kLeastPixels;
-  }
-
-  /// As the weights times the planes, so that vectors run across the pixels and nothing is transposed.
-  View mix_planes() const {
-    View planes = x_;
-    for (size_t i = 0; i < axes_.size(); ++i)
-      planes = sliced(planes, 2 + i, 0, axes_[i].output, axes_[i].stride);
-    planes = emit_.reshape(planes, {x_.shape[0], groups_, inputs_, pixels()});
-    const View& filters = node_.input(1);
-    const View weights = is_transposed_
-                             ? moved_axis(emit_.reshape(filters, {groups_, inputs_, outputs_}), 1, 2)
-                             : emit_.reshape(filters, {groups_, outputs_, inputs_});
-    View result =
-        inputs_.same(1)
-            ? emit_map(emit_, ScalarOp::Mul, emit_cast(emit_, planes, node_.type()), weights)
-            : emit_plain(emit_, plan_matmul(emit_, with_axis(weights, 0, x_.shape[0]), planes, node_.type()));
-    result = emit_.reshape(result, {x_.shape[0], node_.shape()[1], pixels()});
-    if (node_.input(2)) result = emit_map(emit_, ScalarOp::Add, result, with_axis(node_.input(2), 1));
-    return emit_.reshape(result, node_.shape());
-  }
-
-  /// A model's output must have its channels first again, which takes as long as a short sum.
-  bool spares_transposing_back() const {
-    constexpr int64_t kMostTerms = 256;
-    return node_.ends_model && !is_transposed_ &&
-           product(std::span(node_.inputs[1].shape).subspan(1)).hint() <= kMostTerms;
-  }
-
-  /// The planes must be large, also beside their windows, since a box of each is copied with its margins.
-  bool suits_box_copies() const {
-    constexpr int64_t kLeastPixels = 256;
-    constexpr int64_t kMostPhases = 16;
-    constexpr int64_t kMostTaps = 4096;
-    if (axes_.size() > 3 || !is_dense(x_) || emit_.type_of(x_) != DataType::Float32 ||
-        emit_.type_of(node_.input(1)) != DataType::Float32)
-      return false;
-    double phases = 1;
-    double taps = 1;
-    for (const op::WindowAxis& axis : axes_) {
-      const int64_t outputs = axis.output.hint();
-      const double reach = static_cast<double>(axis.kernel - 1) * static_cast<double>(axis.dilation);
-      // Windows that hang over the edge are computed whole, and a transposed convolution has many.
-      if (reach > static_cast<double>(outputs) * (is_transposed_ ? 0.25 : static_cast<double>(axis.stride)))
-        return false;
-      phases *= static_cast<double>(axis.stride);
-      taps *= static_cast<double>(axis.kernel);
-    }
-    return phases <= kMostPhases && taps <= kMostTaps && pixels().hint() >= kLeastPixels;
-  }
-
-  View convolve_planes() const {
-    View result = emit_.temporary(node_.type(), node_.shape());
-    ConvStep step{.x = moved_axis(x_, 1, x_.rank() - 1),
-                  .weights = node_.input(1),
-                  .out = moved_axis(result, 1, result.rank() - 1),
-                  .axes = {axes_.begin(), axes_.end()},
-                  .groups = groups_,
-                  .transposed = is_transposed_,
-                  .is_planar = true};
-    if (node_.input(2)) step.epilogue.bias = emit_.dense(node_.input(2));
-    emit_.emit(std::move(step));
-    return result;
-  }
-
-  /// A CPU adds up the windows of a transposed convolution of a single group.
-  bool is_quicker_by_group() const {
-    constexpr int64_t kMostGroups = 8;
-    return is_transposed_ && groups_ > 1 && groups_ <= kMostGroups && inputs_ > outputs_;
-  }
-
-  View convolve_each_group() const {
-    View result = emit_.temporary(node_.type(), node_.shape());
-    for (int64_t group = 0; group < groups_; ++group) {
-      const auto part = [&](const View& view, size_t axis, const Dim& size) {
-        return sliced(view, axis, size * group, size);
-      };
-      const View planes = moved_axis(part(result, 1, outputs_), 1, result.rank() - 1);
-      ConvStep step{.x = channels_last(emit_, part(x_, 1, inputs_)),
-                    .weights = part(node_.input(1), 0, inputs_),
-                    .out = emit_.temporary(node_.type(), planes.shape),
-                    .axes = {axes_.begin(), axes_.end()},
-                    .transposed = true};
-      if (node_.input(2)) step.epilogue.bias = emit_.dense(part(node_.input(2), 0, outputs_));
-      emit_.copy(emit_plain(emit_, step), planes);
-    }
-    return result;
-  }
-
-  Dim pixels() const { return product(std::span(node_.shape()).subspan(2)); }
-
-  const LoweringContext& node_;
-  Emitter& emit_;
-  View x_;
-  std::span<const op::WindowAxis> axes_;
-  int64_t groups_;
-  /// The channels of each group.
-  Dim inputs_;
-  Dim outputs_;
-  bool is_transposed_;
-};
-
 /// Makes a convolution whose groups each turn one channel into a few a depthwise one, by repeating the
 /// channels. It does nothing if that would copy more than it spares.
 void repeat_channels(Emitter& emit, ConvStep& step) {
@@ -233,13 +91,13 @@ Views lower_conv(const LoweringContext& node) {
   const auto& conv = node.attributes<Convolution>();
   constexpr bool kTransposed = std::is_same_v<Convolution, op::ConvTranspose>;
   std::vector<op::WindowAxis> axes = conv.axes(node.operands);
-  if (kTransposed && conv.groups == 1) {
-    if (const View image = overlay_small_blocks(node, axes)) return {image};
-  }
+  if (kTransposed && conv.groups == 1 && !node.is_discrete_device && is_dense(node.inputs[0]) &&
+      has_small_blocks(axes) && is_unit_matrix(node.emit, node.inputs[1]))
+    return {overlay_blocks(node, with_axis(node.input(0), 1), axes)};
   const View x = kTransposed ? node.input(0) : without_padding(node.emit, node.input(0), axes);
   const bool is_cpu_float = !node.is_discrete_device && node.type() == DataType::Float32;
   if (is_cpu_float) {
-    if (const View result = ThinConvolution(node, x, axes, conv.groups, kTransposed).emit()) return {result};
+    if (const View result = emit_thin_convolution(node, x, axes, conv.groups, kTransposed)) return {result};
   }
   ConvStep step{.x = channels_last(node.emit, x),
                 .weights = node.input(1),

@@ -306,6 +306,43 @@ TEST_CASE("convolutions of stride 1 from many channels to few do so too") {
   }
 }
 
+TEST_CASE("a transposed convolution of many planes multiplies them, and overlays the blocks") {
+  for (uint32_t seed = 0; seed < 30; ++seed) {
+    INFO("seed " << seed);
+    RandomWindow random(seed);
+    const int64_t groups = random.from(1, 2);
+    const int64_t inputs = random.from(50, 60);
+    const int64_t outputs = random.from(1, 4);
+    Trial trial;
+    const ValueId value =
+        trial.node("conv", op::ConvTranspose{random.window, groups},
+                   {trial.digits(RandomWindow::led_by(random.from(1, 2), groups * inputs, random.sizes)),
+                    trial.digits(RandomWindow::led_by(groups * inputs, outputs, random.kernel), seed % 4 > 0),
+                    trial.digits({groups * outputs}, true)});
+    trial.check({value}, "", 0, 0);
+    CHECK(trial.threaded_kernels().find("convolution") == std::string::npos);
+    CHECK(trial.threaded_kernels().find("overlap-add") == std::string::npos);
+  }
+}
+
+TEST_CASE("a block of one cell is added to its bias once") {
+  Trial trial;
+  trial.check(
+      {trial.node("conv", op::ConvTranspose{{.strides = {2}}, 2},
+                  {trial.random({2, 260, 1}), trial.random({260, 1, 1}, true), trial.random({2}, true)})},
+      "dot products");
+}
+
+TEST_CASE("Col2Im's blocks are overlaid with no product, and cut where they hang over the edge") {
+  const Tensor unit = Tensor::allocate(DataType::Float32, {6, 1, 2, 3});
+  for (int64_t i = 0; i < unit.elements(); ++i) unit.data<float>()[i] = i % 7 == 0 ? 1 : 0;
+  Trial trial;
+  trial.check({trial.node("fold", op::ConvTranspose{{.strides = {1, 2}, .pads = {1, 3, 0, 2}}},
+                          {trial.random({2, 6, 70, 41}), trial.constant(unit)})},
+              "map");
+  CHECK(trial.threaded_kernels().find("product") == std::string::npos);
+}
+
 TEST_CASE("a transposed convolution by a unit matrix only adds") {
   const Tensor unit = Tensor::allocate(DataType::Float32, {6, 1, 2, 3});
   for (int64_t i = 0; i < unit.elements(); ++i) unit.data<float>()[i] = i % 7 == 0 ? 1 : 0;
