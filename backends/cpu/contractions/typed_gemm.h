@@ -5,13 +5,16 @@
 /// Matmuls of Float64, Int32 and Int64. Strides count elements.
 namespace tickgraph::cpu {
 
-/// Some rows times one panel, a dense matrix of `depth` rows that are padded to whole vectors.
+/// Some rows times panels of `depth` rows, whose columns are adjacent.
 template <class T>
 struct PanelProduct {
   const T* in = nullptr;
   int64_t in_row_stride = 0;
   int64_t in_column_stride = 0;
-  const T* panel = nullptr;
+  const T* panels = nullptr;
+  int64_t panel_row_stride = 0;
+  /// How far a panel lies from the one before it, for each of that one's columns.
+  int64_t panel_stride = 0;
   T* out = nullptr;
   int64_t out_row_stride = 0;
   int64_t rows = 0;
@@ -23,7 +26,8 @@ struct PanelProduct {
 
 template <class T>
 struct TypedGemm {
-  int64_t lanes = 0;
+  /// The rows that meet a panel at one time.
+  int64_t block_rows = 0;
   /// The most columns of a panel.
   int64_t panel_width = 0;
   void (*multiply)(const PanelProduct<T>& product) = nullptr;

@@ -8,7 +8,7 @@
 namespace tickgraph::cpu {
 namespace {
 
-/// The rows of `b` that are copied and used at one time.
+/// The rows of one panel that stay in the cache. Several shallower panels share that room.
 constexpr int64_t kTypedPassDepth = 256;
 
 template <class T>
@@ -24,8 +24,11 @@ class TypedMatMulTask final : public Task {
         partition_(JobPartition::of(
             batch_, machine.threads_for_matmul(batch_.count, batch_.rows, 2 * batch_.depth, batch_.columns),
             kRowsPerJob, gemm_.panel_width)),
-        panel_bytes_(round_up(std::min(batch_.depth, kTypedPassDepth) * gemm_.panel_width * sizeof(T),
-                              kBufferAlignment)) {}
+        pass_depth_(std::clamp<int64_t>(batch_.depth, 1, kTypedPassDepth)),
+        pass_columns_(kTypedPassDepth / pass_depth_ * gemm_.panel_width),
+        in_place_(batch_.b.column_stride == 1 &&
+                  (batch_.rows <= 2 * gemm_.block_rows || batch_.b.row_stride <= gemm_.panel_width)),
+        panel_bytes_(in_place_ ? 0 : round_up(pass_depth_ * pass_columns_ * sizeof(T), kBufferAlignment)) {}
 
   void run(Context& context) const override {
     machine_.pool.for_each(
@@ -44,18 +47,21 @@ class TypedMatMulTask final : public Task {
     return context.at<T>(matrices.first) + at + row * matrices.row_stride + column * matrices.column_stride;
   }
 
-  void multiply(const Context& context, const JobPartition::Job& job, T* panel) const {
+  void multiply(const Context& context, const JobPartition::Job& job, T* panels) const {
     const auto& [at, rows, columns, is_last] = job;
-    for (int64_t step = 0; step < batch_.depth; step += kTypedPassDepth) {
-      const int64_t depth = std::min(kTypedPassDepth, batch_.depth - step);
-      for (int64_t column = columns.first; column < columns.end; column += gemm_.panel_width) {
-        poll_stop(rows.size() * depth * 4);
-        const int64_t width = std::min(gemm_.panel_width, columns.end - column);
-        pack(element(context, batch_.b, at.b, step, column), depth, width, panel);
+    for (int64_t step = 0; step < batch_.depth; step += pass_depth_) {
+      const int64_t depth = std::min(pass_depth_, batch_.depth - step);
+      for (int64_t column = columns.first; column < columns.end; column += pass_columns_) {
+        const int64_t width = std::min(pass_columns_, columns.end - column);
+        poll_stop(rows.size() * depth * divide_up(width, gemm_.panel_width) * 4);
+        const T* b = element(context, batch_.b, at.b, step, column);
+        if (!in_place_) pack(b, depth, width, panels);
         gemm_.multiply({.in = element(context, batch_.a, at.a, rows.first, step),
                         .in_row_stride = batch_.a.row_stride,
                         .in_column_stride = batch_.a.column_stride,
-                        .panel = panel,
+                        .panels = in_place_ ? b : panels,
+                        .panel_row_stride = in_place_ ? batch_.b.row_stride : gemm_.panel_width,
+                        .panel_stride = in_place_ ? 1 : depth,
                         .out = element(context, batch_.out, at.out, rows.first, column),
                         .out_row_stride = batch_.out.row_stride,
                         .rows = rows.size(),
@@ -66,16 +72,18 @@ class TypedMatMulTask final : public Task {
     }
   }
 
-  void pack(const T* from, int64_t depth, int64_t width, T* panel) const {
+  void pack(const T* b, int64_t depth, int64_t columns, T* panel) const {
     const int64_t stride = batch_.b.column_stride;
-    const int64_t padded = round_up(width, gemm_.lanes);
-    for (int64_t row = 0; row < depth; ++row, from += batch_.b.row_stride, panel += padded) {
-      if (stride == 1) {
-        std::copy_n(from, width, panel);
-      } else {
-        for (int64_t column = 0; column < width; ++column) panel[column] = from[column * stride];
+    for (int64_t first = 0; first < columns; first += gemm_.panel_width) {
+      const int64_t width = std::min(gemm_.panel_width, columns - first);
+      const T* from = b + first * stride;
+      for (int64_t row = 0; row < depth; ++row, from += batch_.b.row_stride, panel += gemm_.panel_width) {
+        if (stride == 1) {
+          std::copy_n(from, width, panel);
+        } else {
+          for (int64_t column = 0; column < width; ++column) panel[column] = from[column * stride];
+        }
       }
-      std::fill(panel + width, panel + padded, 0);
     }
   }
 
@@ -108,17 +116,21 @@ class TypedMatMulTask final : public Task {
   Address bias_;
   std::vector<double> scales_;
   JobPartition partition_;
+  /// The part of `b` that is used at one time.
+  int64_t pass_depth_;
+  int64_t pass_columns_;
+  /// Whether it is read where it lies, since a copy would be little used or no denser.
+  bool in_place_;
   size_t panel_bytes_;
 };
 
 }  // namespace
 
 bool suits_typed_matmul(const Program& program, const MatMulStep& step) {
-  // With fewer rows, or one column, a kernel's reduction is as quick, and fuses with its neighbours.
-  constexpr int64_t kLeastRows = 4;
+  // With one row or one column, a kernel's reduction is as quick, and fuses with its neighbours.
   const DataType type = program.type_of(step.b);
   return (type == DataType::Float64 || type == DataType::Int32 || type == DataType::Int64) &&
-         step.out.shape.back().hint() > 1 && step.out.shape.end()[-2].hint() >= kLeastRows;
+         step.out.shape.back().hint() > 1 && step.out.shape.end()[-2].hint() > 1;
 }
 
 TaskMaker prepare_typed_matmul(const Preparation& with, const MatMulStep& step) {

@@ -3,15 +3,13 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tickgraph/backends/cpu/simd/typed_gemm.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
 #include <tickgraph/backends/cpu/contractions/typed_gemm.h>
+#include <tickgraph/backends/cpu/simd/vector-inl.h>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace tickgraph::cpu::simd::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 /// A block of sums that leaves registers for the operands.
 constexpr int kRows = HWY_REGISTERS >= 32 ? 6 : 4;
@@ -20,23 +18,33 @@ constexpr int kMostVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 template <class T>
 constexpr int64_t kLanesOf = HWY_MAX_LANES_D(hn::ScalableTag<T>);
 
-/// A block past the last row repeats that row.
+/// Sums and stores the block from this row and column. One that reaches past the last row repeats that row.
 template <int kVectors, class T>
-HWY_INLINE void sum_block(const PanelProduct<T>& product, int64_t first_row, T* block) {
+HWY_INLINE void multiply_block(const PanelProduct<T>& product, int64_t first_row, int64_t column) {
+  const int64_t columns = product.columns - column;
+  if constexpr (kVectors > 1) {
+    if (columns <= (kVectors - 1) * kLanesOf<T>)
+      return multiply_block<kVectors - 1>(product, first_row, column);
+  }
   const hn::ScalableTag<T> tag;
+  const int64_t last_lanes = columns - (kVectors - 1) * kLanesOf<T>;
+  const auto load = [&](const T* from, int vector) TICKGRAPH_INLINE_LAMBDA {
+    from += vector * kLanesOf<T>;
+    return vector + 1 < kVectors ? hn::LoadU(tag, from) : hn::LoadN(tag, from, last_lanes);
+  };
   const T* rows[kRows];
+  HWY_UNROLL(6)
   for (int row = 0; row < kRows; ++row)
     rows[row] = product.in + std::min(first_row + row, product.rows - 1) * product.in_row_stride;
   hn::Vec<decltype(tag)> sums[kRows * kVectors];
   HWY_UNROLL(24)
   for (auto& sum : sums) sum = hn::Zero(tag);
 
-  const T* panel = product.panel;
-  for (int64_t step = 0; step < product.depth; ++step, panel += kVectors * kLanesOf<T>) {
+  const T* panel = product.panels + column * product.panel_stride;
+  for (int64_t step = 0; step < product.depth; ++step, panel += product.panel_row_stride) {
     hn::Vec<decltype(tag)> factors[kVectors];
     HWY_UNROLL(4)
-    for (int vector = 0; vector < kVectors; ++vector)
-      factors[vector] = hn::LoadU(tag, panel + vector * kLanesOf<T>);
+    for (int vector = 0; vector < kVectors; ++vector) factors[vector] = load(panel, vector);
     HWY_UNROLL(6)
     for (int row = 0; row < kRows; ++row) {
       const auto x = hn::Set(tag, rows[row][step * product.in_column_stride]);
@@ -45,33 +53,32 @@ HWY_INLINE void sum_block(const PanelProduct<T>& product, int64_t first_row, T* 
         sums[row * kVectors + vector] = hn::MulAdd(x, factors[vector], sums[row * kVectors + vector]);
     }
   }
+  const int64_t stride = product.out_row_stride;
+  const int64_t rows_left = product.rows - first_row;
+  const bool continues = product.continues;
+  T* const first = product.out + first_row * stride + column;
   HWY_UNROLL(24)
-  for (int i = 0; i < kRows * kVectors; ++i) hn::StoreU(sums[i], tag, block + i * kLanesOf<T>);
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    const int vector = i % kVectors;
+    if (i / kVectors >= rows_left) continue;
+    T* out = first + i / kVectors * stride;
+    const auto sum = continues ? hn::Add(sums[i], load(out, vector)) : sums[i];
+    out += vector * kLanesOf<T>;
+    vector + 1 < kVectors ? hn::StoreU(sum, tag, out) : hn::StoreN(sum, tag, out, last_lanes);
+  }
 }
 
-template <int kVectors, class T>
+/// It goes along the rows of the result, as a prefetcher expects.
+template <class T>
 void multiply(const PanelProduct<T>& product) {
-  if constexpr (kVectors > 1) {
-    if (product.columns <= (kVectors - 1) * kLanesOf<T>) return multiply<kVectors - 1>(product);
-  }
-  const hn::ScalableTag<T> tag;
-  HWY_ALIGN T block[kRows * kVectors * kLanesOf<T>];
-  for (int64_t first = 0; first < product.rows; first += kRows) {
-    sum_block<kVectors>(product, first, block);
-    for (int64_t row = 0; row < std::min<int64_t>(kRows, product.rows - first); ++row) {
-      T* out = product.out + (first + row) * product.out_row_stride;
-      for (int64_t column = 0; column < product.columns; column += kLanesOf<T>) {
-        const int64_t lanes = product.columns - column;
-        auto sum = hn::LoadU(tag, block + row * kVectors * kLanesOf<T> + column);
-        if (product.continues) sum = hn::Add(sum, hn::LoadN(tag, out + column, lanes));
-        hn::StoreN(sum, tag, out + column, lanes);
-      }
-    }
+  for (int64_t row = 0; row < product.rows; row += kRows) {
+    for (int64_t column = 0; column < product.columns; column += kMostVectors * kLanesOf<T>)
+      multiply_block<kMostVectors>(product, row, column);
   }
 }
 
 template <class T>
-constexpr TypedGemm<T> kGemm{kLanesOf<T>, kMostVectors * kLanesOf<T>, multiply<kMostVectors, T>};
+constexpr TypedGemm<T> kGemm{kRows, kMostVectors * kLanesOf<T>, multiply<T>};
 
 }  // namespace
 

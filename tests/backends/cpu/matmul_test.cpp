@@ -132,8 +132,14 @@ TEST_CASE("denormal weights count as zero only beside ordinary ones") {
 
 TEST_CASE("products of doubles and of wrapping integers take either layout") {
   for (const DataType type : {DataType::Float64, DataType::Int32, DataType::Int64}) {
-    for (const auto [rows, depth, columns] :
-         {Sizes3{4, 1, 4}, {9, 300, 2}, {7, 20, 11}, {13, 600, 67}, {300, 33, 35}, {5, 9, 53}}) {
+    for (const auto [rows, depth, columns] : {Sizes3{4, 1, 4},
+                                              {9, 300, 2},
+                                              {7, 20, 11},
+                                              {13, 600, 67},
+                                              {300, 33, 35},
+                                              {5, 9, 53},
+                                              {2, 300, 45},
+                                              {20, 70, 230}}) {
       INFO(text(type) << ", " << rows << " x " << depth << " x " << columns);
       Trial trial;
       uint32_t seed = 0;
