@@ -83,8 +83,13 @@ class CpuBackend final : public Backend {
     if (const auto* layer = std::get_if<RecurrentStep>(&work)) return is_float(layer->y);
     if (const auto* attention = std::get_if<AttentionStep>(&work))
       return is_float(attention->keys) && is_float(attention->out);
-    return std::holds_alternative<Kernel>(work) || std::holds_alternative<ScanStep>(work) ||
-           std::holds_alternative<TopKStep>(work);
+    if (const auto* top = std::get_if<TopKStep>(&work)) {
+      // A kernel finds the one best entry of many short rows at once.
+      const int64_t lanes = machine_.routines.lanes;
+      return !top->values.shape.back().same(1) || top->x.shape.back().hint() >= 4 * lanes ||
+             product(top->values.shape).hint() < lanes;
+    }
+    return std::holds_alternative<Kernel>(work) || std::holds_alternative<ScanStep>(work);
   }
 
   bool takes_run_time_sizes(const Work& /*work*/) const override { return true; }

@@ -114,7 +114,13 @@ bool reduces_down_columns(const Kernel& kernel, const Sizes& sizes, const Axes& 
     return points_of(outer) > points_of(inner);
   const size_t across = outer.back().index;
   const size_t along = inner.back().index;
-  return outer.back().extent >= 4 &&
+  // A few columns leave most of each vector empty. Gathering each of them is quicker, unless the kernel is a
+  // plain reduction or must scatter them again.
+  const bool is_too_narrow = points_of(outer) < kShortestRow && count_reductions(kernel) > 1 &&
+                             std::ranges::all_of(kernel.stores, [&](const Store& store) {
+                               return sizes(store.at.strides[along]) == 0;
+                             });
+  return outer.back().extent >= 4 && !is_too_narrow &&
          adjacent_loads(kernel, sizes, across, along) > adjacent_loads(kernel, sizes, along, across);
 }
 

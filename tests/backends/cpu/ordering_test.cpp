@@ -46,5 +46,24 @@ TEST_CASE("TopK keeps ties in order and takes NaN as the largest, for few and fo
   }
 }
 
+TEST_CASE("the one best entry of many short rows is found by a kernel") {
+  for (const DataType type : kOrderedTypes) {
+    for (const int64_t length : {1, 3, 13}) {
+      INFO(text(type) << ", rows of " << length);
+      Trial trial;
+      Trial::Values outputs;
+      const ValueId k = trial.integers({1});
+      for (int64_t form = 0; form < 4; ++form) {
+        const Tensor x = edge_values(type, form < 2 ? Shape{length, 150} : Shape{150, length}, 1);
+        trial.begin_origin(text("best", form), "TopK", "best");
+        for (const ValueId result : trial.add(op::TopK{form / 2, form % 2 == 0}, {trial.operand(x), k}, 2))
+          outputs.push_back(result);
+      }
+      trial.check(outputs, "", 0, 0);
+      CHECK(trial.threaded_kernels().find("selection") == std::string::npos);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tickgraph::test
