@@ -79,6 +79,8 @@ struct Instruction {
   Spread rows = kUniform;
   Spread columns = kUniform;
   ScalarOp function = ScalarOp::Add;
+  /// For `copy_runs`.
+  uint8_t run_length = 0;
   int32_t node = 0;
   StridedTile out;
   std::array<StridedTile, 3> in;

@@ -189,6 +189,13 @@ int64_t TileAssembler::interleaved_runs(const Instruction& read) const {
   return last.extent;
 }
 
+uint8_t TileAssembler::adjacent_run(const Instruction& move, int64_t element_size) const {
+  if (move.column_table == nullptr || move.columns != kByColumn) return 0;
+  const AxisGroup::Axis& last = program_.tiling.columns.axes().back();
+  const bool is_whole = last.tiles == 1 && last.extent <= UINT8_MAX;
+  return is_whole && move.column_table[1] == element_size ? last.extent : 0;
+}
+
 Operation TileAssembler::choose_move(Move direction, Instruction& instruction, int64_t element_size) {
   const StridedTile& to = instruction.out;
   const StridedTile& from = instruction.in[0];
@@ -206,6 +213,10 @@ Operation TileAssembler::choose_move(Move direction, Instruction& instruction, i
         return moves.shuffle;
       }
     }
+  }
+  if ((direction == Move::Read ? to : from).column_stride == element_size) {
+    instruction.run_length = adjacent_run(instruction, element_size);
+    if (instruction.run_length > 0) return moves.copy_runs[side];
   }
   if (instruction.column_table != nullptr || columns < 4) return scalar::move(direction, element_size);
   if (to.column_stride == element_size && from.column_stride == element_size) return moves.copy[side];

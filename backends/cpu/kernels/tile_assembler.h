@@ -70,6 +70,8 @@ class TileAssembler {
   bool is_flat(const Place& place) const;
   /// How many runs of adjacent elements a read takes turns between, or 0 if that is not a routine's pattern.
   int64_t interleaved_runs(const Instruction& read) const;
+  /// How many columns at a time are adjacent in the table of a move, or 0 if that is not its pattern.
+  uint8_t adjacent_run(const Instruction& move, int64_t element_size) const;
   /// It may give the instruction another column table, to suit the operation.
   Operation choose_move(Move direction, Instruction& instruction, int64_t element_size);
 

@@ -32,12 +32,52 @@ void move_rows(const Instruction& instruction, const Tile& tile) {
   }
 }
 
+/// From `kPiece` to twice as many bytes, as two pieces that may overlap.
+template <int64_t kPiece>
+HWY_INLINE void copy_two_pieces(const uint8_t* from, uint8_t* to, int64_t bytes) {
+  const hn::FixedTag<uint8_t, kPiece> tag;
+  const auto last = hn::LoadU(tag, from + bytes - kPiece);
+  hn::StoreU(hn::LoadU(tag, from), tag, to);
+  hn::StoreU(last, tag, to + bytes - kPiece);
+}
+
+/// Fewer than `2 * kPiece` bytes, for which a call of memmove would take longer than the copy.
+template <int64_t kPiece>
+HWY_INLINE void copy_few_bytes(const uint8_t* from, uint8_t* to, int64_t bytes) {
+  if (bytes >= kPiece) return copy_two_pieces<kPiece>(from, to, bytes);
+  if constexpr (kPiece > 1) copy_few_bytes<kPiece / 2>(from, to, bytes);
+}
+
 HWY_INLINE void copy_bytes(const uint8_t* from, uint8_t* to, int64_t bytes) {
   const hn::ScalableTag<uint8_t> tag;
   const int64_t last = bytes - static_cast<int64_t>(sizeof(Vector));
-  if (last < 0 || bytes > 512) return static_cast<void>(std::memmove(to, from, bytes));
+  if (last < 0) return copy_few_bytes<sizeof(Vector) / 2>(from, to, bytes);
+  if (bytes > 512) return static_cast<void>(std::memmove(to, from, bytes));
   for (int64_t i = 0; i < last; i += sizeof(Vector)) hn::StoreU(hn::LoadU(tag, from + i), tag, to + i);
   hn::StoreU(hn::LoadU(tag, from + last), tag, to + last);
+}
+
+template <Move kDirection, int64_t kPiece = sizeof(Vector)>
+void copy_runs(const Instruction& instruction, const Tile& tile) {
+  constexpr bool kReads = kDirection == Move::Read;
+  const StridedTile memory_grid = kReads ? instruction.in[0] : instruction.out;
+  const StridedTile other_grid = kReads ? instruction.out : instruction.in[0];
+  const int64_t columns = tile.counts[instruction.columns];
+  const int64_t run = instruction.run_length;
+  const int64_t bytes = run * other_grid.column_stride;
+  if constexpr (kPiece > 2) {
+    if (bytes < kPiece) return copy_runs<kDirection, kPiece / 2>(instruction, tile);
+  }
+  const int64_t* table = instruction.column_table;
+  for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
+    uint8_t* memory = displaced(tile.row<uint8_t>(memory_grid, 0), instruction.row_offset(memory_grid, row));
+    auto* other = tile.row<uint8_t>(other_grid, row);
+    for (int64_t column = 0; column < columns; column += run, other += bytes) {
+      const uint8_t* from = kReads ? displaced(memory, table[column]) : other;
+      uint8_t* to = kReads ? other : displaced(memory, table[column]);
+      kPiece < sizeof(Vector) ? copy_two_pieces<kPiece>(from, to, bytes) : copy_bytes(from, to, bytes);
+    }
+  }
 }
 
 template <class T>
@@ -291,6 +331,7 @@ constexpr MoveRoutines::Sized kSized{
 void add_moves(Routines& routines) {
   static constexpr MoveRoutines kRoutines{
       .copy = {move_rows<Move::Read, copy_bytes>, move_rows<Move::Write, copy_bytes>},
+      .copy_runs = {copy_runs<Move::Read>, copy_runs<Move::Write>},
       .by_size = {kSized<uint8_t>, kSized<uint16_t>, kSized<uint32_t, transpose_tile<float, transpose>>,
                   kSized<uint64_t>},
       .shuffle = read_shuffled,

@@ -234,7 +234,7 @@ TEST_CASE("reductions of every type match the reference along either axis") {
 
 TEST_CASE("elements of every size are transposed, interleaved, skipped and repeated") {
   for (const DataType type : {DataType::UInt8, DataType::Int16, DataType::Float32, DataType::Int64}) {
-    for (const int64_t side : {2, 3, 4, 5, 11, 16, 37}) {
+    for (const int64_t side : {2, 3, 4, 5, 7, 11, 16, 37}) {
       INFO(text(type) << ", " << side);
       Trial trial;
       const auto values = [&](const Shape& shape) { return trial.operand(edge_values(type, shape, 1)); };
@@ -243,6 +243,7 @@ TEST_CASE("elements of every size are transposed, interleaved, skipped and repea
           {trial.node("join", op::Transpose{{1, 0}}, {values({side, 131})}),
            trial.node("part", op::Transpose{{1, 0}}, {values({131, side})}),
            trial.node("swap", op::Transpose{{0, 2, 1}}, {values({99, side, 3})}),
+           trial.node("runs", op::Transpose{{1, 0, 2}}, {values({19, 23, side})}),
            trial.node("skip", op::Slice{},
                       {values({3, 130 * side + 1}), list({0}), list({INT64_MAX}), list({1}), list({side})}),
            trial.node("double", op::Expand{}, {values({9, 1, 41, 1}), list({9, 2, 41, side})}),
