@@ -30,6 +30,16 @@ std::optional<size_t> interleaved_axis(const View& x, size_t axis) {
                                                                                : std::nullopt;
 }
 
+/// What one tap reads for all the outputs along an axis, if it reads in even steps. Otherwise no view.
+View evenly_tapped(const View& x, size_t axis, const op::AxisTaps& taps, int64_t tap) {
+  const int64_t count = std::ssize(taps.positions) / taps.taps;
+  const auto position = [&](int64_t output) { return taps.positions[output * taps.taps + tap]; };
+  const int64_t step = count > 1 ? position(1) - position(0) : 1;
+  for (int64_t i = 1; i < count; ++i)
+    if (position(i) - position(i - 1) != step) return {};
+  return step > 0 ? sliced(x, axis, position(0), count, step) : View{};
+}
+
 /// Resizes one axis. Its tables have an entry for each interleaved channel too, so that a kernel sees the
 /// pixels of a line and their channels as one long axis.
 class AxisResizer {
@@ -67,7 +77,9 @@ class AxisResizer {
       KernelBuilder kernel(emit_, shape_);
       ExprId sum = result ? kernel.load(result) : kNone;
       for (int64_t tap = first; tap < std::min(first + kResizeTapsPerKernel, taps_.taps); ++tap) {
-        const ExprId pixel = kernel.cast(kernel.load(line_starts(x_), offset(kernel, tap)), type);
+        const View even = evenly_tapped(x_, axis_, taps_, tap);
+        const ExprId pixel =
+            kernel.cast(even ? kernel.load(even) : kernel.load(line_starts(x_), offset(kernel, tap)), type);
         const ExprId term = kernel.apply(ScalarOp::Mul, pixel, kernel.load(weights(tap, type)));
         sum = sum == kNone ? term : kernel.apply(ScalarOp::Add, sum, term);
       }
@@ -90,6 +102,8 @@ class AxisResizer {
     std::vector<double> entries(count_ * channels_);
     for (int64_t i = 0; i < std::ssize(entries); ++i)
       entries[i] = taps_.weights[i / channels_ * taps_.taps + tap];
+    if (std::ranges::adjacent_find(entries, std::not_equal_to()) == entries.end())
+      return emit_.constant(converted(Tensor::scalar(entries.front()), type));
     return table(converted(Tensor::vector(entries), type));
   }
 
@@ -132,12 +146,9 @@ View nearest(Emitter& emit, View x, std::span<const op::AxisTaps> taps) {
   Dims shape = x.shape;
   for (const size_t axis : memory_order(x)) {
     if (taps[axis].taps == 0) continue;
-    const std::vector<int64_t>& positions = taps[axis].positions;
-    shape[axis] = std::ssize(positions);
-    const int64_t step = positions.size() > 1 ? positions[1] - positions[0] : 1;
-    const auto breaks_step = [&](int64_t position, int64_t next) { return next - position != step; };
-    if (step > 0 && std::ranges::adjacent_find(positions, breaks_step) == positions.end()) {
-      x = sliced(x, axis, positions[0], shape[axis], step);
+    shape[axis] = std::ssize(taps[axis].positions);
+    if (const View even = evenly_tapped(x, axis, taps[axis], 0)) {
+      x = even;
     } else {
       gathered.push_back(axis);
     }
