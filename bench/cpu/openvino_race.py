@@ -1,10 +1,8 @@
 """Times tickgraph beside OpenVINO, both from Python. It takes and prints what race.h describes."""
 
 import json
-import statistics
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,26 +10,11 @@ import onnx
 import openvino
 import tickgraph
 from cpu.cases import read_inputs
+from cpu.timing import median_times
 from onnx import numpy_helper
 
 BURSTS = 9
 SETTLE_SECONDS = 0.08
-
-
-def median_times(
-    calls: list[Callable[[], object]], clock: Callable[[], float], seconds: float, pause: float
-) -> list[float]:
-    samples: list[list[float]] = [[] for _ in calls]
-    for _ in range(BURSTS):
-        for call, times in zip(calls, samples, strict=True):
-            time.sleep(pause)
-            now = clock()
-            end = now + seconds / BURSTS / len(calls)
-            while (start := now) < end:
-                call()
-                now = clock()
-                times.append(now - start)
-    return [statistics.median(times) * 1e6 for times in samples]
 
 
 def is_close(ours: np.ndarray, theirs: np.ndarray, tolerance: float) -> bool:
@@ -69,8 +52,9 @@ def main() -> None:
             sys.exit(f"OpenVINO gives another value for {name!r}")
     times = median_times(
         [lambda: session.run(inputs), lambda: request.infer(inputs, share_inputs=True, share_outputs=True)],
-        time.thread_time if clock == "thread" else time.perf_counter,
         float(seconds),
+        BURSTS,
+        time.thread_time if clock == "thread" else time.perf_counter,
         SETTLE_SECONDS if int(threads) > 1 else 0,
     )
     print(json.dumps(times))

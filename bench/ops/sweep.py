@@ -12,8 +12,6 @@ import importlib
 import re
 import statistics
 import sys
-import time
-from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +19,7 @@ from types import ModuleType
 import numpy as np
 import onnxruntime
 from cpu import report
+from cpu.timing import median_times
 from onnxruntime.capi import onnxruntime_pybind11_state as peer_errors
 from ops import arithmetic, classical, contrib, layers, movement
 from ops.case import Array, Case
@@ -65,20 +64,6 @@ def agrees(case: Case, ours: Array, theirs: Array) -> bool:
     return bool(np.allclose(found, expected, case.tolerance, PEER_ERROR + case.tolerance * largest / 10))
 
 
-def median_times(calls: Sequence[Callable[[], object]], seconds: float) -> list[float]:
-    """In microseconds, over bursts that take turns."""
-    samples: list[list[int]] = [[] for _ in calls]
-    for _ in range(BURSTS):
-        for call, times in zip(calls, samples, strict=True):
-            now = time.thread_time_ns()
-            end = now + seconds * 1e9 / BURSTS / len(calls)
-            while now < end:
-                call()
-                start, now = now, time.thread_time_ns()
-                times.append(now - start)
-    return [statistics.median(times) / 1e3 for times in samples]
-
-
 def measure(tickgraph: ModuleType, case: Case, seconds: float) -> list[float]:
     """Our time and the peer's. Raises ValueError if the results differ."""
     model, inputs = case.build()
@@ -90,7 +75,7 @@ def measure(tickgraph: ModuleType, case: Case, seconds: float) -> list[float]:
     for found, expected in zip(ours().values(), theirs(), strict=True):
         if not agrees(case, found, expected):
             raise ValueError("the results differ")
-    return median_times([ours, theirs], seconds)
+    return median_times([ours, theirs], seconds, BURSTS)
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
