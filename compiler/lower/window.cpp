@@ -58,9 +58,10 @@ bool suits_planes(const LoweringContext& node, const View& x, std::span<const op
   int64_t lines = 1;
   for (const op::WindowAxis& axis : axes.first(axes.size() - 1)) lines *= axis.kernel;
   const op::WindowAxis& along = axes.back();
+  // A stride leaves more of the input to be moved for each output.
+  const int64_t shortest_line = has_few_channels ? 16 : along.stride > 1 ? 20 : 32;
   return lines <= kMostLines && along.stride <= (has_few_channels ? 8 : 2) &&
-         along.kernel * along.dilation <= along.output.hint() &&
-         along.output.hint() >= (has_few_channels ? 16 : 32);
+         along.kernel * along.dilation <= along.output.hint() && along.output.hint() >= shortest_line;
 }
 
 /// Makes a convolution whose groups each turn one channel into a few a depthwise one, by repeating the
