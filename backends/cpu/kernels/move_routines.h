@@ -22,7 +22,7 @@ struct MoveRoutines {
 
   /// By Move. It needs adjacent columns on both sides.
   std::array<Operation, 2> copy{};
-  /// The same, where they are adjacent in memory only for the `run_length` at a time.
+  /// The same, where they are adjacent in memory only `run_length` at a time.
   std::array<Operation, 2> copy_runs{};
   /// For elements of 1, 2, 4 and 8 bytes.
   std::array<Sized, 4> by_size;

@@ -11,6 +11,18 @@
 #include "example.h"
 
 namespace tickgraph::test {
+namespace {
+
+/// glibc counts the small blocks that a thread has freed and keeps for reuse. Filling that cache first makes
+/// them the same amount each time, whatever ran before.
+int heap_bytes_in_use() {
+  for (size_t bytes = 8; bytes <= 2048; bytes += 8) {
+    const std::vector<std::vector<char>> blocks(64, std::vector<char>(bytes));
+  }
+  return mallinfo().uordblks;
+}
+
+}  // namespace
 
 TEST_CASE("a histogram's quantiles are within a bucket of the truth") {
   Histogram low;
@@ -122,9 +134,9 @@ TEST_CASE_METHOD(Example, "a million runs take constant memory, while another th
     }
   };
   add_runs(10'000);
-  const int before = mallinfo().uordblks;
+  const int before = heap_bytes_in_use();
   add_runs(1'000'000);
-  CHECK(mallinfo().uordblks <= before + 4096);
+  CHECK(heap_bytes_in_use() <= before + 4096);
 
   const std::jthread writer(add_runs, 50'000);
   for (int i = 0; i < 100; ++i) {
