@@ -53,5 +53,26 @@ TEST_CASE("a wrong speculation changes no result, error or node state") {
   CHECK_CLOSE(run(session, {five, Tensor::scalar<int64_t>(1)})[0].tensor(), Tensor::vector<float>({-1, -2}));
 }
 
+TEST_CASE("a list that is split and joined again takes the axes that the reference takes, and no others") {
+  const Shape shape = GENERATE(Shape{}, Shape{3}, Shape{2, 1});
+  const op::SequenceSplit split{GENERATE(range(-4, 3)), GENERATE(false, true)};
+  const op::SequenceConcat concat{GENERATE(range(-5, 4)), GENERATE(false, true)};
+  CAPTURE(text(shape), split.axis, split.keep_dims, concat.axis, concat.new_axis);
+  Sketch sketch;
+  const ValueId list = sketch.node(
+      "split", split, {sketch.input("x", tensor_type(DataType::Float32, {shape.begin(), shape.end()}))});
+  const ValueId joined = sketch.node("joined", concat, {list});
+  Model model(std::move(sketch).finish_with({joined}));
+  const auto outcome = [&](const EngineOptions& options) {
+    Session session(model, options);
+    try {
+      return text(run(session, {Tensor::zeros(DataType::Float32, shape)})[0].tensor().shape());
+    } catch (const Error& error) {
+      return std::string(error.what());
+    }
+  };
+  CHECK(outcome({}) == outcome({.reference = true}));
+}
+
 }  // namespace
 }  // namespace tickgraph::test

@@ -97,7 +97,7 @@ class Bypass {
     }
     const int64_t axis = split->axis < 0 ? split->axis : split->axis + 1;
     const bool keeps_axis = split->keep_dims;
-    const ValueId rows = swap_with_first(id, add_axis(id, inputs.front(), 0), axis);
+    const ValueId rows = swap_with_first(id, add_axis(id, expect_axis(id, inputs.front(), axis), 0), axis);
     return keeps_axis ? rows : drop_axis(id, rows, axis);
   }
 
@@ -111,6 +111,7 @@ class Bypass {
     const ValueId has_items = add(op::Assert{}, {length(rows)});
     const int64_t axis = concat.axis < 0 && !concat.new_axis ? concat.axis - 1 : concat.axis;
     const int64_t place = axis < 0 ? axis : axis + 1;
+    rows = expect_axis(reader_, rows, place);
     ValueId result = drop_axis(reader_, swap_with_first(reader_, add_axis(reader_, rows, place), place), 0);
     if (!concat.new_axis) {
       const int64_t end = axis == -2 ? INT64_MAX : axis + 2;
@@ -127,6 +128,10 @@ class Bypass {
  private:
   ValueId add(Op op, std::vector<ValueId> inputs) {
     return editor_.insert(reader_, std::move(op), std::move(inputs));
+  }
+  /// Gives x, or fails if a negative axis lies before its first. One more axis would bring that into range.
+  ValueId expect_axis(NodeId place, ValueId x, int64_t axis) {
+    return axis < 0 ? editor_.insert(place, op::Transpose{{axis, axis}, true}, {x}) : x;
   }
   ValueId add_axis(NodeId place, ValueId x, int64_t axis) {
     return editor_.insert(place, op::Unsqueeze{}, {x, editor_.integers(place, {axis})});

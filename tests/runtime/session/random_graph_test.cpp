@@ -59,6 +59,7 @@ int check_seed(uint32_t seed, const EngineOptions& options) {
     INFO("seed " << seed << ", set " << set << ", " << describe(options));
     const Outcome expected = outcome_of(reference, random.input_sets[set]);
     const Outcome actual = outcome_of(session, random.input_sets[set]);
+    INFO("the reference: " << expected.error);
     // Which of several bad indices is reported is not fixed, so only the node is compared.
     CHECK(actual.error.substr(0, actual.error.find(':')) ==
           expected.error.substr(0, expected.error.find(':')));
