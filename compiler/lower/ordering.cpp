@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <tickgraph/compiler/kernel_builder.h>
 #include <tickgraph/compiler/lower/expansion.h>
 #include <tickgraph/compiler/lower/lowering.h>
@@ -26,6 +28,27 @@ Views lower_top_k(const LoweringContext& node) {
   return results;
 }
 
+/// Whether the step adds up only a few slices, each of which a CPU's vectors can run along.
+bool has_few_slices(const ScanStep& step) {
+  constexpr int64_t kMostSlices = 6;
+  const Dim& length = step.x.shape.back();
+  return length.is_constant() && length <= kMostSlices &&
+         (length.same(1) || std::abs(step.x.strides.back().hint()) >= 8);
+}
+
+/// One kernel that takes the slices in turn.
+void scan_unrolled(Emitter& emit, const ScanStep& step) {
+  const size_t axis = step.x.rank() - 1;
+  KernelBuilder kernel(emit, selected(step.x, axis, 0).shape);
+  ExprId total = kernel.constant(emit.type_of(step.x), step.function == ScalarOp::Mul ? 1 : 0);
+  for (int64_t i = 0; i < step.x.shape.back().hint(); ++i) {
+    const ExprId term = kernel.load(selected(step.x, axis, i));
+    const ExprId before = std::exchange(total, i == 0 ? term : kernel.apply(step.function, total, term));
+    kernel.store(selected(step.out, axis, i), step.exclusive ? before : total);
+  }
+  kernel.emit();
+}
+
 Views lower_cumulative(const LoweringContext& node) {
   const Operand& named_axis = node.operands[1];
   if (!node.is_arithmetic() || node.type() == DataType::Bool || !named_axis.constant.defined()) return {};
@@ -48,8 +71,9 @@ Views lower_cumulative(const LoweringContext& node) {
     const Dim& size = view.shape[axis];
     return moved_axis(running.reverse ? sliced(view, axis, size - 1, size, -1) : view, axis, view.rank() - 1);
   };
-  emit_or_expand(emit, ScanStep{along(x), along(totals), running.product ? ScalarOp::Mul : ScalarOp::Add,
-                                running.exclusive});
+  const ScanStep step{along(x), along(totals), running.product ? ScalarOp::Mul : ScalarOp::Add,
+                      running.exclusive};
+  !node.is_discrete_device&& has_few_slices(step) ? scan_unrolled(emit, step) : emit_or_expand(emit, step);
   return {emit_cast(emit, totals, node.type())};
 }
 

@@ -10,7 +10,7 @@ constexpr std::array kOrderedTypes{DataType::Float32, DataType::Float64, DataTyp
 
 TEST_CASE("running totals match the reference along any axis and in either direction") {
   for (const DataType type : kOrderedTypes) {
-    for (const Shape& shape : {Shape{3, 5, 7}, Shape{2, 19, 1031}}) {
+    for (const Shape& shape : {Shape{3, 5, 7}, Shape{2, 19, 1031}, Shape{1, 6, 50}}) {
       INFO(text(type, ' ', shape));
       Trial trial;
       const ValueId x =
