@@ -187,6 +187,18 @@ View reduce_pooled_axes(const LoweringContext& node, const View& x, const std::v
   return result;
 }
 
+/// If neither the channels nor the lines of x fill a CPU's vector, but its images together do, those as the
+/// channels of one image. Otherwise x.
+View small_images_as_channels(Emitter& emit, const View& x, std::span<const op::WindowAxis> axes) {
+  constexpr int64_t kLanes = 16;
+  if (x.shape[1].hint() > kFewChannels || axes.back().output.hint() >= kLanes ||
+      x.shape[0].hint() * x.shape[1].hint() < kLanes || !is_dense(x))
+    return x;
+  Dims shape = x.shape;
+  shape[1] *= std::exchange(shape[0], 1);
+  return emit.reshape(x, shape);
+}
+
 Views lower_pool(const LoweringContext& node) {
   const auto& pool = node.attributes<op::Pool>();
   // A float holds any byte exactly.
@@ -207,10 +219,13 @@ Views lower_pool(const LoweringContext& node) {
     const View result = emit_pool(emit, channels_last(emit, emit.reshape(x, planes)), axes, pool.kind);
     return finish(node, emit.reshape(result, node.shape()));
   }
-  const View image = channels_last(emit, x);
-  const bool separates = pool.kind == op::PoolKind::Max && !node.is_discrete_device && x.shape[1].hint() > 4;
-  const View result = separates ? emit_max_pool(emit, image, axes) : emit_pool(emit, image, axes, pool.kind);
-  return finish(node, moved_axis(result, result.rank() - 1, 1));
+  const View planes = node.is_discrete_device ? x : small_images_as_channels(emit, x, axes);
+  const View image = channels_last(emit, planes);
+  const bool separates =
+      pool.kind == op::PoolKind::Max && !node.is_discrete_device && planes.shape[1].hint() > 4;
+  View result = separates ? emit_max_pool(emit, image, axes) : emit_pool(emit, image, axes, pool.kind);
+  result = moved_axis(result, result.rank() - 1, 1);
+  return finish(node, same(planes, x) ? result : emit.reshape(result, node.shape()));
 }
 
 }  // namespace

@@ -184,8 +184,11 @@ bool suits_lines(const Routines& routines, const Plan& plan, const View& x,
                  std::span<const op::WindowAxis> axes) {
   const op::WindowAxis& along = axes.back();
   const int64_t channels = plan.sizes(x.shape.back());
+  // Even a line that fills no vector is quicker than this many pixels that each take one.
+  constexpr int64_t kLeastWindows = 4;
+  const int64_t windows = plan.sizes(along.output);
   return channels <= routines.lanes / 2 && along.stride <= routines.lanes / channels &&
-         plan.sizes(along.output) * channels >= routines.lanes &&
+         (windows >= kLeastWindows || windows * channels >= routines.lanes) &&
          tap_count(axes.first(axes.size() - 1)) <= kMostWindowLines &&
          (along.kernel - 1) * along.dilation <= kLongestLineReach / channels;
 }

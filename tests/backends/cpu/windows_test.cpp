@@ -207,6 +207,22 @@ TEST_CASE("pools over one or two channels run along lines of any length") {
   }
 }
 
+TEST_CASE("small images are pooled along their short lines, or side by side if they are many") {
+  for (uint32_t seed = 0; seed < 36; ++seed) {
+    INFO("seed " << seed);
+    RandomWindow random(seed);
+    random.window.strides.back() = 2;
+    random.sizes.back() = random.from(16, 22);
+    const op::Pool pool{static_cast<op::PoolKind>(random.from(0, 2)), random.kernel, random.window,
+                        random.from(0, 1) == 1};
+    const bool are_many = seed % 2 == 0;
+    const Shape shape = RandomWindow::led_by(are_many ? 19 : 2, random.from(1, 2), random.sizes);
+    Trial trial;
+    trial.check({trial.node("pool", pool, {trial.operand(with_special_values(shape))})}, "pool");
+    CHECK((trial.threaded_kernels().find("along lines") == std::string::npos) == are_many);
+  }
+}
+
 TEST_CASE("channels-first planes are convolved as they lie, with special values staying in their windows") {
   for (uint32_t seed = 0; seed < 60; ++seed) {
     INFO("seed " << seed);
