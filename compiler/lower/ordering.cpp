@@ -73,7 +73,11 @@ Views lower_cumulative(const LoweringContext& node) {
   };
   const ScanStep step{along(x), along(totals), running.product ? ScalarOp::Mul : ScalarOp::Add,
                       running.exclusive};
-  !node.is_discrete_device&& has_few_slices(step) ? scan_unrolled(emit, step) : emit_or_expand(emit, step);
+  if (!node.is_discrete_device && has_few_slices(step)) {
+    scan_unrolled(emit, step);
+  } else {
+    emit_or_expand(emit, step);
+  }
   return {emit_cast(emit, totals, node.type())};
 }
 

@@ -46,11 +46,7 @@ class ThinConvolution {
     View planes = x_;
     for (size_t i = 0; i < axes_.size(); ++i)
       planes = sliced(planes, 2 + i, 0, axes_[i].output, axes_[i].stride);
-    const View& filters = node_.input(1);
-    const View weights = is_transposed_
-                             ? moved_axis(emit_.reshape(filters, {groups_, inputs_, outputs_}), 1, 2)
-                             : emit_.reshape(filters, {groups_, outputs_, inputs_});
-    View result = emit_.reshape(multiply_planes(weights, planes), {x_.shape[0], node_.shape()[1], pixels()});
+    View result = emit_.reshape(multiply_planes(planes), {x_.shape[0], node_.shape()[1], pixels()});
     if (node_.input(2)) result = emit_map(emit_, ScalarOp::Add, result, with_axis(node_.input(2), 1));
     return emit_.reshape(result, node_.shape());
   }
@@ -69,13 +65,16 @@ class ThinConvolution {
 
   /// The weights times the planes give a plane for each cell of each output channel's block.
   View overlay_mixed_planes() const {
-    const View weights =
-        moved_axis(emit_.reshape(node_.input(1), {groups_, inputs_, outputs_ * cells()}), 1, 2);
-    return overlay_blocks(node_, emit_.reshape(multiply_planes(weights, x_), block_shape()), axes_);
+    return overlay_blocks(node_, emit_.reshape(multiply_planes(x_), block_shape()), axes_);
   }
 
-  /// [N, groups, rows, pixels], from `weights` [groups, rows, inputs] and `planes` [N, C, spatial...].
-  View multiply_planes(const View& weights, const View& planes) const {
+  /// The weights times `planes` [N, C, spatial...], as [N, groups, outputs * cells, pixels]. Only a
+  /// transposed convolution may have several cells.
+  View multiply_planes(const View& planes) const {
+    const View& filters = node_.input(1);
+    const View weights =
+        is_transposed_ ? moved_axis(emit_.reshape(filters, {groups_, inputs_, outputs_ * cells()}), 1, 2)
+                       : emit_.reshape(filters, {groups_, outputs_, inputs_});
     const View flat =
         emit_.reshape(planes, {x_.shape[0], groups_, inputs_, product(std::span(planes.shape).subspan(2))});
     return inputs_.same(1) ? emit_map(emit_, ScalarOp::Mul, emit_cast(emit_, flat, node_.type()), weights)
