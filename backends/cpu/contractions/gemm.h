@@ -78,7 +78,7 @@ struct Gemm {
   std::span<const DepthRun> depth_runs;
   const float* weights = nullptr;
   int64_t depth = 0;
-  /// 0 for packed weights. Otherwise they are a matrix with this row stride, of whole vectors.
+  /// 0 for packed weights. Otherwise they are a matrix with this row stride, read in whole vectors.
   int64_t weight_stride = 0;
   /// Whether the weights are too many to be in the cache already, and so worth asking for early.
   bool streams = false;

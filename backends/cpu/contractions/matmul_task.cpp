@@ -12,9 +12,13 @@ namespace {
 
 /// With more rows than this, a copy of `b` pays for itself.
 constexpr int64_t kMostRowsInPlace = 12;
-/// A `b` with rows this long, and this many elements, is too slow to read in place down its columns.
+/// A `b` with rows this long, and this many elements, is too slow to read in place down its columns. It is
+/// read in bands, a few rows at a time from end to end, as a prefetcher expects.
 constexpr int64_t kLeastBandWidth = 256;
 constexpr int64_t kLeastBanded = 1 << 17;
+constexpr int64_t kBandDepth = 16;
+/// With fewer rows than this, copying all of `b` is quicker than reading some in place and copying the rest.
+constexpr int64_t kLeastSplitDepth = 64;
 /// A copy of `b` is made again for each part of the rows.
 constexpr int64_t kMostRowsPerCopy = 1536;
 /// For many rows, several panels are copied at a time.
@@ -95,8 +99,9 @@ class MatMulTask final : public FloatMatMulTask {
     partition_ = JobPartition::of(batch_, threads_for(batch_.depth, weights),
                                   weights != nullptr ? kRowsPerJob : kMostRowsPerCopy, width);
     in_place_ = batch_.rows <= kMostRowsInPlace && batch_.b.column_stride == 1 && factors_ == nullptr;
-    in_bands_ =
-        in_place_ && batch_.b.row_stride >= kLeastBandWidth && batch_.depth * batch_.columns >= kLeastBanded;
+    const bool in_bands =
+        batch_.b.row_stride >= kLeastBandWidth && batch_.depth * batch_.columns >= kLeastBanded;
+    band_depth_ = in_bands ? kBandDepth : batch_.depth;
     const int64_t job_rows = partition_.most_rows(batch_);
     const int64_t job_columns = divide_up(batch_.columns, partition_.column_parts);
     if (weights == nullptr) {
@@ -139,49 +144,58 @@ class MatMulTask final : public FloatMatMulTask {
                              columns.first * batch_.depth, panel);
     }
     const Matrices& b = batch_.b;
-    if (in_bands_ && columns.size() % routines.lanes == 0)
-      return multiply_in_bands(gemm, context.at<float>(b.first) + at.b + columns.first);
-    for (int64_t column = columns.first; column < columns.end; column += copy_width_) {
-      if (column > columns.first) poll_stop(rows.size() * batch_.depth * copy_width_ / routines.lanes);
-      const int64_t width = std::min(copy_width_, columns.end - column);
-      const float* first = context.at<float>(b.first) + at.b + column * b.column_stride;
-      const bool copies = !in_place_ || width % routines.lanes != 0;
-      if (copies) {
-        copy_to_panels(routines, {first, batch_.depth, width, b.row_stride, b.column_stride},
-                       factors_ != nullptr ? factors_ + column : nullptr, panel);
-      }
-      gemm.weights = copies ? panel : first;
-      gemm.weight_stride = copies ? 0 : b.row_stride;
-      gemm.results = results.of_columns(column, width);
-      routines.multiply(gemm);
+    const float* first = context.at<float>(b.first) + at.b + columns.first * b.column_stride;
+    const int64_t in_place = depth_in_place(columns.size());
+    gemm.weight_stride = b.row_stride;
+    for (int64_t row = 0; row < in_place; row += band_depth_) {
+      if (row > 0) poll_stop(band_depth_ * columns.size());
+      multiply_band(gemm, first + row * b.row_stride, {row, std::min(row + band_depth_, in_place)});
+    }
+    const Range copied{in_place, batch_.depth};
+    if (in_place > 0 && copied.size() == 0) return;
+    gemm.weight_stride = 0;
+    for (int64_t column = 0; column < columns.size(); column += copy_width_) {
+      if (column > 0) poll_stop(rows.size() * copied.size() * copy_width_ / routines.lanes);
+      const int64_t width = std::min(copy_width_, columns.size() - column);
+      copy_to_panels(routines,
+                     {first + copied.first * b.row_stride + column * b.column_stride, copied.size(), width,
+                      b.row_stride, b.column_stride},
+                     factors_ != nullptr ? factors_ + columns.first + column : nullptr, panel);
+      gemm.results = results.of_columns(columns.first + column, width);
+      multiply_band(gemm, panel, copied);
     }
   }
 
-  /// Reads a few rows of `b` at a time from end to end, as a prefetcher expects. Each band adds to the last.
-  void multiply_in_bands(Gemm gemm, const float* b) const {
-    constexpr int64_t kBandDepth = 16;
-    const Results whole = gemm.results;
-    gemm.weights = b;
-    gemm.weight_stride = batch_.b.row_stride;
-    for (int64_t first = 0; first < batch_.depth; first += kBandDepth) {
-      poll_stop(kBandDepth * whole.columns);
-      const DepthRun band{first * gemm.in_step, first, std::min(kBandDepth, batch_.depth - first)};
-      const bool is_last = first + band.depth == batch_.depth;
-      gemm.depth_runs = {&band, 1};
-      gemm.depth = band.depth;
-      gemm.results.low = is_last ? whole.low : Results().low;
-      gemm.results.high = is_last ? whole.high : Results().high;
-      machine_.routines.multiply(gemm);
+  /// How many of `b`'s rows are read where they lie. They are read in whole vectors, which from the last rows
+  /// could reach past its end.
+  int64_t depth_in_place(int64_t columns) const {
+    if (!in_place_) return 0;
+    const int64_t overhang = round_up(columns, machine_.routines.lanes) - columns;
+    if (overhang == 0) return batch_.depth;
+    return batch_.depth < kLeastSplitDepth ? 0 : batch_.depth - divide_up(overhang, batch_.b.row_stride);
+  }
+
+  /// Adds the terms of some of `b`'s rows, which start at `weights`, to those of the rows before them.
+  void multiply_band(Gemm& gemm, const float* weights, Range band) const {
+    const DepthRun run{band.first * gemm.in_step, 0, band.size()};
+    gemm.depth_runs = {&run, 1};
+    gemm.weights = weights;
+    gemm.depth = band.size();
+    if (band.first > 0) {
       gemm.results.bias = nullptr;
-      gemm.results.addend = {whole.out.first, whole.out.stride};
+      gemm.results.addend = {gemm.results.out.first, gemm.results.out.stride};
     }
+    const bool is_last = band.end == batch_.depth;
+    gemm.results.low = is_last ? epilogue_.low : Results().low;
+    gemm.results.high = is_last ? epilogue_.high : Results().high;
+    machine_.routines.multiply(gemm);
   }
 
   const Weights* weights_;
   DepthRun depth_run_;
   JobPartition partition_;
   bool in_place_ = false;
-  bool in_bands_ = false;
+  int64_t band_depth_ = 0;
   int64_t copy_width_ = 0;
   size_t panel_bytes_ = 0;
 };

@@ -50,6 +50,27 @@ TEST_CASE("products take either layout, constant or not, with a bias and a resid
   }
 }
 
+TEST_CASE("a few rows read a computed matrix of any width where it lies, and nothing beside it counts") {
+  for (const auto [rows, depth, columns] : {Sizes3{1, 70, 2}, {2, 64, 50}, {12, 600, 131}, {3, 500, 277}}) {
+    CAPTURE(rows, depth, columns);
+    Trial trial;
+    trial.thread_counts = {1, 3};
+    const Tensor wider = random_tensor(DataType::Float32, {depth, columns + 1}, 1);
+    for (int64_t row = 0; row < depth; ++row) wider.data<float>()[row * (columns + 1) + columns] = NAN;
+    const ValueId part = trial.node(
+        "part", op::Slice{},
+        {trial.operand(wider), trial.integers({0}), trial.integers({columns}), trial.integers({1})});
+    Trial::Values outputs;
+    for (const ValueId b : {trial.random({depth, columns}), part}) {
+      ValueId value = trial.node("product", op::MatMul{}, {trial.random({rows, depth}), b});
+      value = trial.math("bias", ScalarOp::Add, {value, trial.random({columns})});
+      value = trial.math("residual", ScalarOp::Add, {value, trial.random({rows, columns})});
+      outputs.push_back(trial.math("relu", ScalarOp::Max, {value, trial.number(0)}));
+    }
+    trial.check(outputs, "product");
+  }
+}
+
 TEST_CASE("products of many panels and passes match the reference on any number of threads") {
   for (const auto [rows, depth, columns] : {Sizes3{49, 530, 300}, {70, 35, 1100}}) {
     for (const bool is_constant : {false, true}) {
