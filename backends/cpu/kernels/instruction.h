@@ -79,7 +79,7 @@ struct Instruction {
   Spread rows = kUniform;
   Spread columns = kUniform;
   ScalarOp function = ScalarOp::Add;
-  /// For `copy_runs`.
+  /// For `copy_runs` and `repeat_run`.
   uint8_t run_length = 0;
   int32_t node = 0;
   StridedTile out;

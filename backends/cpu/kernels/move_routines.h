@@ -24,6 +24,8 @@ struct MoveRoutines {
   std::array<Operation, 2> copy{};
   /// The same, where they are adjacent in memory only `run_length` at a time.
   std::array<Operation, 2> copy_runs{};
+  /// A read of the same `run_length` adjacent elements, over and over along each row.
+  Operation repeat_run = nullptr;
   /// For elements of 1, 2, 4 and 8 bytes.
   std::array<Sized, 4> by_size;
 

@@ -22,6 +22,14 @@ void for_each_register(Instruction& instruction, const Visit& visit) {
     if (grid.address.base == kScratchBase) visit(grid.address);
 }
 
+/// Whether all the runs of a row start at one place, and are so many that it pays to double what was read.
+bool repeats_run(const Instruction& read, int64_t columns) {
+  constexpr int64_t kLeastRuns = 64;
+  for (int64_t column = 0; column < columns; column += read.run_length)
+    if (read.column_table[column] != 0) return false;
+  return columns >= kLeastRuns * read.run_length;
+}
+
 }  // namespace
 
 TileAssembler::TileAssembler(TileProgram& program, const Kernel& kernel, const Plan& plan,
@@ -216,7 +224,10 @@ Operation TileAssembler::choose_move(Move direction, Instruction& instruction, i
   }
   if ((direction == Move::Read ? to : from).column_stride == element_size) {
     instruction.run_length = adjacent_run(instruction, element_size);
-    if (instruction.run_length > 0) return moves.copy_runs[side];
+    if (instruction.run_length > 0) {
+      const bool repeats = direction == Move::Read && repeats_run(instruction, columns);
+      return repeats ? moves.repeat_run : moves.copy_runs[side];
+    }
   }
   if (instruction.column_table != nullptr || columns < 4) return scalar::move(direction, element_size);
   if (to.column_stride == element_size && from.column_stride == element_size) return moves.copy[side];

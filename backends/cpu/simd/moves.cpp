@@ -80,6 +80,17 @@ void copy_runs(const Instruction& instruction, const Tile& tile) {
   }
 }
 
+void repeat_run(const Instruction& instruction, const Tile& tile) {
+  const int64_t bytes = tile.counts[instruction.columns] * instruction.out.column_stride;
+  const int64_t run = instruction.run_length * instruction.out.column_stride;
+  const auto* from = tile.row<const uint8_t>(instruction.in[0], 0);
+  for (int64_t row = 0; row < tile.counts[instruction.rows]; ++row) {
+    auto* to = tile.row<uint8_t>(instruction.out, row);
+    copy_bytes(displaced(from, instruction.row_offset(instruction.in[0], row)), to, run);
+    for (int64_t done = run; done < bytes; done *= 2) copy_bytes(to, to + done, std::min(done, bytes - done));
+  }
+}
+
 template <class T>
 HWY_INLINE void fill(const uint8_t* from, uint8_t* to, int64_t bytes) {
   T element = 0;
@@ -332,6 +343,7 @@ void add_moves(Routines& routines) {
   static constexpr MoveRoutines kRoutines{
       .copy = {move_rows<Move::Read, copy_bytes>, move_rows<Move::Write, copy_bytes>},
       .copy_runs = {copy_runs<Move::Read>, copy_runs<Move::Write>},
+      .repeat_run = repeat_run,
       .by_size = {kSized<uint8_t>, kSized<uint16_t>, kSized<uint32_t, transpose_tile<float, transpose>>,
                   kSized<uint64_t>},
       .shuffle = read_shuffled,

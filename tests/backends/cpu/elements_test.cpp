@@ -247,6 +247,7 @@ TEST_CASE("elements of every size are transposed, interleaved, skipped and repea
            trial.node("skip", op::Slice{},
                       {values({3, 130 * side + 1}), list({0}), list({INT64_MAX}), list({1}), list({side})}),
            trial.node("double", op::Expand{}, {values({9, 1, 41, 1}), list({9, 2, 41, side})}),
+           trial.node("again", op::Expand{}, {values({5, 1, side}), list({5, 1301, side})}),
            trial.node("repeat", op::Expand{}, {values({41, 1}), list({41, side})})},
           "map", 0, 0);
     }
