@@ -28,12 +28,12 @@ Views lower_top_k(const LoweringContext& node) {
   return results;
 }
 
-/// Whether the step adds up only a few slices, each of which a CPU's vectors can run along.
+/// Whether the step adds up only a few slices, which a CPU's vectors can run along.
 bool has_few_slices(const ScanStep& step) {
   constexpr int64_t kMostSlices = 6;
   const Dim& length = step.x.shape.back();
   return length.is_constant() && length <= kMostSlices &&
-         (length.same(1) || std::abs(step.x.strides.back().hint()) >= 8);
+         (length.same(1) || std::abs(step.x.strides.back().hint()) >= 2);
 }
 
 /// One kernel that takes the slices in turn.
