@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include <tickgraph/memory/convert.h>
 #include <tickgraph/program/view.h>
 
 namespace tickgraph {
@@ -43,6 +44,16 @@ bool is_fixed(const Program& program, const View& view) {
   return program.is_constant(view) && view.offset.is_constant() &&
          std::ranges::all_of(view.shape, &Dim::is_constant) &&
          std::ranges::all_of(view.strides, &Dim::is_constant);
+}
+
+bool is_unit_matrix(const Program& program, const View& weights) {
+  if (!is_fixed(program, weights) || !is_dense(weights)) return false;
+  const int64_t cells = weights.shape[0].hint();
+  if (!weights.shape[1].same(1) || !product(std::span(weights.shape).subspan(2)).same(cells)) return false;
+  const std::vector<double> values = to_reals(program.buffers[weights.buffer].constant);
+  for (int64_t i = 0; i < cells * cells; ++i)
+    if (values[weights.offset.hint() + i] != (i % (cells + 1) == 0 ? 1 : 0)) return false;
+  return true;
 }
 
 bool same(const View& a, const View& b) {

@@ -16,6 +16,8 @@ bool is_dense(const View& view);
 bool is_uniform(const View& view);
 /// Whether it shows the same constant elements at every size.
 bool is_fixed(const Program& program, const View& view);
+/// Whether a transposed convolution's weights make each input channel one cell of the window, as Col2Im's do.
+bool is_unit_matrix(const Program& program, const View& weights);
 bool same(const View& a, const View& b);
 
 /// Axis i of the result is axis `order[i]` of the view.

@@ -1,5 +1,4 @@
 #include <tickgraph/compiler/lower/overlay.h>
-#include <tickgraph/memory/convert.h>
 
 namespace tickgraph {
 
@@ -43,16 +42,6 @@ View overlay_blocks(const LoweringContext& node, const View& blocks, std::span<c
     kernel.emit();
   }
   return emit_cast(emit, image, node.type());
-}
-
-bool is_unit_matrix(Emitter& emit, const View& weights) {
-  if (!is_fixed(emit.program(), weights)) return false;
-  const int64_t cells = weights.shape[0].hint();
-  if (!weights.shape[1].same(1) || !product(std::span(weights.shape).subspan(2)).same(cells)) return false;
-  const std::vector<double> values = to_reals(emit.constant_value(weights));
-  for (int64_t i = 0; i < cells * cells; ++i)
-    if (values[i] != (i % (cells + 1) == 0 ? 1 : 0)) return false;
-  return true;
 }
 
 }  // namespace tickgraph

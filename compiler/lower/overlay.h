@@ -12,7 +12,4 @@ bool has_small_blocks(std::span<const op::WindowAxis> axes);
 /// The node's result, with its bias, from `blocks` [N, M, cells of a block, spatial...].
 View overlay_blocks(const LoweringContext& node, const View& blocks, std::span<const op::WindowAxis> axes);
 
-/// Whether each input channel is one cell of a block already, as in Col2Im.
-bool is_unit_matrix(Emitter& emit, const View& weights);
-
 }  // namespace tickgraph

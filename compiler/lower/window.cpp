@@ -93,7 +93,7 @@ Views lower_conv(const LoweringContext& node) {
   constexpr bool kTransposed = std::is_same_v<Convolution, op::ConvTranspose>;
   std::vector<op::WindowAxis> axes = conv.axes(node.operands);
   if (kTransposed && conv.groups == 1 && !node.is_discrete_device && is_dense(node.inputs[0]) &&
-      has_small_blocks(axes) && is_unit_matrix(node.emit, node.inputs[1]))
+      has_small_blocks(axes) && is_unit_matrix(node.emit.program(), node.inputs[1]))
     return {overlay_blocks(node, with_axis(node.input(0), 1), axes)};
   const View x = kTransposed ? node.input(0) : without_padding(node.emit, node.input(0), axes);
   const bool is_cpu_float = !node.is_discrete_device && node.type() == DataType::Float32;

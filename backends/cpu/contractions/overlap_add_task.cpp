@@ -198,21 +198,6 @@ float window_weight(const float* weights, const WeightLayout& layout, int64_t in
                  place % layout.columns * layout.column_stride];
 }
 
-/// Whether each input channel is one place of the window, as when Col2Im lays blocks over one another.
-bool is_unit_matrix(const Program& program, const ConvStep& step, const WeightLayout& layout) {
-  if (!is_fixed(program, step.weights) || step.epilogue.scale.defined() ||
-      layout.depth != std::ssize(layout.tap_offsets) * layout.columns)
-    return false;
-  const float* weights =
-      program.buffers[step.weights.buffer].constant.data<float>() + step.weights.offset.hint();
-  for (int64_t input = 0; input < layout.depth; ++input) {
-    poll_stop(10 * layout.depth);
-    for (int64_t place = 0; place < layout.depth; ++place)
-      if (window_weight(weights, layout, input, place) != (place == input ? 1.0F : 0.0F)) return false;
-  }
-  return true;
-}
-
 /// Panels of the matrix from the input channels to the places of the window.
 Weights pack_windows(const Preparation& with, const ConvStep& step, const WeightLayout& layout) {
   const Routines& routines = with.machine.routines;
@@ -261,7 +246,8 @@ TaskMaker prepare_overlap_add(const Preparation& with, const ConvStep& step, Wei
     std::ranges::reverse(layout.tap_offsets);
   }
   std::optional<Weights> weights;
-  if (!is_unit_matrix(with.program, step, layout)) weights = pack_windows(with, step, layout);
+  if (!step.transposed || step.epilogue.scale.defined() || !is_unit_matrix(with.program, step.weights))
+    weights = pack_windows(with, step, layout);
   return [&machine, &step, weights](const Plan& plan) {
     return std::make_unique<OverlapAddTask>(machine, plan, step, weights ? &*weights : nullptr);
   };
