@@ -16,6 +16,7 @@ EXAMPLES = ("bin/cuda_streaming", "bin/streaming", "bin/cancel", "bin/silero_str
 BENCHMARKS = ("bin/tickgraph_bench", "bin/allocator_bench")
 SOURCE_FILES = (
     "bench/workloads.py",
+    "bench/cpu/timing.py",
     "bench/gpu/**/*.py",
     "tests/backends/cuda/*.py",
     "tests/graph/onnx/peer/samples/*.txt",

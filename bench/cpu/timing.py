@@ -12,11 +12,16 @@ def median_times(
     clock: Callable[[], float] = time.thread_time,
     pause: float = 0,
 ) -> list[float]:
-    """In microseconds. `seconds` is for all the calls, and each burst follows a `pause`."""
+    """In microseconds. `seconds` is for all the calls.
+
+    With a `pause`, each burst follows one, and then a call that only wakes the threads and warms the caches.
+    """
     samples: list[list[float]] = [[] for _ in calls]
     for _ in range(bursts):
         for call, times in zip(calls, samples, strict=True):
-            time.sleep(pause)
+            if pause:
+                time.sleep(pause)
+                call()
             now = clock()
             end = now + seconds / bursts / len(calls)
             while (start := now) < end:

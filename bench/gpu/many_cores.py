@@ -10,12 +10,11 @@ PyTorch's fp32 result, in the 2-norm.
 import argparse
 import copy
 import json
-import statistics
 import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
@@ -26,6 +25,10 @@ import onnxruntime
 import tickgraph
 import torch
 from torch import Tensor, nn
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from cpu.timing import median_times
 
 NAMES = ("resnet50", "minilm", "vit_blocks", "one_token")
 VIT_WIDTH, VIT_LAYERS, VIT_TOKENS = 768, 12, 197
@@ -105,24 +108,6 @@ class Case:
         return partial(network, *inputs)
 
 
-def median_times(
-    calls: Mapping[tuple[str, str], Callable[[], object]], seconds: float
-) -> dict[tuple[str, str], float]:
-    """In milliseconds, over bursts that take turns. A burst's first call only warms the caches."""
-    samples: dict[tuple[str, str], list[float]] = {side: [] for side in calls}
-    for _ in range(BURSTS):
-        for side, call in calls.items():
-            time.sleep(PAUSE_SECONDS)
-            call()
-            now = time.perf_counter()
-            end = now + seconds / BURSTS
-            while now < end:
-                call()
-                start, now = now, time.perf_counter()
-                samples[side].append((now - start) * 1e3)
-    return {side: statistics.median(times) for side, times in samples.items()}
-
-
 def print_steps(profile: dict[str, Any]) -> None:
     """Steps with the same kernel and shapes share a row."""
     times: Counter[str] = Counter()
@@ -150,7 +135,9 @@ def measure(case: Case, threads: int, arguments: argparse.Namespace) -> None:
             sys.exit(f"an error of {errors[precision]:.1e} is too much for {precision}")
         calls["ours", precision] = partial(session.run, case.arrays)
         calls["peer", precision] = case.peer(threads, precision)
-    times = median_times(calls, arguments.seconds)
+    seconds = arguments.seconds * len(calls)
+    medians = median_times(list(calls.values()), seconds, BURSTS, time.perf_counter, PAUSE_SECONDS)
+    times = {side: us / 1e3 for side, us in zip(calls, medians, strict=True)}
     for precision in precisions:
         ours, peer = times["ours", precision], times["peer", precision]
         line = f"{threads:4} threads, {precision} {ours:8.2f} ms, the peer {peer:8.2f} ms, {peer / ours:.2f}x"
