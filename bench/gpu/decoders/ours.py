@@ -15,7 +15,7 @@ import numpy as np
 import tickgraph
 
 from .seeded import ARCHITECTURES, STORAGES, Architecture, prompt_of, source_of
-from .tasks import COUNTS, LONG_PROMPT, STEPS, Case, compete
+from .tasks import BATCHES, COUNTS, LONG_PROMPT, STEPS, Case, compete
 
 
 def request_of(sizes: Architecture, storage: str, prompt: int, count: int) -> dict[str, np.ndarray | int]:
@@ -50,6 +50,15 @@ def stepping_case(folder: Path, sizes: Architecture, storage: str) -> Case:
     return Case("steps", "tickgraph", call, STEPS)
 
 
+def batch_case(session: tickgraph.Session, sizes: Architecture, batch: int) -> Case:
+    request = {"prompt": prompt_of(sizes, 1, batch), "max_new_tokens": COUNTS[0]}
+
+    def call() -> np.ndarray:
+        return session.run(request)["tokens"][0]
+
+    return Case(f"batch of {batch}", "tickgraph", call, COUNTS[0], warms_up_alone=True)
+
+
 def cases_of(folder: Path, sizes: Architecture, storage: str) -> Iterator[Case]:
     whole, loop = (tickgraph.Session(path, "cuda") for path in (folder, folder / "loop.onnx"))
 
@@ -67,6 +76,7 @@ def cases_of(folder: Path, sizes: Architecture, storage: str) -> Iterator[Case]:
         prompt = case("prompt", "tickgraph", whole, request_of(sizes, storage, LONG_PROMPT, 1), 1)
         yield dataclasses.replace(prompt, warms_up_alone=True)
         yield stepping_case(folder, sizes, storage)
+        yield from (batch_case(whole, sizes, batch) for batch in BATCHES)
 
 
 def main(folder: Path, name: str, storage: str, cache: str = "") -> None:

@@ -14,6 +14,8 @@ COUNTS = (128, 1024)
 LONG_PROMPT = 512
 # The task "steps" is given this many tokens, a call for each, and returns the last one's logits.
 STEPS = 128
+# A task "batch of N" makes COUNTS[0] tokens in each row, and returns the first row's.
+BATCHES = (2, 8, 32)
 RUNS = 3
 
 
