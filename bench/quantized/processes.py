@@ -58,16 +58,19 @@ class Workers(ExitStack):
         launcher: str | None = None,
         variables: dict[str, str] | None = None,
     ) -> Worker:
-        """`launcher` is a module that runs the worker's module, and `variables` join its environment."""
+        """`launcher` is a module that runs the worker's module, and `variables` join its environment.
+
+        The engine is started twice and the second one kept, so that no first result includes reading the
+        model or a library from the disk. That would count against whichever engine came first.
+        """
         modules = ["-m", launcher, "-m", self.module] if launcher else ["-m", self.module]
         search_path = {"PYTHONPATH": f"{self.build / 'python'}:{Path(__file__).parents[1]}"}
         files = [self.scratch / "inputs.npz", self.scratch / "result.npy"]
+        command = [python, "-B", *modules, engine, model, str(self.threads), *files]
+        environment = {**os.environ, **search_path, **(variables or {})}
+        subprocess.run(command, input=b"\n", stdout=subprocess.DEVNULL, env=environment, check=True)
         process = subprocess.Popen(
-            [python, "-B", *modules, engine, model, str(self.threads), *files],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env={**os.environ, **search_path, **(variables or {})},
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
         )
         return Worker(engine, self.enter_context(process), files[1])
 
