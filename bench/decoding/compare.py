@@ -5,6 +5,9 @@
 Every figure comes from a fresh process: from its first generation after loading, which includes compiling and
 packing weights, and from a second one whose lengths are all new. ONNX Runtime's is the better of passing the
 cache back and, for GroupQueryAttention, one shared buffer.
+
+A short untimed run of the same way comes just before each process, because a load's time depends on what ran
+last. On a GPU, that run also fills the cache of compiled kernels.
 """
 
 import argparse
@@ -39,13 +42,17 @@ class Comparison:
         self.bandwidth = read_bandwidth(build)
         self.all_match = True
 
-    def measure(self, way: str, export: Export, prompt: int, tokens: int) -> Result:
+    def run_driver(self, way: str, export: Export, prompt: int, tokens: int) -> Result:
         script = Path(__file__).with_name("drivers.py")
         settings = [prompt, tokens, self.options.threads, self.options.device]
         command = [sys.executable, script, way, self.models / export.folder, export.step_file, *settings]
         environment = os.environ | {"PYTHONPATH": f"{self.build / 'python'}:{script.parents[1]}"}
         result: Result = json.loads(subprocess.check_output(list(map(str, command)), env=environment))
         return result
+
+    def measure(self, way: str, export: Export, prompt: int, tokens: int) -> Result:
+        self.run_driver(way, export, PROMPT_TOKENS, 2)
+        return self.run_driver(way, export, prompt, tokens)
 
     def measure_peer(self, export: Export, prompt: int, tokens: int) -> Result:
         ways = ("ort by hand", "ort shared") if export.shares_buffers else ("ort by hand",)
